@@ -1,0 +1,1 @@
+"""A context gateway for coding agents."""

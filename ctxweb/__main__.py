@@ -1,0 +1,3 @@
+from ctxweb.cli import main
+
+main()

@@ -1,0 +1,56 @@
+"""What ctxweb needs to know about an agent. The base class is the agent that it does not know."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from ctxweb.core.messages import Kind, Part, Role
+
+Headers = Mapping[str, str]  # names in lower case
+
+WORKING_DIRECTORY = re.compile(r"(?:<cwd>|[Ww]orking directory: *)((?:/|[A-Za-z]:[\\/])[^\n<]*)")
+
+
+class Purpose(Enum):
+    STEP = auto()
+    SIDE = auto()  # a title, a suggestion: no part of the conversation
+    COMPACTION = auto()  # the agent's own
+
+
+@dataclass(frozen=True)
+class Thread:
+    id: str = ""  # empty where the agent sends none
+    subagent: bool = False
+    parent: str = ""  # the parent's thread id, where a subagent names it
+
+
+class Agent:
+    name = "other"
+    label = "Other"
+
+    def recognises(self, headers: Headers, system_prompt: str) -> bool:
+        return True
+
+    def thread(self, headers: Headers) -> Thread:
+        return Thread()
+
+    def purpose(self, headers: Headers, has_tools: bool, last_text: str) -> Purpose:
+        """`last_text` is the last text block on the user's side of the request."""
+        return Purpose.STEP
+
+    def sort(self, role: Role, text: str) -> list[Part]:
+        """Splits one text block of a user or system message by who wrote it and why."""
+        return [Part(Kind.TYPED if role is Role.USER else Kind.STANDING, text)]
+
+    def working_directory(self, text: str) -> str:
+        """The directory that a system prompt or an opening message states, if any."""
+        found = WORKING_DIRECTORY.search(text)
+        return found[1].strip() if found else ""
+
+    def file_read(self, call: Part) -> str:
+        """Names what a call reads, if the agent answers a repeat of it with a stub."""
+        return ""
+
+    def is_unchanged_stub(self, result: str) -> bool:
+        return False

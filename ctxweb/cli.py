@@ -1,0 +1,41 @@
+"""The `ctxweb` command. Help is printed without loading Django, so that it is instant."""
+
+import sys
+
+HELP = """\
+usage: ctxweb COMMAND [options]
+
+A context gateway for coding agents.
+
+  serve      run the gateway, the worker and the dashboard
+  demo       show it at work on scripted agents; needs no key
+  run        start an agent through ctxweb, for one run
+  connect    point an agent's own configuration at ctxweb
+  release    give every agent its configuration back
+  settings   import or export the settings as YAML
+  recall     search what a session said before it was compacted
+  mcp        offer recall to an agent, as an MCP server
+  worker     run the compaction worker alone
+  backup     copy the database while it is in use
+  doctor     say what is wrong with this set-up
+
+`ctxweb COMMAND --help` lists a command's options."""
+
+
+def main() -> None:
+    if sys.argv[1:] in ([], ["-h"], ["--help"], ["help"]):
+        print(HELP)
+        return
+
+    from django.conf import settings
+    from django.core.exceptions import ImproperlyConfigured
+    from django.core.management import execute_from_command_line
+
+    try:
+        from ctxweb import settings as ours
+    except ImproperlyConfigured as error:
+        sys.exit(f"ctxweb: {error}")
+
+    # DJANGO_SETTINGS_MODULE belongs to the user's own project: it is neither read nor set.
+    settings.configure(**{name: value for name, value in vars(ours).items() if name.isupper()})
+    execute_from_command_line(["ctxweb", *sys.argv[1:]])

@@ -1,0 +1,1 @@
+"""Decisions, with no Django and no I/O."""

@@ -1,0 +1,152 @@
+"""A history without its text: sizes, pairs and the chain of digests that names each place in it.
+
+A place is a digest chained over *marks*: typed text, the model's text, calls and call ids.
+Whatever agents rewrite between steps (system prompts, injected text, reasoning, result bodies)
+leaves no mark, so a place survives a model switch and a moved cache marker.
+"""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from ctxweb.core import tokens
+from ctxweb.core.messages import Kind, Message, Part, Role
+
+MESSAGE_OVERHEAD = 4  # tokens of framing
+CALL_OVERHEAD = 10  # a call's or a result's id and wrapping
+MARKED = {Kind.TYPED, Kind.SUMMARY, Kind.SAID, Kind.CALL, Kind.RESULT}
+
+
+def digest_of(*texts: str) -> str:
+    return hashlib.sha256("\0".join(texts).encode(errors="replace")).hexdigest()[:32]
+
+
+class Place(NamedTuple):
+    depth: int  # the number of marks up to here
+    digest: str
+
+
+START = Place(0, "")
+
+
+class Outline(Struct, frozen=True, gc=False):
+    """A part without its text."""
+
+    kind: Kind
+    call_id: str
+    name: str
+    characters: int
+    tokens: int
+    digest: str
+
+
+def outline(part: Part) -> Outline:
+    size = part.tokens
+    if size is None:
+        size = tokens.count(part.text) + (CALL_OVERHEAD if part.call_id else 0)
+    return Outline(part.kind, part.call_id, part.name, len(part.text), size, digest_of(part.text))
+
+
+class Entry(Struct, frozen=True, gc=False):
+    """A message without its text."""
+
+    role: Role
+    parts: tuple[Outline, ...]
+
+    @classmethod
+    def of(cls, message: Message) -> "Entry":
+        return cls(message.role, tuple(map(outline, message.parts)))
+
+    @property
+    def tokens(self) -> int:
+        return MESSAGE_OVERHEAD + sum(part.tokens for part in self.parts)
+
+    def tokens_of(self, kind: Kind) -> int:
+        return sum(part.tokens for part in self.parts if part.kind is kind)
+
+    def has(self, kind: Kind) -> bool:
+        return any(part.kind is kind for part in self.parts)
+
+
+class Tally(Struct, frozen=True, gc=False):
+    """Running totals over the start of a history."""
+
+    depth: int = 0
+    trail: str = ""  # chained over everything, marked or not
+    tokens: int = 0
+    result_tokens: int = 0
+    thinking_tokens: int = 0
+    turn_steps: int = 0  # the model's steps since the person last typed
+
+
+@dataclass(frozen=True)
+class History:
+    entries: list[Entry] = field(default_factory=list)
+    tallies: list[Tally] = field(default_factory=lambda: [Tally()])  # [n]: the first n entries
+    chain: list[str] = field(default_factory=lambda: [START.digest])  # by depth
+    ends: list[int] = field(default_factory=lambda: [0])  # by depth: the entries up to that mark
+
+    @classmethod
+    def of(cls, messages: Iterable[Message]) -> "History":
+        return cls().continued(0, [Entry.of(message) for message in messages])
+
+    def continued(self, kept: int, added: Sequence[Entry]) -> "History":
+        """The first `kept` entries and then `added`, with nothing computed twice."""
+        entries, tallies = self.entries[:kept], self.tallies[: kept + 1]
+        chain, ends = self.chain[: tallies[-1].depth + 1], self.ends[: tallies[-1].depth + 1]
+        for entry in added:
+            before = tallies[-1]
+            new_step = entry.role is Role.ASSISTANT and not (
+                entries and entries[-1].role is Role.ASSISTANT
+            )
+            entries.append(entry)
+            for part in entry.parts:
+                if part.kind in MARKED:
+                    body = "" if part.kind is Kind.RESULT else part.name + part.digest
+                    chain.append(digest_of(chain[-1], part.kind, part.call_id, body))
+                    ends.append(len(entries))
+            content = (f"{part.kind}{part.call_id}{part.digest}" for part in entry.parts)
+            tallies.append(
+                Tally(
+                    depth=len(chain) - 1,
+                    trail=digest_of(before.trail, entry.role, *content),
+                    tokens=before.tokens + entry.tokens,
+                    result_tokens=before.result_tokens + entry.tokens_of(Kind.RESULT),
+                    thinking_tokens=before.thinking_tokens + entry.tokens_of(Kind.THINKING),
+                    turn_steps=0 if entry.has(Kind.TYPED) else before.turn_steps + new_step,
+                )
+            )
+        return History(entries, tallies, chain, ends)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __contains__(self, place: Place) -> bool:
+        return place.depth < len(self.chain) and self.chain[place.depth] == place.digest
+
+    @property
+    def end(self) -> Place:
+        return self.place_before(len(self))
+
+    @property
+    def root(self) -> str:
+        return self.chain[min(1, len(self.chain) - 1)]
+
+    def place_before(self, position: int) -> Place:
+        depth = self.tallies[position].depth
+        return Place(depth, self.chain[depth])
+
+    def tokens_between(self, start: int, stop: int) -> int:
+        return self.tallies[stop].tokens - self.tallies[start].tokens
+
+    def next_step(self, depth: int) -> int:
+        """The position of the model's first message after a place, or the end."""
+        after = range(self.ends[depth], len(self))
+        return next((at for at in after if self.entries[at].role is Role.ASSISTANT), len(self))
+
+    def tail_start(self, cut_depth: int) -> int:
+        """The position of the first message that a cut keeps. Depth 0 is no cut."""
+        return self.next_step(cut_depth) if cut_depth else 0

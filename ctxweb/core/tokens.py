@@ -1,0 +1,59 @@
+"""Token counts by tiktoken's o200k_base. For other vendors' models the meter scales them."""
+
+import base64
+import gzip
+import io
+import math
+import threading
+from functools import cache
+from importlib.resources import files
+
+import imagesize
+import tiktoken
+
+UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+LEAD, CONTRACTION = r"[^\r\n\p{L}\p{N}]?", r"(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
+PATTERN = (
+    rf"{LEAD}{UPPER}*{LOWER}+{CONTRACTION}|{LEAD}{UPPER}+{LOWER}*{CONTRACTION}"
+    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+VOCABULARY = files("ctxweb.core") / "vocabulary" / "o200k_base.tiktoken.gz"
+SLICE = 16_384  # characters: tiktoken panics on a megabyte of spaces
+
+PATCH = 28  # pixels a side for one token
+LARGEST_IMAGE = 4_784  # tokens: providers scale larger ones down
+UNSEEN_MEDIA = 1_500  # tokens, for a linked image or a document
+
+_loading = threading.Lock()
+
+
+@cache
+def _load() -> tiktoken.Encoding:
+    with VOCABULARY.open("rb") as packed, gzip.open(packed) as lines:
+        ranks = {base64.b64decode(token): int(rank) for token, rank in map(bytes.split, lines)}
+    return tiktoken.Encoding(
+        "o200k_base", pat_str=PATTERN, mergeable_ranks=ranks, special_tokens={}
+    )
+
+
+def encoding() -> tiktoken.Encoding:
+    with _loading:
+        return _load()
+
+
+def count(text: str) -> int:
+    encode = encoding().encode_ordinary
+    return sum(len(encode(text[start : start + SLICE])) for start in range(0, len(text), SLICE))
+
+
+def count_image(data: object) -> int:
+    """By its size in pixels. `data` is base64, bare or in a data: URL."""
+    if not isinstance(data, str):
+        return UNSEEN_MEDIA
+    try:
+        width, height = imagesize.get(io.BytesIO(base64.b64decode(data.rpartition(",")[2])))
+    except ValueError:
+        return UNSEEN_MEDIA
+    if width <= 0 or height <= 0:
+        return UNSEEN_MEDIA
+    return min(math.ceil(width / PATCH) * math.ceil(height / PATCH), LARGEST_IMAGE)

@@ -1,0 +1,11 @@
+"""What a provider says that a call used."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Usage:
+    prompt: int = 0  # all of the input: cache reads and writes are parts of it
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0

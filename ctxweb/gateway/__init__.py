@@ -1,0 +1,1 @@
+"""The relay between an agent and its provider."""

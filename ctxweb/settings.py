@@ -1,0 +1,71 @@
+"""Django's settings. What users tune is in the settings document (`ctxweb.core.config`)."""
+
+import os
+import secrets
+from pathlib import Path
+from typing import Any
+
+import dj_database_url
+from django.core.exceptions import ImproperlyConfigured
+
+CTXWEB_HOME = Path(os.environ.get("CTXWEB_HOME") or "~/.ctxweb").expanduser().absolute()
+CTXWEB_TOKEN = os.environ.get("CTXWEB_TOKEN", "")
+
+
+def database(url: str) -> dict[str, Any]:
+    if not url:
+        pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON"
+        return {
+            "ENGINE": "django.db.backends.sqlite3",
+            "NAME": CTXWEB_HOME / "ctxweb.sqlite3",
+            "OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 5, "init_command": pragmas},
+        }
+    if not url.startswith(("postgres://", "postgresql://")):
+        raise ImproperlyConfigured("CTXWEB_DATABASE_URL must start with postgresql://")
+    try:
+        config = dict(dj_database_url.parse(url))
+    except ValueError:
+        raise ImproperlyConfigured("CTXWEB_DATABASE_URL is not a valid URL") from None
+    return config | {"OPTIONS": {"connect_timeout": 5, **config.get("OPTIONS", {})}}  # type: ignore[dict-item]
+
+
+DATABASES = {"default": database(os.environ.get("CTXWEB_DATABASE_URL", ""))}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+# `ctxweb.access` checks Host, Origin and the token for pages, API and gateway alike. Django
+# signs nothing, so its key need not last.
+ALLOWED_HOSTS = ["*"]
+SECRET_KEY = secrets.token_hex()
+
+INSTALLED_APPS = ["django.contrib.staticfiles", "django_htmx", "ninja", "ctxweb", "ctxweb.store"]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+]
+ROOT_URLCONF = "ctxweb.web.urls"
+
+# A wheel holds templates and styles inside the package; a checkout holds them beside it.
+_package = Path(__file__).parent
+_assets = _package if (_package / "templates").is_dir() else _package.parent
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_assets / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {"context_processors": ["django.template.context_processors.request"]},
+    }
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_assets / "static"]
+
+USE_I18N = False
+TIME_ZONE = "UTC"
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"line": {"format": "%(asctime)s %(message)s", "datefmt": "%Y-%m-%dT%H:%M:%SZ"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"ctxweb": {"level": "INFO"}, "django.request": {"level": "ERROR"}},
+}

@@ -1,0 +1,290 @@
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from ctxweb.core.history import Place
+
+
+class SettingsDocument(models.Model):
+    """The one row that holds the settings. It exists from the first write on."""
+
+    revision = models.PositiveIntegerField(default=0)
+    document = models.JSONField(default=dict)
+    # Rises with each change to KnownModel, so that one query tells whether either is stale.
+    models_revision = models.PositiveIntegerField(default=0)
+
+
+class KnownModel(models.Model):
+    """What one source said about one model."""
+
+    provider = models.TextField()
+    model = models.TextField()
+    source = models.TextField()  # a core.window.Source
+    window = models.BigIntegerField(null=True)
+    counts_output = models.BooleanField(default=False)
+    learned_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["provider", "model", "source"], name="one_per_source")
+        ]
+
+
+class Catalog(models.Model):
+    """The tools, skills and prompt sections of a request, shared by the sessions that send them."""
+
+    digest = models.TextField(unique=True)
+    rows = models.JSONField()
+
+
+class Workspace(models.Model):
+    """The gate that a workspace's new sessions start with."""
+
+    name = models.TextField(unique=True)
+    revision = models.PositiveIntegerField(default=0)
+    selections = models.JSONField(default=dict)
+
+
+class Billed(models.Model):
+    """Usage as the provider reported it. Cache reads and writes are parts of the prompt."""
+
+    prompt_tokens = models.BigIntegerField(default=0)
+    cache_read_tokens = models.BigIntegerField(default=0)
+    cache_write_tokens = models.BigIntegerField(default=0)
+    output_tokens = models.BigIntegerField(default=0)
+    cost = models.FloatField(null=True)  # US dollars; null where the price is unknown
+
+    class Meta:
+        abstract = True
+
+
+class Session(Billed):
+    """One thread of one agent. Its usage is the sum of its steps and its summary calls."""
+
+    public_id = models.TextField(unique=True)
+    thread_key = models.TextField(null=True, unique=True)  # null: told by its history alone
+    parent = models.ForeignKey("self", models.SET_NULL, null=True, related_name="children")
+    subagent = models.BooleanField(default=False)
+    workspace = models.TextField(default="default")
+    title = models.TextField(default="")
+    agent = models.TextField(default="other")
+    provider = models.TextField(default="")
+    protocol = models.TextField(default="")
+    model = models.TextField(default="")
+    sends_key = models.BooleanField(default=False)
+    sends_tools = models.BooleanField(default=False)
+    unmanaged = models.BooleanField(default=False)  # the provider keeps the history
+    created_at = models.DateTimeField(default=timezone.now)
+    active_at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    # The history last seen: its first and last place, and its messages with their content.
+    root = models.TextField(default="", db_index=True)
+    depth = models.PositiveIntegerField(default=0)
+    digest = models.TextField(default="")
+    message_count = models.PositiveIntegerField(default=0)
+    trail = models.TextField(default="")
+    step_count = models.PositiveIntegerField(default=0)  # 0: not started
+
+    tokens = models.BigIntegerField(default=0)  # occupancy
+    # What fills the window, in tokens: system, tools, skills, checkpoint, results, rest.
+    makeup = models.JSONField(default=dict)
+    output_cap = models.BigIntegerField(default=0)
+    # The last prompt size that the provider reported, and ctxweb's own count of that prompt.
+    reported = models.BigIntegerField(default=0)
+    counted = models.BigIntegerField(default=0)
+
+    checkpoint = models.ForeignKey("Compaction", models.SET_NULL, null=True, related_name="+")
+    tier_pointer = models.SmallIntegerField(default=-1)
+    cooldown_steps = models.PositiveIntegerField(default=0)  # the length of the last cooldown
+    cooldown_until = models.PositiveIntegerField(default=0)  # a step count
+    reminder = models.TextField(default="")  # the latest line
+
+    catalog = models.ForeignKey(Catalog, models.SET_NULL, null=True)
+    selections = models.JSONField(default=dict)
+    gate_revision = models.PositiveIntegerField(default=0)
+    gate_forced = models.BooleanField(default=False)
+
+    # The same steps under the stock policy, simulated: see core.savings.
+    stock_size = models.BigIntegerField(default=0)
+    stock_prompt_tokens = models.BigIntegerField(default=0)
+    stock_cost = models.FloatField(null=True)
+
+    @property
+    def head(self) -> Place:
+        return Place(self.depth, self.digest)
+
+
+class Step(Billed):
+    """A point in a history that has been served. A retry adds no row."""
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="steps", db_index=False)
+    number = models.PositiveIntegerField()
+    digest = models.TextField()
+    tokens = models.BigIntegerField()  # the prompt as sent
+    unedited_tokens = models.BigIntegerField()  # the prompt as the agent wrote it
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["digest", "session"], name="one_per_point")]
+        indexes = [models.Index(fields=["session", "number"])]
+
+
+class Content(models.Model):
+    """A text, stored once however many histories hold it."""
+
+    digest = models.TextField(unique=True)  # its start is the handle in a pruning marker
+    searchable = models.BooleanField(default=True)  # not so: images and files
+    text = models.TextField()
+
+
+class Original(models.Model):
+    """One part of one message, as the agent sent it."""
+
+    class Line(models.TextChoices):
+        CURRENT = "current"
+        EARLIER = "earlier"  # replaced by the agent's own compaction
+        REWOUND = "rewound"  # on a branch that the agent left
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="originals", db_index=False)
+    line = models.TextField(choices=Line, default=Line.CURRENT)
+    position = models.PositiveIntegerField()  # of the message; its parts are in the order of id
+    role = models.TextField()  # a core.messages.Role
+    kind = models.TextField()  # a core.messages.Kind
+    name = models.TextField(default="")
+    call_id = models.TextField(default="")
+    characters = models.PositiveIntegerField()
+    tokens = models.PositiveIntegerField()
+    content = models.ForeignKey(Content, models.PROTECT)
+
+    class Meta:
+        indexes = [models.Index(fields=["session", "line", "position"])]
+
+
+class Use(models.Model):
+    """How often a session has used a tool or a skill."""
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="uses", db_index=False)
+    key = models.TextField()
+    count = models.PositiveIntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["session", "key"], name="one_per_key")]
+
+
+class Note(models.Model):
+    """Pinned by the user; goes verbatim into every later checkpoint."""
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="notes")
+    text = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+
+class Compaction(models.Model):
+    """A job for the worker and, once it is committed, its checkpoint."""
+
+    class State(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        READY = "ready"  # committed; the session's next new request takes it
+        APPLIED = "applied"
+        FAILED = "failed"
+        SKIPPED = "skipped"  # nothing to fold, or the history moved away from it
+
+    class Trigger(models.TextChoices):
+        TIER = "tier"
+        STOCK = "stock"
+        MANUAL = "manual"
+        OVERFLOW = "overflow"
+        REDO = "redo"
+        UNDO = "undo"  # a copy of the checkpoint before; without text where there was none
+
+    UNDER_WAY = (State.QUEUED, State.RUNNING)
+    PENDING = (*UNDER_WAY, State.READY)
+    COMMITTED = (State.READY, State.APPLIED)
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="compactions")
+    state = models.TextField(choices=State, default=State.QUEUED, db_index=True)
+    trigger = models.TextField(choices=Trigger)
+    law = models.TextField()
+    retain_ratio = models.FloatField()
+    room = models.BigIntegerField()  # the tokens that the ratios are shares of
+    tier_pointer = models.SmallIntegerField()  # where the pointer stands under this checkpoint
+    guidance = models.TextField(default="")  # the user's word on what to keep
+    base = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")  # merged in
+    replaces = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")  # redone
+    created_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(null=True)
+    error = models.TextField(default="")
+
+    lease_until = models.DateTimeField(default=timezone.now)
+    claims = models.PositiveIntegerField(default=0)  # fences a holder that was taken over
+    needs_key = models.BooleanField(default=False)  # only a process with the caller's can go on
+
+    route = models.TextField(default="")  # provider/model; empty for a model-free checkpoint
+    text = models.TextField(default="")  # the message that the model gets
+    tokens = models.PositiveIntegerField(default=0)  # of that text
+    summary = models.TextField(default="")  # the part of it that a model wrote...
+    summary_depth = models.PositiveIntegerField(default=0)  # ...and how far that part reaches
+    cut_depth = models.PositiveIntegerField(default=0)
+    cut_digest = models.TextField(default="")
+    basis_depth = models.PositiveIntegerField(default=0)  # the history that it was made from
+    basis_digest = models.TextField(default="")
+    prune_depth = models.PositiveIntegerField(default=0)
+    prune_limit = models.PositiveIntegerField(default=0)  # characters
+    # The same two bounds as message positions: below `folded`, a message is in the checkpoint;
+    # from there to below `pruned`, a result longer than `prune_limit` is pruned.
+    folded = models.PositiveIntegerField(default=0)
+    pruned = models.PositiveIntegerField(default=0)
+    tokens_before = models.BigIntegerField(default=0)
+    tokens_after = models.BigIntegerField(default=0)
+    step_number = models.PositiveIntegerField(null=True)  # the first step that it applied to
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["session"],
+                condition=Q(state__in=["queued", "running", "ready"]),
+                name="one_pending_compaction",
+            )
+        ]
+
+    @property
+    def seconds(self) -> float:
+        return ((self.finished_at or timezone.now()) - self.created_at).total_seconds()
+
+
+class Attempt(Billed):
+    """One route's try at one summary."""
+
+    compaction = models.ForeignKey(Compaction, models.CASCADE, related_name="attempts")
+    provider = models.TextField()
+    model = models.TextField()
+    effort = models.TextField(default="default")
+    own_route = models.BooleanField(default=False)
+    error = models.TextField(default="")  # empty: it wrote the summary
+    retry_at = models.DateTimeField(null=True)  # from the provider's Retry-After
+    seconds = models.FloatField(default=0)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        indexes = [models.Index(fields=["provider", "model", "-id"])]
+
+
+class Edit(models.Model):
+    """A change to the prompt, pinned to the point where it first applied. Never updated."""
+
+    session = models.ForeignKey(Session, models.CASCADE, related_name="edits")
+    kind = models.TextField()  # a core.edits.EditKind
+    depth = models.PositiveIntegerField()
+    digest = models.TextField()
+    # A fork's edits point at the checkpoints of the session that it came from.
+    compaction = models.ForeignKey(Compaction, models.RESTRICT, null=True, related_name="edits")
+    details = models.JSONField(default=dict)
+
+
+class Notice(models.Model):
+    """Something that the user should know went wrong. A repeat raises the count."""
+
+    session = models.ForeignKey(Session, models.CASCADE, null=True, related_name="notices")
+    text = models.TextField()
+    count = models.PositiveIntegerField(default=1)
+    seen_at = models.DateTimeField(default=timezone.now)

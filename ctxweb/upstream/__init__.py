@@ -1,0 +1,1 @@
+"""Calls to providers: the HTTP client, their keys and their model lists."""

@@ -1,0 +1,1 @@
+"""Claims a compaction, walks the model chain and commits the checkpoint."""
