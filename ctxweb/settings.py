@@ -40,6 +40,7 @@ SECRET_KEY = secrets.token_hex()
 INSTALLED_APPS = ["django.contrib.staticfiles", "django_htmx", "ninja", "ctxweb", "ctxweb.store"]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "ctxweb.web.middleware.content_security",
     "django_htmx.middleware.HtmxMiddleware",
 ]
 ROOT_URLCONF = "ctxweb.web.urls"

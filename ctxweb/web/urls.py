@@ -1,3 +1,9 @@
-from django.urls import URLPattern, URLResolver
+from django.urls import path, re_path
 
-urlpatterns: list[URLPattern | URLResolver] = []
+from ctxweb.web import assets
+from ctxweb.web.api import api
+
+urlpatterns = [
+    path("api/", api.urls),
+    re_path(r"^static/(?P<name>(?:\w[\w.-]{0,60}/){0,3}\w[\w.-]{0,60})$", assets.asset),
+]

@@ -1,0 +1,12 @@
+"""The JSON API at /api/: one router a module."""
+
+from importlib.metadata import version
+
+from ninja import NinjaAPI, Swagger
+
+api = NinjaAPI(
+    title="ctxweb",
+    version=version("ctxweb"),
+    urls_namespace="api",
+    docs=Swagger(settings={"validatorUrl": None}),
+)

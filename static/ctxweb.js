@@ -1,0 +1,81 @@
+"use strict";
+
+// hx-swap="morph" changes only what differs inside its target, so scroll, focus and selection stay.
+htmx.defineExtension("morph", {
+  isInlineSwap: () => false,
+  handleSwap(style, target, fragment) {
+    if (style !== "morph") return false;
+    Idiomorph.morph(target, fragment.childNodes, {
+      morphStyle: "innerHTML",
+      ignoreActiveValue: true,
+      callbacks: {
+        beforeAttributeUpdated: (name) => name !== "open",
+        // data-keep marks what the user has filled: a form, or a part that was loaded on demand.
+        beforeNodeMorphed: (old) => !old.hasAttribute?.("data-keep"),
+      },
+    });
+    htmx.process(target);
+    return [];
+  },
+});
+
+// hx-trigger="refresh" with data-live: every 5 s, while someone can see the page.
+const REFRESH_MS = 5000;
+let freshAt = new Date();
+
+function refresh() {
+  if (document.hidden) return;
+  for (const part of document.querySelectorAll("[data-live]")) {
+    htmx.trigger(part, "refresh");
+  }
+}
+setInterval(refresh, REFRESH_MS);
+document.addEventListener("visibilitychange", refresh);
+
+function report(trouble) {
+  const banner = document.getElementById("trouble");
+  if (banner.textContent !== trouble) banner.textContent = trouble;
+  banner.hidden = !trouble;
+}
+
+document.addEventListener("htmx:afterRequest", ({ detail }) => {
+  if (!detail.successful) return;
+  freshAt = new Date();
+  report("");
+});
+
+for (const failure of ["htmx:sendError", "htmx:timeout"]) {
+  document.addEventListener(failure, () => {
+    report(`ctxweb cannot be reached. These figures are stale, from ${freshAt.toLocaleTimeString()}.`);
+  });
+}
+
+document.addEventListener("htmx:responseError", ({ detail }) => {
+  const outcome = detail.elt.hasAttribute("data-live")
+    ? `These figures are stale, from ${freshAt.toLocaleTimeString()}.`
+    : "That did not work.";
+  report(`ctxweb answered ${detail.xhr.status} ${detail.xhr.statusText}. ${outcome}`);
+});
+
+document.addEventListener("htmx:afterSwap", () => {
+  const dialog = document.querySelector("#dialog-host > dialog:not([open])");
+  dialog?.showModal();
+});
+
+// "close" does not bubble.
+document.getElementById("dialog-host").addEventListener("close", ({ target, currentTarget }) => {
+  if (target.parentNode === currentTarget) target.remove();
+}, true);
+
+// <button data-copy="ID"> copies the text of that element.
+document.addEventListener("click", async ({ target }) => {
+  const button = target.closest("[data-copy]");
+  if (!button || button.textContent === "Copied") return;
+  const source = document.getElementById(button.dataset.copy);
+  // Browsers keep the clipboard from plain http on another host; there the text is left selected.
+  if (!navigator.clipboard) return getSelection().selectAllChildren(source);
+  await navigator.clipboard.writeText(source.textContent);
+  const label = button.textContent;
+  button.textContent = "Copied";
+  setTimeout(() => (button.textContent = label), 1500);
+});
