@@ -1,5 +1,6 @@
 """The settings document. Each rule is written here once, for the page, the API and YAML."""
 
+import re
 from collections.abc import Mapping
 from decimal import Decimal, InvalidOperation
 from itertools import pairwise
@@ -17,9 +18,10 @@ from pydantic import (
     model_validator,
 )
 from pydantic.alias_generators import to_camel
-from pydantic_core import PydanticCustomError
+from pydantic_core import ErrorDetails, PydanticCustomError
 
 MAX_ROUTES = 4
+MAX_TIERS = 12
 
 
 def broken(rule: str, *where: str | int) -> PydanticCustomError:
@@ -34,6 +36,17 @@ def any_case(value: object) -> object:
 def number(value: object) -> object:
     if isinstance(value, bool):
         raise broken("must be a number")
+    return value
+
+
+def whole_number(value: object) -> object:
+    """Takes 200,000 as the pages print it. Pydantic would read 200.000 as 200."""
+    if not isinstance(value, str):
+        return number(value)
+    if re.fullmatch(r"\d{1,3}(,\d{3})+", value.strip()):
+        return value.replace(",", "")
+    if re.fullmatch(r"\d{1,3}\.\d{3}", value.strip()):
+        raise broken("must be a whole number, without a point")
     return value
 
 
@@ -60,7 +73,7 @@ def base_url(value: str) -> str:
         valid = False
     if not valid or not value.isprintable() or " " in value:
         raise broken("must be an http:// or https:// address")
-    if url.username or url.password or url.query or url.fragment:
+    if "@" in url.netloc or "?" in value or "#" in value:
         raise broken("must hold no user name, password, query or fragment")
     # Agents add /v1 themselves, so a pasted one would be doubled.
     return value.rstrip("/").removesuffix("/v1")
@@ -72,8 +85,15 @@ def printable(value: str) -> str:
     return value
 
 
+def provider_name(value: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", value):
+        raise broken("must be a name of up to 64 letters, digits, dots, hyphens and underscores")
+    return value
+
+
 def variable_name(value: str) -> str:
-    if value and not (value.isascii() and value.isidentifier()):
+    looks_like_a_key = re.search(r"[A-Za-z0-9]{28}", value)
+    if value and (looks_like_a_key or not (value.isascii() and value.isidentifier())):
         raise broken("must name an environment variable, such as EXAMPLE_KEY, not hold the key")
     return value
 
@@ -82,8 +102,9 @@ LawName = Literal["gentle", "standard", "consolidating", "maximum"]
 ProtocolName = Literal["chat", "messages", "responses"]
 Effort = Literal["default", "none", "minimal", "low", "medium", "high", "xhigh", "max"]
 Ratio = Annotated[float, BeforeValidator(percentage), AfterValidator(share)]
-Count = Annotated[int, Field(ge=1, le=2_000_000_000), BeforeValidator(number)]
-ProviderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=64)]
+Count = Annotated[int, Field(ge=1, le=2_000_000_000), BeforeValidator(whole_number)]
+Days = Annotated[int, Field(ge=1, le=36_500), BeforeValidator(whole_number)]
+ProviderName = Annotated[str, AfterValidator(provider_name)]
 ModelName = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(printable)]
 
 
@@ -136,9 +157,14 @@ class Route(Section):
 
 class RichIndexing(Section):
     enabled: bool = True
-    tiers: list[Tier] = Field(PRESETS["Default"], min_length=1, max_length=12)
+    tiers: list[Tier] = Field(PRESETS["Default"], min_length=1, max_length=MAX_TIERS)
     models: list[Route] = Field([], max_length=MAX_ROUTES)
     max_tokens: Count = 8192
+
+    @field_validator("models", mode="before")
+    @classmethod
+    def may_be_left_blank(cls, given: object) -> object:
+        return [] if given is None else given
 
     @field_validator("tiers")
     @classmethod
@@ -171,6 +197,11 @@ class Provider(Section):
     private: bool = False
     models: dict[ModelName, ModelLimits] = {}
 
+    @field_validator("models", mode="before")
+    @classmethod
+    def may_be_left_blank(cls, given: object) -> object:
+        return {} if given is None else given
+
 
 BUILT_IN_PROVIDERS = {
     "anthropic": Provider(
@@ -189,7 +220,7 @@ BUILT_IN_PROVIDERS = {
 
 
 class Retention(Section):
-    expire_idle_days: Annotated[Count, Field(le=36_500)] | None = None
+    expire_idle_days: Days | None = None
 
 
 class Settings(Section):
@@ -214,7 +245,7 @@ class Settings(Section):
     def routes_name_providers(self) -> Self:
         for row, route in enumerate(self.rich_indexing.models):
             if route.provider not in self.all_providers:
-                rule = f"must be one of {', '.join(self.all_providers)}"
+                rule = f"must be one of {', '.join(self.all_providers)}, not {route.provider}"
                 raise broken(rule, "rich-indexing", "models", row, "provider")
         return self
 
@@ -231,14 +262,41 @@ class InvalidSettings(ValueError):
         self.problems = dict(problems)
 
 
+# Pydantic's own rules, in the voice of ours.
+WORDING = {
+    "bool_parsing": "must be true or false",
+    "bool_type": "must be true or false",
+    "dict_type": "must be a mapping of names to values",
+    "extra_forbidden": "is not a setting",
+    "float_parsing": "must be a number such as 0.3 or 30%",
+    "float_type": "must be a number such as 0.3 or 30%",
+    "greater_than_equal": "must be at least {ge:,}",
+    "int_from_float": "must be a whole number",
+    "int_parsing": "must be a whole number",
+    "int_type": "must be a whole number",
+    "less_than_equal": "must be at most {le:,}",
+    "list_type": "must be a list",
+    "missing": "is required",
+    "model_type": "must be a mapping of names to values",
+    "string_too_long": "must be at most {max_length:,} characters long",
+    "string_too_short": "must not be empty",
+    "string_type": "must be text",
+    "too_long": "must have at most {max_length} rows",
+    "too_short": "must have at least {min_length} row",
+}
+
+
+def describe(problem: ErrorDetails) -> tuple[str, str]:
+    context = problem.get("ctx", {})
+    path = [str(step) for step in (*problem["loc"], *context.get("where", ())) if step != "[key]"]
+    rule = problem["msg"].replace("Input should", "must")
+    if problem["type"] in WORDING:
+        rule = WORDING[problem["type"]].format_map(context)
+    return ".".join(path) or "settings", rule
+
+
 def validate(document: Any) -> Settings:
     try:
         return Settings.model_validate(document)
     except ValidationError as error:
-        problems = {}
-        for problem in error.errors():
-            path = (*problem["loc"], *problem.get("ctx", {}).get("where", ()))
-            unknown = problem["type"] == "extra_forbidden"
-            rule = "is not a setting" if unknown else problem["msg"]
-            problems[".".join(map(str, path)) or "settings"] = rule.replace("Input should", "must")
-        raise InvalidSettings(problems) from None
+        raise InvalidSettings(dict(map(describe, error.errors()))) from None

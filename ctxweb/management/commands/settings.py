@@ -1,0 +1,47 @@
+import sys
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from ctxweb.core import config, config_file
+from ctxweb.management import base
+from ctxweb.store import settings
+
+
+class Command(base.Command):
+    help = "Imports or exports the settings as YAML. A running server takes an import at once."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("action", choices=["import", "export"])
+        parser.add_argument(
+            "file", nargs="?", help="a YAML file, or - for standard input or output"
+        )
+
+    def handle(self, *args: Any, action: str, file: str | None, **options: Any) -> None:
+        try:
+            if action == "export":
+                self.export(file or "-")
+            elif file:
+                self.take_in(file)
+            else:
+                raise CommandError("name the file to import, or - for standard input")
+        except OSError as error:
+            raise CommandError(f"{file}: {error.strerror}") from None
+        except config.InvalidSettings as error:
+            raise CommandError(f"{file}: {error}") from None
+
+    def export(self, file: str) -> None:
+        # Bytes, so that a redirected export is UTF-8 whatever the console's encoding.
+        data = config_file.write(settings.load().settings).encode()
+        if file == "-":
+            sys.stdout.buffer.write(data)
+        else:
+            Path(file).write_bytes(data)
+
+    def take_in(self, file: str) -> None:
+        with sys.stdin.buffer if file == "-" else Path(file).open("rb") as source:
+            imported = config_file.read(source.read(config_file.MAX_BYTES + 1))
+        settings.replace_parts(imported.parts)
+        self.stdout.write(str(imported))
