@@ -1,0 +1,144 @@
+"""Taking a session out of the database: as a copy, or for good."""
+
+import json
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from typing import Any
+
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db import connection, transaction
+from django.db.models import F, Model, Q, QuerySet
+from django.utils import timezone
+from pydantic.alias_generators import to_camel
+
+from ctxweb.store.models import Catalog, Compaction, Content, Edit, Session
+
+# The work is done in pieces, so that the gateway gets its turns at the database in between.
+BATCH_ROWS = 100
+MERGE_PAGES = 500
+
+SESSION_FIELDS = (
+    *("title", "workspace", "agent", "provider", "model", "created_at", "active_at"),
+    *("step_count", "selections", "prompt_tokens", "cache_read_tokens", "cache_write_tokens"),
+    *("output_tokens", "cost"),
+)
+ORIGINAL_FIELDS = ("line", "position", "role", "kind", "name", "call_id", "tokens")
+CHECKPOINT_FIELDS = (
+    *("trigger", "law", "route", "guidance", "finished_at", "step_number", "folded"),
+    *("tokens_before", "tokens_after", "text"),
+)
+
+
+def family(session: Session) -> list[int]:
+    """The ids of a session and of its subagents, at any depth."""
+    ids = newest = [session.pk]
+    while newest:
+        below = Session.objects.filter(parent__in=newest, subagent=True).exclude(pk__in=ids)
+        newest = list(below.values_list("pk", flat=True))
+        ids = ids + newest
+    return ids
+
+
+def export(session: Session) -> Iterator[str]:
+    """One JSON document, in pieces. Each subagent is a document of the same shape inside it."""
+    about = {"id": session.public_id} | {name: getattr(session, name) for name in SESSION_FIELDS}
+    inherited = Q(pk__in=session.edits.values("compaction"))
+    own = Q(session=session, state__in=Compaction.COMMITTED)
+    yield f'{{"session": {as_json(about)}'
+    yield from listed("originals", originals_of(session))
+    checkpoints = Compaction.objects.filter(own | inherited).order_by("pk")
+    yield from listed("checkpoints", checkpoints.values(*CHECKPOINT_FIELDS))
+    yield from listed("notes", session.notes.order_by("pk").values("created_at", "text"))
+    yield ',\n"subagents": ['
+    for at, subagent in enumerate(session.children.filter(subagent=True).order_by("pk")):
+        yield ",\n" if at else "\n"
+        yield from export(subagent)
+    yield "]}\n"
+
+
+def originals_of(session: Session) -> Iterator[Any]:
+    for ids in batches(session.originals.order_by("pk")):
+        rows = session.originals.filter(pk__in=ids).order_by("pk")
+        yield from rows.values(*ORIGINAL_FIELDS, text=F("content__text"))
+
+
+def listed(name: str, rows: Iterable[Any]) -> Iterator[str]:
+    yield f',\n"{name}": ['
+    for at, row in enumerate(rows):
+        yield (",\n" if at else "\n") + as_json(row)
+    yield "]"
+
+
+def as_json(row: dict[str, Any]) -> str:
+    fields = {to_camel(name): value for name, value in row.items()}
+    return json.dumps(fields, cls=DjangoJSONEncoder, ensure_ascii=False)
+
+
+def batches(rows: QuerySet[Any]) -> list[list[int]]:
+    ids = list(rows.values_list("pk", flat=True))
+    return [ids[start : start + BATCH_ROWS] for start in range(0, len(ids), BATCH_ROWS)]
+
+
+def delete(session: Session) -> None:
+    """Deletes a session, its subagents and whatever no other session holds."""
+    remove(family(session))
+    sweep()
+
+
+def expire(days: int) -> int:
+    """Deletes the sessions that, with all their subagents, have been idle for `days`."""
+    cutoff = timezone.now() - timedelta(days=days)
+    idle = Session.objects.filter(Q(subagent=False) | Q(parent=None), active_at__lt=cutoff)
+    count = 0
+    for session in idle.only("pk"):
+        with transaction.atomic():
+            ids = family(session)
+            members = Session.objects.select_for_update().filter(pk__in=ids)
+            if all(member.active_at < cutoff for member in members):
+                remove(ids)
+                count += len(ids)
+    if count:
+        sweep()
+    return count
+
+
+@transaction.atomic
+def remove(ids: list[int]) -> None:
+    # The lock keeps a request that is under way from adding rows behind the deletion.
+    list(Session.objects.select_for_update().filter(pk__in=ids).values("pk"))
+    borrowed = Edit.objects.filter(compaction__session__in=ids).exclude(session__in=ids)
+    for compaction, fork in dict(borrowed.values_list("compaction", "session")).items():
+        handed_on = Compaction.objects.filter(pk=compaction)
+        handed_on.update(session=fork, state=Compaction.State.APPLIED)
+    Session.objects.filter(pk__in=ids).delete()
+
+
+def sweep() -> None:
+    """Deletes all that no session holds, so it also finishes a deletion that was cut short."""
+    delete_unused(Content.objects.filter(original=None))
+    delete_unused(Catalog.objects.filter(session=None))
+    if connection.vendor == "sqlite":
+        transaction.on_commit(scrub_sqlite)
+
+
+def delete_unused(unused: QuerySet[Model]) -> None:
+    for ids in batches(unused):
+        with transaction.atomic(), connection.cursor() as cursor:
+            if connection.vendor == "postgresql":
+                # Waits for a request that found one of these rows and is about to use it.
+                cursor.execute(f"LOCK {unused.model._meta.db_table} IN SHARE ROW EXCLUSIVE MODE")
+            unused.filter(pk__in=ids).only("pk").delete()
+
+
+def scrub_sqlite() -> None:
+    """Deleted text lingers in the search index until a full merge, and in the write-ahead log."""
+    merge = "INSERT INTO store_search (store_search, rank) VALUES ('merge', %s)"
+    with connection.cursor() as cursor:
+        pages = -MERGE_PAGES  # negative: start a merge of the whole index; positive: go on
+        while True:
+            before = connection.connection.total_changes
+            cursor.execute(merge, [pages])
+            if connection.connection.total_changes - before < 2:  # FTS5's sign of no work left
+                break
+            pages = MERGE_PAGES
+        cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
