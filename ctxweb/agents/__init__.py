@@ -1,8 +1,14 @@
 """One module an agent: its thread headers, its injected text and how it is connected."""
 
 from ctxweb.agents.base import Agent, Headers
+from ctxweb.agents.claude_code import ClaudeCode
+from ctxweb.agents.codex import Codex
+from ctxweb.agents.dsh import Dsh
+from ctxweb.agents.opencode import Opencode
+from ctxweb.agents.pi import Pi
 
-KNOWN: list[Agent] = []
+# pi goes before Claude Code, whose user agent it borrows under a subscription.
+KNOWN: list[Agent] = [Dsh(), Codex(), Opencode(), Pi(), ClaudeCode()]
 UNKNOWN = Agent()
 
 

@@ -5,11 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from ctxweb.agents.injected import Injected
 from ctxweb.core.messages import Kind, Part, Role
 
 Headers = Mapping[str, str]  # names in lower case
 
-WORKING_DIRECTORY = re.compile(r"(?:<cwd>|[Ww]orking directory: *)((?:/|[A-Za-z]:[\\/])[^\n<]*)")
+
+def directory_after(label: str) -> re.Pattern[str]:
+    return re.compile(rf"(?:{label})((?:/|[A-Za-z]:[\\/]|\\\\)[^\n<]*)", re.MULTILINE)
 
 
 class Purpose(Enum):
@@ -28,6 +31,8 @@ class Thread:
 class Agent:
     name = "other"
     label = "Other"
+    injected = Injected()
+    directory = directory_after("<cwd>|[Ww]orking directory: *")
 
     def recognises(self, headers: Headers, system_prompt: str) -> bool:
         return True
@@ -41,11 +46,12 @@ class Agent:
 
     def sort(self, role: Role, text: str) -> list[Part]:
         """Splits one text block of a user or system message by who wrote it and why."""
-        return [Part(Kind.TYPED if role is Role.USER else Kind.STANDING, text)]
+        kind = Kind.TYPED if role is Role.USER else Kind.STANDING
+        return self.injected.split(text, kind) if self.injected.tags else [Part(kind, text)]
 
     def working_directory(self, text: str) -> str:
         """The directory that a system prompt or an opening message states, if any."""
-        found = WORKING_DIRECTORY.search(text)
+        found = self.directory.search(text)
         return found[1].strip() if found else ""
 
     def file_read(self, call: Part) -> str:
