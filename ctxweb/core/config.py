@@ -300,3 +300,8 @@ def validate(document: Any) -> Settings:
         return Settings.model_validate(document)
     except ValidationError as error:
         raise InvalidSettings(dict(map(describe, error.errors()))) from None
+
+
+def amend(settings: Settings, parts: Any) -> Settings:
+    """The settings with the top-level keys in `parts` replaced."""
+    return validate(settings.model_dump(mode="json") | parts if isinstance(parts, dict) else parts)

@@ -68,6 +68,8 @@ def syntax_problem(error: yaml.MarkedYAMLError) -> dict[str, str]:
     where = f"line {error.problem_mark.line + 1}" if error.problem_mark else "file"
     if "'\\t'" in str(error.problem):
         return {where: "holds a tab, where YAML takes only spaces"}
+    if error.problem_mark and "\xa0" in (error.problem_mark.get_snippet() or ""):
+        return {where: "holds a no-break space, where YAML takes only plain ones"}
     start = f" from line {error.context_mark.line + 1}" if error.context_mark else ""
     context = f" ({error.context}{start})" if error.context else ""
     return {where: f"is not valid YAML: {error.problem}{context}"}
@@ -96,7 +98,7 @@ def entries(node: yaml.MappingNode, path: tuple[str, ...]) -> dict[str, yaml.Nod
     found: dict[str, yaml.Node] = {}
     for key, value in node.value:
         line = f"line {key.start_mark.line + 1}"
-        if not isinstance(key, yaml.ScalarNode):
+        if not isinstance(key, yaml.ScalarNode) or not key.value.strip().isprintable():
             raise InvalidSettings({line: "must start with a plain name"})
         name = key.value.strip()
         if name in found:

@@ -24,6 +24,12 @@ def load() -> Saved:
     return Saved(row.revision, config.validate(row.document))
 
 
+def lock() -> Saved:
+    """The settings, which no one else can change until the caller's transaction ends."""
+    SettingsDocument.objects.select_for_update().get_or_create(pk=1)
+    return load()
+
+
 def save(settings: config.Settings, revision: int) -> Saved:
     SettingsDocument.objects.get_or_create(pk=1)
     unchanged = SettingsDocument.objects.filter(pk=1, revision=revision)
@@ -35,7 +41,6 @@ def save(settings: config.Settings, revision: int) -> Saved:
 @transaction.atomic
 def replace_parts(parts: dict[str, Any]) -> Saved:
     """Replaces the given top-level keys, whatever the revision, and keeps the others."""
-    SettingsDocument.objects.select_for_update().get_or_create(pk=1)
-    current = load()
-    settings = config.validate(current.settings.model_dump(mode="json") | parts)
+    current = lock()
+    settings = config.amend(current.settings, parts)
     return current if settings == current.settings else save(settings, current.revision)

@@ -1,0 +1,48 @@
+from typing import Annotated, Any
+
+from django.http import HttpRequest
+from ninja import Router, Status
+from pydantic import BaseModel, Field, SkipValidation
+
+from ctxweb.core import config
+from ctxweb.store import settings as store
+
+router = Router(tags=["Settings"])
+
+
+class RevisionedSettings(BaseModel):
+    revision: Annotated[int, Field(ge=0, strict=True)]
+    # Checked by `config`, whose messages the page and the command show too.
+    settings: SkipValidation[config.Settings]
+
+
+class StaleSettings(RevisionedSettings):
+    detail: str
+
+
+class SettingsProblems(BaseModel):
+    detail: str
+    problems: dict[str, str] = Field(description="Each bad field, with the rule that it breaks.")
+
+
+@router.get("/settings", response=RevisionedSettings, by_alias=True)
+def read_settings(request: HttpRequest) -> Any:
+    return vars(store.load())
+
+
+@router.put(
+    "/settings",
+    response={200: RevisionedSettings, 409: StaleSettings, 422: SettingsProblems},
+    by_alias=True,
+)
+def save_settings(request: HttpRequest, body: RevisionedSettings) -> Any:
+    """Saves, if `revision` is still the current one. Top-level keys that are left out stay."""
+    try:
+        settings = config.amend(store.load().settings, body.settings)
+        return vars(store.save(settings, body.revision))
+    except config.InvalidSettings as error:
+        return Status(422, {"detail": str(error), "problems": error.problems})
+    except store.StaleRevision:
+        current = store.load()
+        detail = f"revision {body.revision} is stale: the settings are at {current.revision}"
+        return Status(409, vars(current) | {"detail": detail})
