@@ -1,6 +1,7 @@
 """Taking a session out of the database: as a copy, or for good."""
 
 import json
+import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import Any
@@ -16,6 +17,7 @@ from ctxweb.store.models import Catalog, Compaction, Content, Edit, Session
 # The work is done in pieces, so that the gateway gets its turns at the database in between.
 BATCH_ROWS = 100
 MERGE_PAGES = 500
+PAUSE_SECONDS = 0.02
 
 SESSION_FIELDS = (
     *("title", "workspace", "agent", "provider", "model", "created_at", "active_at"),
@@ -128,6 +130,7 @@ def delete_unused(unused: QuerySet[Model]) -> None:
                 # Waits for a request that found one of these rows and is about to use it.
                 cursor.execute(f"LOCK {unused.model._meta.db_table} IN SHARE ROW EXCLUSIVE MODE")
             unused.filter(pk__in=ids).only("pk").delete()
+        time.sleep(PAUSE_SECONDS)
 
 
 def scrub_sqlite() -> None:
@@ -141,4 +144,5 @@ def scrub_sqlite() -> None:
             if connection.connection.total_changes - before < 2:  # FTS5's sign of no work left
                 break
             pages = MERGE_PAGES
+            time.sleep(PAUSE_SECONDS)
         cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")

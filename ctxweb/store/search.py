@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 
 from django.db import connection
-from django.db.models import QuerySet
+from django.db.models import F, OuterRef, Q, QuerySet, Subquery
 from django.db.models.expressions import RawSQL
 
-from ctxweb.store.models import Original, Session
+from ctxweb.store.models import Content, Original, Session
 
 MAX_QUERY = 2_000  # characters; the start of a longer query stands for it
 MAX_WORDS = 12
@@ -40,17 +40,26 @@ def words_of(phrase: str) -> list[str]:
 
 
 def holding(originals: QuerySet[Original], terms: list[str]) -> QuerySet[Original]:
-    sqlite = connection.vendor == "sqlite"
-    if sqlite and (trigrams := trigram_query(terms)):
+    if connection.vendor == "postgresql":
+        return holding_on_postgresql(originals, terms)
+    if trigrams := trigram_query(terms):
         candidates = "SELECT rowid FROM store_search WHERE store_search MATCH %s"
         originals = originals.filter(content_id__in=RawSQL(candidates, [trigrams]))
     for term in terms:
-        # SQLite's LIKE knows the case of ASCII letters only.
-        if sqlite and any(not char.isascii() and char.swapcase() != char for char in term):
+        # LIKE is much the faster, but knows the case of ASCII letters only.
+        if any(not char.isascii() and char.swapcase() != char for char in term):
             originals = originals.filter(content__text__iregex=re.escape(term))
         else:
             originals = originals.filter(content__text__icontains=term)
     return originals
+
+
+def holding_on_postgresql(originals: QuerySet[Original], terms: list[str]) -> QuerySet[Original]:
+    # Where the index cannot help, a join would read every session's texts; a subquery does not.
+    indexed = any(re.search(r"[^\W_]{3}", term) for term in terms)
+    own_text = Subquery(Content.objects.filter(pk=OuterRef("content")).values("text"))
+    texts = originals.alias(text=F("content__text") if indexed else own_text)
+    return texts.filter(*(Q(text__iregex=re.escape(term)) for term in terms))
 
 
 def trigram_query(terms: list[str]) -> str:
@@ -63,6 +72,7 @@ def trigram_query(terms: list[str]) -> str:
 @dataclass(frozen=True)
 class Line:
     number: int  # from 1
+    column: int  # from 1: where the part that is shown starts
     pieces: list[tuple[str, bool]]  # its text in order, each piece with whether it is a match
     after_gap: bool  # lines are left out between the one shown before and this one
 
@@ -99,14 +109,11 @@ def excerpt(text: str, query: str, context: int = 2, limit: int = 5) -> Excerpt:
     best = sorted(found, key=lambda at: -found[at])[:limit]
     around = {near for at in best for near in range(at - context, at + context + 1)}
     shown = sorted(at for at in around if 0 <= at < len(lines))
-    return Excerpt(
-        [
-            Line(at + 1, pieces_of(lines[at], pattern), at != shown[0] and at - 1 not in around)
-            for at in shown
-        ],
-        more=len(found.keys() - around),
-        line_count=len(lines),
-    )
+    rows = [
+        Line(at + 1, *marked(lines[at], pattern), after_gap=at != shown[0] and at - 1 not in around)
+        for at in shown
+    ]
+    return Excerpt(rows, more=len(found.keys() - around), line_count=len(lines))
 
 
 def lines_of(text: str) -> list[str]:
@@ -122,11 +129,11 @@ def pattern_of(terms: list[str]) -> re.Pattern[str]:
     return re.compile(f"({'|'.join(map(re.escape, terms))})", re.IGNORECASE)
 
 
-def pieces_of(line: str, pattern: re.Pattern[str]) -> list[tuple[str, bool]]:
+def marked(line: str, pattern: re.Pattern[str]) -> tuple[int, list[tuple[str, bool]]]:
     first, last = match.span() if (match := pattern.search(line)) else (0, 0)
     start = max(0, min(first - LINE_WIDTH // 3, len(line) - LINE_WIDTH))
     stop = max(start + LINE_WIDTH, last)
     pieces = pattern.split(line[start:stop])
     pieces[0] = "…" * (start > 0) + pieces[0]
     pieces[-1] += "…" * (stop < len(line))
-    return [(piece, at % 2 == 1) for at, piece in enumerate(pieces) if piece]
+    return start + 1, [(piece, at % 2 == 1) for at, piece in enumerate(pieces) if piece]

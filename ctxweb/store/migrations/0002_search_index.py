@@ -25,11 +25,11 @@ SQLITE_BACKWARDS = [
     "DROP TRIGGER store_search_delete",
     "DROP TABLE store_search",
 ]
-# UPPER(text) is what Django's `icontains` compares.
+# With the default list of pending entries, the planner shuns the index until the next vacuum.
 POSTGRESQL = [
     "CREATE EXTENSION IF NOT EXISTS pg_trgm",
     """CREATE INDEX store_search ON store_content
-        USING gin (UPPER(text) gin_trgm_ops) WHERE searchable""",
+        USING gin (text gin_trgm_ops) WITH (gin_pending_list_limit = 256) WHERE searchable""",
 ]
 
 
