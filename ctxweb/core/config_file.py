@@ -1,5 +1,6 @@
 """The settings as a YAML file: ctxweb's own, or a DeepSeek Harness settings.yaml."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -18,6 +19,7 @@ OWN_PARTS = ("providers", "sessions")
 PARTS = (*SHARED_PARTS, *OWN_PARTS)
 INNER_KEYS = {"enabled", "tiers", "models", "maxTokens", "everySteps", "includeSubagents"}
 NULL = "tag:yaml.org,2002:null"
+MERGE = "tag:yaml.org,2002:merge"
 
 
 @dataclass(frozen=True)
@@ -68,8 +70,10 @@ def syntax_problem(error: yaml.MarkedYAMLError) -> dict[str, str]:
     where = f"line {error.problem_mark.line + 1}" if error.problem_mark else "file"
     if "'\\t'" in str(error.problem):
         return {where: "holds a tab, where YAML takes only spaces"}
-    if error.problem_mark and "\xa0" in (error.problem_mark.get_snippet() or ""):
-        return {where: "holds a no-break space, where YAML takes only plain ones"}
+    text = (error.problem_mark and error.problem_mark.buffer) or ""
+    if stray := re.search(r"[:-]\xa0|^ *\xa0", text, re.MULTILINE):
+        line = text.count("\n", 0, stray.start()) + 1
+        return {f"line {line}": "holds a no-break space, where YAML takes only plain ones"}
     start = f" from line {error.context_mark.line + 1}" if error.context_mark else ""
     context = f" ({error.context}{start})" if error.context else ""
     return {where: f"is not valid YAML: {error.problem}{context}"}
@@ -118,7 +122,7 @@ def plain(node: yaml.Node, path: tuple[str, ...], budget: Iterator[int]) -> Any:
     if not isinstance(node, yaml.MappingNode):
         return None if node.tag == NULL else node.value
     own = {key: plain(value, (*path, key), budget) for key, value in entries(node, path).items()}
-    merged = own.pop("<<", [])
+    merged = own.pop("<<", []) if any(key.tag == MERGE for key, _ in node.value) else []
     for defaults in merged if isinstance(merged, list) else [merged]:
         if not isinstance(defaults, dict):
             raise InvalidSettings({".".join((*path, "<<")): "must refer to a mapping"})
