@@ -4,8 +4,10 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
+from pathlib import Path
 
 from ctxweb.agents.injected import Injected
+from ctxweb.agents.setup import Gateway, Launch, Run, Setup, Values
 from ctxweb.core.messages import Kind, Part, Role
 
 Headers = Mapping[str, str]  # names in lower case
@@ -60,3 +62,15 @@ class Agent:
 
     def is_unchanged_stub(self, result: str) -> bool:
         return False
+
+    def configuration(self, setup: Setup) -> Path:
+        """The file that `ctxweb connect` writes to."""
+        raise NotImplementedError
+
+    def managed(self, setup: Setup, gateway: Gateway) -> Values:
+        """What that file must hold for the agent to work through ctxweb."""
+        raise NotImplementedError
+
+    def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
+        """The same for one run, with none of the agent's files changed."""
+        raise NotImplementedError

@@ -2,9 +2,28 @@
 
 import json
 import re
+from pathlib import Path
 
 from ctxweb.agents.base import Agent, Headers, Purpose, Thread, directory_after
 from ctxweb.agents.injected import EVENT, SUMMARY, Injected, standing
+from ctxweb.agents.setup import (
+    RECALL_SERVER,
+    CannotConnect,
+    Document,
+    Gateway,
+    Launch,
+    Run,
+    Setup,
+    Values,
+    as_document,
+    inline_json,
+    last_option,
+    lookup,
+    members,
+    merged,
+    take_option,
+    text_at,
+)
 from ctxweb.core.messages import Kind, Part, Role
 
 SESSION_HEADER = "x-claude-code-session-id"
@@ -77,6 +96,13 @@ NOTICES = (
 )
 UNCHANGED = re.compile(r"(?:<system-reminder>\s*+)?(?:Wasted call . f|F)ile unchanged since")
 
+BEHIND_A_GATEWAY = {
+    "ENABLE_TOOL_SEARCH": "true",  # off by default behind any other base URL
+    "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1",
+    "CLAUDE_CODE_TOTAL_TOKENS_REMINDER": "off",  # it would contradict ctxweb's own line
+}
+CLOUD_SWITCHES = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+
 
 class ClaudeCode(Agent):
     name = "claude"
@@ -137,6 +163,44 @@ class ClaudeCode(Agent):
     def is_unchanged_stub(self, result: str) -> bool:
         return bool(UNCHANGED.match(result))
 
+    def configuration(self, setup: Setup) -> Path:
+        return setup.folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json"
+
+    def managed(self, setup: Setup, gateway: Gateway) -> Values:
+        files = [self.configuration(setup)]
+        for folder in setup.project[-1:]:
+            files += [
+                folder / ".claude" / name for name in ("settings.json", "settings.local.json")
+            ]
+        settings = merged([*map(setup.read, files), given_settings(setup)])
+        env = {**setup.env, **members(settings.get("env"))}
+        for switch in CLOUD_SWITCHES:
+            if str(env.get(switch)).lower() in ("1", "true"):
+                raise CannotConnect(f"with {switch} set, Claude Code uses no base URL")
+        upstream = text_at(env, "ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
+        ours = {"ANTHROPIC_BASE_URL": gateway.through(upstream, "messages"), **BEHIND_A_GATEWAY}
+        if gateway.headers:
+            lines = text_at(env, "ANTHROPIC_CUSTOM_HEADERS").splitlines()
+            lines = [line for line in lines if line.partition(":")[0] not in gateway.headers]
+            lines += [f"{name}: {value}" for name, value in gateway.headers.items()]
+            ours["ANTHROPIC_CUSTOM_HEADERS"] = "\n".join(lines)
+        return {("env", name): value for name, value in ours.items()}
+
+    def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
+        # A settings file's `env` beats the environment, and only --settings beats the files.
+        ours, given = as_document(self.managed(setup, gateway)), given_settings(setup)
+        allowed = [*(lookup(given, "permissions", "allow") or []), f"mcp__{RECALL_SERVER}"]
+        settings, servers = run.scratch / "settings.json", run.scratch / "mcp.json"
+        rest = take_option(setup.arguments, "--settings")[1]
+        return Launch(
+            arguments=[f"--mcp-config={servers}", "--settings", str(settings), *rest],
+            env=ours["env"],
+            files={
+                settings: json.dumps(merged([given, ours, {"permissions": {"allow": allowed}}])),
+                servers: json.dumps({"mcpServers": {RECALL_SERVER: run.recall}}),
+            },
+        )
+
 
 def sort_reminder(text: str) -> list[Part]:
     content = text.removeprefix("<system-reminder>").lstrip()
@@ -149,3 +213,13 @@ def sort_reminder(text: str) -> list[Part]:
         ]
     label = REMINDER.label_of(content) or EVENT
     return [Part(label.kind, text, name=label.topic)]
+
+
+def given_settings(setup: Setup) -> Document:
+    """Claude Code takes one --settings, a file or JSON, so the user's go into ctxweb's."""
+    given = last_option(setup.arguments, "--settings")
+    if given.lstrip().startswith("{"):
+        return inline_json(given, "--settings")
+    if given and not setup.exists(Path(given)):
+        raise CannotConnect(f"{given}: no such file")
+    return setup.read(Path(given)) if given else {}

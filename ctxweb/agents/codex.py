@@ -1,9 +1,28 @@
 """Codex."""
 
 import json
+import tomllib
+from pathlib import Path
+
+import tomlkit
 
 from ctxweb.agents.base import Agent, Headers, Purpose, Thread, directory_after
 from ctxweb.agents.injected import EVENT, OPENING_TAG, SUMMARY, Injected, standing
+from ctxweb.agents.setup import (
+    RECALL_SERVER,
+    CannotConnect,
+    Document,
+    Gateway,
+    Launch,
+    Run,
+    Setup,
+    Values,
+    as_document,
+    last_option,
+    merged,
+    take_option,
+    text_at,
+)
 from ctxweb.core.messages import Kind, Part, Role
 
 METADATA_HEADER = "x-codex-turn-metadata"
@@ -22,6 +41,9 @@ EVENT_TAGS = (
     "rollout_budget",
     "image_resize_notice",
 )
+
+# Codex's built-in provider takes no headers, so one that needs the token stands in for it.
+STAND_IN = "ctxweb-openai"
 
 
 class Codex(Agent):
@@ -70,6 +92,71 @@ class Codex(Agent):
         # A developer block replaces the last one with its tag, but <tools> lists only changes.
         return [Part(Kind.STANDING, text, name="" if tag == "tools" else tag)]
 
+    def configuration(self, setup: Setup) -> Path:
+        return setup.folder("CODEX_HOME", ".codex") / "config.toml"
+
+    def managed(self, setup: Setup, gateway: Gateway) -> Values:
+        config = self.effective(setup)
+        provider = text_at(config, "model_provider") or "openai"
+        upstream = text_at(config, "model_providers", provider, "base_url")
+        if "--oss" in setup.arguments or (provider != "openai" and not upstream):
+            raise CannotConnect(
+                f"Codex's provider needs a base_url under [model_providers] in "
+                f"{self.configuration(setup)}"
+            )
+        url = gateway.through(upstream or self.openai_url(setup, config), "responses")
+        if provider == "openai" and not gateway.headers:
+            return {("openai_base_url",): url}
+        values: Values = {}
+        if provider in ("openai", STAND_IN):
+            provider = STAND_IN
+            values[("model_provider",)] = provider
+            values["model_providers", provider, "name"] = "OpenAI"
+            values["model_providers", provider, "requires_openai_auth"] = True
+        values["model_providers", provider, "base_url"] = url
+        for name, value in gateway.headers.items():
+            values["model_providers", provider, "http_headers", name] = value
+        return values
+
+    def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
+        values: Values = {}
+        env: dict[str, str] = {}
+        for key, value in self.managed(setup, gateway).items():
+            if key[-2:-1] == ("http_headers",):  # other users can read a command line
+                variable = f"GATEWAY_TOKEN_{len(env)}"
+                env[variable] = value
+                values[*key[:-2], "env_http_headers", key[-1]] = variable
+            else:
+                values[key] = value
+        recall = ("mcp_servers", RECALL_SERVER)
+        values[*recall, "command"] = run.recall["command"]
+        values[*recall, "args"] = run.recall["args"]
+        values[*recall, "default_tools_approval_mode"] = "approve"
+        values |= {(*recall, "env", name): value for name, value in run.recall["env"].items()}
+        ours = [
+            f"{'.'.join(key)}={tomlkit.item(value).as_string()}" for key, value in values.items()
+        ]
+        # The user's overrides move to the front, so that ctxweb's come last and win.
+        theirs, rest = take_option(setup.arguments, "-c", "--config")
+        return Launch([*(f"--config={override}" for override in theirs + ours), *rest], env)
+
+    def effective(self, setup: Setup) -> Document:
+        files = [self.configuration(setup)]
+        if profile := last_option(setup.arguments, "-p", "--profile"):
+            files.append(files[0].with_name(f"{profile}.config.toml"))
+        overrides = take_option(setup.arguments, "-c", "--config")[0]
+        return merged([*map(setup.read, files), *map(parse_override, overrides)])
+
+    def openai_url(self, setup: Setup, config: Document) -> str:
+        if given := text_at(config, "openai_base_url") or setup.env.get("OPENAI_BASE_URL"):
+            return given
+        login = setup.read(self.configuration(setup).with_name("auth.json"))
+        if login.get("tokens") and not (
+            login.get("OPENAI_API_KEY") or "CODEX_API_KEY" in setup.env
+        ):
+            return "https://chatgpt.com/backend-api/codex"
+        return "https://api.openai.com/v1"
+
 
 def by_extent(part: Part) -> Part:
     """An update that leaves the directory out must not replace the environment that states it."""
@@ -83,3 +170,11 @@ def metadata(headers: Headers) -> dict[str, object]:
         return dict(json.loads(headers.get(METADATA_HEADER, "{}")))
     except (ValueError, TypeError):
         return {}
+
+
+def parse_override(override: str) -> Document:
+    key, _, value = override.partition("=")
+    try:
+        return tomllib.loads(override)
+    except tomllib.TOMLDecodeError:  # Codex takes what is not TOML as a string
+        return as_document({tuple(key.strip().split(".")): value.strip()})

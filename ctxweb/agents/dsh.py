@@ -1,9 +1,28 @@
 """DeepSeek Harness."""
 
 import re
+from pathlib import Path
+
+import yaml
 
 from ctxweb.agents.base import Agent, Headers, Purpose, Thread, directory_after
 from ctxweb.agents.injected import EVENT, SUMMARY, Injected, standing
+from ctxweb.agents.setup import (
+    RECALL_SERVER,
+    CannotConnect,
+    Document,
+    Gateway,
+    Launch,
+    Run,
+    Setup,
+    Values,
+    as_document,
+    last_option,
+    lookup,
+    members,
+    text_at,
+    with_values,
+)
 from ctxweb.core.messages import Kind, Part, Role
 
 SESSION_HEADER = "x-deepseek-harness-session-id"
@@ -24,6 +43,15 @@ NOTICES = (
     "Repeated tool call detected:",
     "[SCHEDULE REMINDER",
 )
+
+SECTION = "llm-deepseek"
+# dsh compacts by the size of its own, uncut history, and `dsh web` has no switch for that.
+ENDLESS_WINDOW = 1_000_000_000
+# Its built-in models state their windows. Named again without, they take the default one.
+MODELS = [
+    {"id": "deepseek-v4-flash", "name": "DeepSeek-V4-Flash"},
+    {"id": "deepseek-v4-pro", "name": "DeepSeek-V4-Pro"},
+]
 
 
 class Dsh(Agent):
@@ -75,6 +103,48 @@ class Dsh(Agent):
 
     def working_directory(self, text: str) -> str:
         return super().working_directory(text).removesuffix(".")
+
+    def configuration(self, setup: Setup) -> Path:
+        return setup.folder("DSH_HOME", ".dsh") / "settings.yaml"
+
+    def managed(self, setup: Setup, gateway: Gateway) -> Values:
+        if gateway.headers:
+            raise CannotConnect("dsh cannot send a header of ours, so it cannot use CTXWEB_TOKEN")
+        section = setup.read(self.configuration(setup)).get(SECTION)
+        upstream = text_at(section, "baseURL") or setup.env.get("DEEPSEEK_BASE_URL")
+        values: Values = {
+            (SECTION, "baseURL"): gateway.through(upstream or "https://api.deepseek.com", "chat"),
+            (SECTION, "defaultContextWindow"): ENDLESS_WINDOW,
+        }
+        models = lookup(section, "models")
+        if models in (None, MODELS):
+            values[SECTION, "models"] = MODELS
+        for name, model in members(models).items():
+            if lookup(model, "contextWindow"):
+                values[SECTION, "models", name, "contextWindow"] = ENDLESS_WINDOW
+        return values
+
+    def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
+        values, settings = self.managed(setup, gateway), setup.read(self.configuration(setup))
+        patch, copy = run.scratch / "patch.yml", run.scratch / "settings.yaml"
+        rows: list[Document] = []
+        files, note = {}, ""
+        if any(lookup(settings, *key) is not None for key in values):  # settings beat a patch
+            rows.append({"id": "settings", "config": {"path": str(copy)}})
+            files[copy] = yaml.safe_dump(with_values(settings, values))
+            note = "dsh runs on a copy of its settings: changes to them last for this run only."
+        else:
+            rows.append({"id": SECTION, "config": as_document(values)[SECTION]})
+        arguments = list(setup.arguments)
+        web = arguments[:1] == ["web"]
+        # Recall serves one session, and the web app holds many.
+        if not web and last_option(arguments, "--profile") != "web":
+            server = {"serverName": RECALL_SERVER, "transport": "stdio", **run.recall}
+            client = {"id": "mcp-ctxweb", "name": "@deepseek-ai/dsh-mcp-client", "config": server}
+            rows.append({"insert": [client]})
+        arguments[web:web] = ["--patch", str(patch)]
+        env = {"DEEPSEEK_BASE_URL": values[SECTION, "baseURL"]}
+        return Launch(arguments, env, files | {patch: yaml.safe_dump(rows)}, note)
 
 
 def topic_of(reminder: str) -> str:

@@ -1,14 +1,67 @@
 """pi."""
 
+import json
 import re
+from pathlib import Path
 
 from ctxweb.agents.base import Agent, Headers, Purpose, Thread, directory_after
 from ctxweb.agents.injected import EVENT, SUMMARY, Injected
+from ctxweb.agents.setup import (
+    CannotConnect,
+    Gateway,
+    Launch,
+    Run,
+    Setup,
+    Values,
+    as_document,
+    last_option,
+    lookup,
+    members,
+    merged,
+    only_provider,
+    text_at,
+)
+from ctxweb.core.config import ProtocolName
 from ctxweb.core.messages import Kind, Part, Role
 
 SHELL_RUN = re.compile(r"Ran `.*`\n(?:```\n|\(no output\))")  # the person's `!command`
 PROMPT_OPENINGS = ("operating inside pi", "You are a context summarization assistant")
 PROMPT_ENDING = re.compile(r"\nCurrent date: [\d-]+\nCurrent working directory: .*\s*\Z")
+
+APIS: dict[str, ProtocolName] = {
+    "openai-completions": "chat",
+    "anthropic-messages": "messages",
+    "openai-responses": "responses",
+}
+BUILT_IN = {
+    "anthropic": {"baseUrl": "https://api.anthropic.com", "api": "anthropic-messages"},
+    "openai": {"baseUrl": "https://api.openai.com/v1", "api": "openai-responses"},
+    "deepseek": {"baseUrl": "https://api.deepseek.com", "api": "openai-completions"},
+    "openrouter": {"baseUrl": "https://openrouter.ai/api/v1", "api": "openai-completions"},
+}
+# pi has no flag or variable for a base URL, but an extension may change the model in use.
+EXTENSION = """\
+const { providers, headers } = %s;
+
+function route(_event, { model, sessionManager, hasUI, ui }) {
+  if (!model) return;
+  const provider = providers[model.provider];
+  const baseUrl = provider?.models?.[model.id]?.baseUrl ?? provider?.baseUrl;
+  if (!baseUrl) {
+    const warning = `${model.provider} bypasses ctxweb: set its baseUrl in models.json`;
+    return hasUI ? ui.notify(warning, "warning") : console.error(warning);
+  }
+  const session = { "x-session-affinity": sessionManager.getSessionId() };
+  Object.assign(model, { baseUrl, headers: { ...model.headers, ...headers, ...session } });
+}
+
+export default function (pi) {
+  pi.on("model_select", route);
+  pi.on("before_agent_start", route);
+  pi.on("session_before_compact", route);
+  pi.on("session_before_tree", route);
+}
+"""
 
 
 class Pi(Agent):
@@ -41,3 +94,46 @@ class Pi(Agent):
 
     def sort(self, role: Role, text: str) -> list[Part]:
         return [Part(Kind.EVENT, text)] if SHELL_RUN.match(text) else super().sort(role, text)
+
+    def configuration(self, setup: Setup) -> Path:
+        return setup.folder("PI_CODING_AGENT_DIR", ".pi/agent") / "models.json"
+
+    def managed(self, setup: Setup, gateway: Gateway) -> Values:
+        configured = members(setup.read(self.configuration(setup)).get("providers"))
+        providers = merged([BUILT_IN, configured])
+        if gateway.provider_named:
+            name = only_provider(self.chosen_provider(setup), configured)
+            providers = {name: providers.get(name)}
+        values: Values = {}
+        for name, provider in providers.items():
+            protocol = APIS.get(text_at(provider, "api") or "openai-completions")
+            if not protocol or not text_at(provider, "baseUrl"):
+                continue
+            models = members(lookup(provider, "models"))
+            for key in [("baseUrl",), *(("models", model, "baseUrl") for model in models)]:
+                if upstream := text_at(provider, *key):
+                    values["providers", name, *key] = gateway.through(upstream, protocol)
+            if protocol == "chat":
+                values["providers", name, "compat", "sendSessionAffinityHeaders"] = True
+            for header, value in gateway.headers.items():
+                values["providers", name, "headers", header] = value
+        if not values:
+            raise CannotConnect(f"pi's provider needs a baseUrl in {self.configuration(setup)}")
+        return values
+
+    def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
+        routes = as_document(self.managed(setup, gateway)) | {"headers": gateway.headers}
+        extension = run.scratch / "ctxweb.js"
+        return Launch(
+            arguments=["--extension", str(extension), *setup.arguments],
+            files={extension: EXTENSION % json.dumps(routes)},
+        )
+
+    def chosen_provider(self, setup: Setup) -> str:
+        settings = setup.read(self.configuration(setup).with_name("settings.json"))
+        prefix, slash, _ = last_option(setup.arguments, "--model").partition("/")
+        return (
+            last_option(setup.arguments, "--provider")
+            or (prefix if slash else "")
+            or text_at(settings, "defaultProvider")
+        )

@@ -1,0 +1,36 @@
+import secrets
+import sys
+from argparse import REMAINDER, ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from ctxweb import agents, takeover
+from ctxweb.agents.setup import CannotConnect
+from ctxweb.management import base
+from ctxweb.takeover import options as shared
+from ctxweb.takeover.routing import Router
+
+
+class Command(base.Command):
+    help = "Starts an agent through ctxweb, for one run. None of the agent's files is changed."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--session", metavar="ID", help="start in a session made beforehand")
+        parser.add_argument(
+            "--workspace", default="", metavar="NAME", help="(default: the working directory)"
+        )
+        shared.add_to(parser)
+        parser.add_argument("arguments", nargs=REMAINDER, help="for the agent").required = False
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        session = options["session"] or f"run-{secrets.token_hex(6)}"
+        router = Router(options["url"], options["provider"], options["workspace"], session)
+        agent = agents.named(options["agent"])
+        try:
+            sys.exit(takeover.run(agent, options["arguments"], router, self.say))
+        except CannotConnect as error:
+            raise CommandError(error) from None
+
+    def say(self, line: str) -> None:
+        print(f"ctxweb: {line}", file=sys.stderr)  # standard output is the agent's

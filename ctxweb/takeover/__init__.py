@@ -1,0 +1,17 @@
+"""Points agents at ctxweb, for one run or for good, and gives them back."""
+
+from ctxweb.takeover.connection import Report, at_risk, connect, release
+from ctxweb.takeover.launch import run
+from ctxweb.takeover.status import Status, start_command, state_of, statuses
+
+__all__ = [
+    "Report",
+    "Status",
+    "at_risk",
+    "connect",
+    "release",
+    "run",
+    "start_command",
+    "state_of",
+    "statuses",
+]

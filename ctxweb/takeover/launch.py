@@ -1,0 +1,94 @@
+"""Starts an agent against ctxweb for one run."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from django.conf import settings
+
+from ctxweb import access
+from ctxweb.agents.base import Agent
+from ctxweb.agents.setup import CannotConnect, McpServer, Run
+from ctxweb.takeover import server
+from ctxweb.takeover.files import user_setup
+from ctxweb.takeover.routing import Router
+
+WITH_DATABASE = """\
+import os, runpy
+os.environ["CTXWEB_DATABASE_URL"] = {url!r}
+runpy.run_module("ctxweb", run_name="__main__")
+"""
+
+
+def run(agent: Agent, arguments: list[str], router: Router, say: Callable[[str], None]) -> int:
+    """Returns the agent's exit status."""
+    program = shutil.which(agent.name)
+    if not program:
+        raise CannotConnect(f"{agent.label} is not installed: there is no `{agent.name}` on PATH")
+    with tempfile.TemporaryDirectory(prefix="ctxweb-run-") as folder:
+        scratch = Path(folder)
+        setup = user_setup(project_folders(), arguments)
+        recall = recall_server(router.session, scratch)
+        launch = agent.launch(setup, router.gateway(), Run(scratch, recall))
+        for path, text in launch.files.items():
+            path.write_text(text, encoding="utf-8")
+        lines = [*router.save(), *server.ensure_up(router.server_url), launch.note]
+        for line in filter(None, [*lines, f"Dashboard: {router.server_url}"]):
+            say(line)
+        return wait_for([program, *launch.arguments], environment(router.server_url) | launch.env)
+
+
+def project_folders() -> list[Path]:
+    """From the repository's root, or the file system's, down to the working directory."""
+    folders = []
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        folders.append(folder)
+        if (folder / ".git").exists():
+            break
+    return folders[::-1]
+
+
+def recall_server(session_id: str, scratch: Path) -> McpServer:
+    entry = ["-m", "ctxweb"]
+    if url := os.environ.get("CTXWEB_DATABASE_URL"):
+        # It may hold a password, and some agents take their MCP servers on the command line.
+        script = scratch / "recall.py"
+        script.write_text(WITH_DATABASE.format(url=url), encoding="utf-8")
+        entry = [str(script)]
+    return McpServer(
+        command=sys.executable,
+        args=[*entry, "mcp", "--session", session_id],
+        # The server starts in the user's project, whose modules must not shadow Python's own.
+        env={"CTXWEB_HOME": str(settings.CTXWEB_HOME), "PYTHONSAFEPATH": "1"},
+    )
+
+
+def environment(server_url: str) -> dict[str, str]:
+    env = {name: value for name, value in os.environ.items() if not name.startswith("CTXWEB_")}
+    host = urlsplit(server_url).hostname or ""
+    proxied = any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in env)
+    if proxied and access.is_loopback(host):
+        direct = env.get("no_proxy") or env.get("NO_PROXY")
+        if direct != "*":
+            env["no_proxy"] = env["NO_PROXY"] = f"{direct},{host}" if direct else host
+    return env
+
+
+def wait_for(command: list[str], env: dict[str, str]) -> int:
+    try:
+        agent = subprocess.Popen(command, env=env)
+    except OSError as error:
+        raise CannotConnect(f"cannot start {command[0]}: {error.strerror}") from None
+    # The terminal gives Ctrl-C to the agent too, which decides what it means.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), lambda number, _: agent.send_signal(number))
+    status = agent.wait()
+    return status if status >= 0 else 128 - status
