@@ -10,6 +10,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 CTXWEB_HOME = Path(os.environ.get("CTXWEB_HOME") or "~/.ctxweb").expanduser().absolute()
 CTXWEB_TOKEN = os.environ.get("CTXWEB_TOKEN", "")
+CTXWEB_DEMO = os.environ.get("CTXWEB_DEMO") == "1"  # `ctxweb demo` sets it for its own server
 
 
 def database(url: str) -> dict[str, Any]:
