@@ -1,0 +1,59 @@
+"""A card's state, and its save.
+
+A card remembers its part as it was loaded. A save goes through only while that part is still the
+saved one, so a save of another card, which also raises the revision, is no conflict.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from django.db import transaction
+
+from ctxweb.core import config
+from ctxweb.store import settings as store
+from ctxweb.web.settings import conflicts
+from ctxweb.web.settings.drafts import Draft
+
+
+@dataclass(frozen=True)
+class Conflict:
+    theirs: Any
+    changes: list[conflicts.Change]
+
+
+@dataclass(frozen=True)
+class Card:
+    draft: Draft
+    base: Any  # the part as it was when the user began to type
+    unsaved: bool = True
+    just_saved: bool = False
+    focus: str = ""
+    problems: dict[str, str] = field(default_factory=dict)
+    conflict: Conflict | None = None
+
+
+def fresh(kind: type[Draft], settings: config.Settings) -> Card:
+    part = kind.shown(settings)
+    return Card(kind.of(part), part, unsaved=False)
+
+
+@transaction.atomic
+def save(card: Card, seen: Any) -> Card:
+    """`seen` is the saved part that the user knows of: the base, or what a conflict showed."""
+    kind = type(card.draft)
+    current = store.lock()
+    theirs = kind.shown(current.settings)
+    try:
+        mine = kind.shown(config.amend(current.settings, {kind.key: card.draft.part()}))
+    except config.InvalidSettings as error:
+        return replace(card, problems=error.problems)
+    merged = conflicts.merge(card.base, mine, theirs)
+    if theirs not in (seen, mine):
+        changes = conflicts.changes(card.base, theirs, merged)
+        return replace(card, conflict=Conflict(theirs, changes))
+    try:
+        saved = store.replace_parts({kind.key: kind.stored(merged)})
+    except config.InvalidSettings as error:  # each side keeps the rules, but not both together
+        return Card(card.draft.refilled(merged), theirs, problems=error.problems)
+    part = kind.shown(saved.settings)
+    return Card(card.draft.refilled(part), part, unsaved=False, just_saved=True)

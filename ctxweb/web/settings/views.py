@@ -1,0 +1,179 @@
+import json
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from django.conf import settings as deployment
+from django.core.exceptions import BadRequest
+from django.db.models import F
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.views.decorators.http import require_GET, require_http_methods, require_POST
+
+from ctxweb import takeover
+from ctxweb.core import config, config_file
+from ctxweb.store import settings as store
+from ctxweb.store import windows
+from ctxweb.store.models import Workspace
+from ctxweb.upstream import model_lists
+from ctxweb.web.settings import cards, display, drafts, fields
+from ctxweb.worker.probe import probe
+
+AnyDraft = TypeVar("AnyDraft", bound=drafts.Draft)
+Row = TypeVar("Row")
+
+
+@require_GET
+def page(request: HttpRequest) -> HttpResponse:
+    context = {
+        "cards": fresh_cards(store.load().settings),
+        "templates": workspace_templates(),
+    }
+    return render(request, "settings/page.html", context | connections(request))
+
+
+def fresh_cards(settings: config.Settings) -> dict[str, Any]:
+    return {
+        name: display.card(cards.fresh(kind, settings), settings)
+        for name, kind in drafts.KINDS.items()
+    }
+
+
+@require_http_methods(["GET", "POST"])
+def card(request: HttpRequest, name: str) -> HttpResponse:
+    if name not in drafts.KINDS:
+        raise Http404
+    kind = drafts.KINDS[name]
+    if request.method == "GET":
+        state = cards.fresh(kind, store.load().settings)
+    else:
+        state = act(request, cards.Card(typed(request, kind), posted_json(request, "base")))
+    context = {"card": display.card(state, store.load().settings)}
+    status = 409 if state.conflict else 422 if state.problems else 200
+    return render(request, f"settings/{name}.html", context, status=status)
+
+
+def act(request: HttpRequest, state: cards.Card) -> cards.Card:
+    action = request.POST.get("action", "save")
+    if action == "save":
+        return cards.save(state, seen=state.base)
+    if action == "on-top":
+        return cards.save(state, seen=posted_json(request, "theirs"))
+    try:
+        return replace(state, focus=state.draft.edit(action))
+    except (ValueError, LookupError):
+        raise BadRequest from None
+
+
+def typed(request: HttpRequest, kind: type[AnyDraft]) -> AnyDraft:
+    try:
+        return kind.model_validate(fields.nest(request.POST.dict()))
+    except ValueError:
+        raise BadRequest from None
+
+
+def posted_json(request: HttpRequest, name: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(request.POST[name]))
+    except (KeyError, TypeError, ValueError, RecursionError):
+        raise BadRequest from None
+
+
+def row_at(rows: list[Row], row: int) -> Row:
+    if row >= len(rows):
+        raise BadRequest
+    return rows[row]
+
+
+@require_POST
+def ladder(request: HttpRequest) -> HttpResponse:
+    rungs = display.ladder(typed(request, drafts.Compaction))
+    return render(request, "settings/ladder.html", {"ladder": rungs})
+
+
+@require_POST
+def try_route(request: HttpRequest, row: int) -> HttpResponse:
+    """Tries a route as it is typed, so that it can be tested before it is saved."""
+    route = row_at(typed(request, drafts.Compaction).models, row).model_dump()
+    settings = store.load().settings
+    try:
+        checked = config.amend(settings, {"rich-indexing": {"models": [route]}})
+    except config.InvalidSettings as error:
+        problems = [(path.rpartition(".")[2], rule) for path, rule in error.problems.items()]
+        return render(request, "settings/probe.html", {"problems": problems}, status=422)
+    result = probe(checked.rich_indexing.models[0], settings)
+    return render(request, "settings/probe.html", {"probe": result})
+
+
+@require_POST
+def fetch_models(request: HttpRequest, row: int) -> HttpResponse:
+    draft = row_at(typed(request, drafts.Providers).rows, row)
+    settings = store.load().settings
+    provider = settings.all_providers.get(draft.name)
+    if provider and is_as_saved(draft, provider):
+        error = model_lists.refresh(draft.name, provider)
+    else:
+        error = "save the changes to this provider first"
+    known = windows.load(settings)
+    models = display.models(draft, known, display.windows_needed(known))
+    context = {"row": models, "at": row, "fetched": True, "error": error}
+    return render(request, "settings/models.html", context)
+
+
+def is_as_saved(draft: drafts.ProviderRow, provider: config.Provider) -> bool:
+    typed = (draft.base_url, draft.protocol, draft.api_key_env or "")
+    return typed == (provider.base_url, provider.protocol, provider.api_key_env or "")
+
+
+@require_GET
+def agents(request: HttpRequest) -> HttpResponse:
+    return render(request, "settings/agents.html", connections(request))
+
+
+def connections(request: HttpRequest) -> dict[str, Any]:
+    server_url = f"{request.scheme}://{request.get_host()}"
+    return {
+        "server_url": server_url,
+        "agents": takeover.statuses(server_url),
+        "signed_in": bool(deployment.CTXWEB_TOKEN),
+    }
+
+
+def workspace_templates() -> list[dict[str, Any]]:
+    return [
+        {"workspace": workspace, "off": [key.partition(":") for key in workspace.selections]}
+        for workspace in Workspace.objects.order_by("name")
+        if workspace.selections
+    ]
+
+
+@require_POST
+def reset_template(request: HttpRequest, workspace: int, revision: int) -> HttpResponse:
+    name = get_object_or_404(Workspace, pk=workspace).name
+    unchanged = Workspace.objects.filter(pk=workspace, revision=revision)
+    done = unchanged.update(selections={}, revision=F("revision") + 1)
+    context = {"templates": workspace_templates(), "reset" if done else "stale": name}
+    return render(request, "settings/templates.html", context, status=200 if done else 409)
+
+
+@require_GET
+def export(request: HttpRequest) -> HttpResponse:
+    return HttpResponse(
+        config_file.write(store.load().settings),
+        content_type="application/yaml; charset=utf-8",
+        headers={"Content-Disposition": 'attachment; filename="ctxweb.yaml"'},
+    )
+
+
+@require_POST
+def take_in(request: HttpRequest) -> HttpResponse:
+    try:
+        uploads = request.FILES.getlist("file")
+        if not uploads:
+            raise config.InvalidSettings({"file": "must be chosen first"})
+        imported = config_file.read(uploads[0].read(config_file.MAX_BYTES + 1))
+        saved = store.replace_parts(imported.parts)
+    except config.InvalidSettings as error:
+        problems = error.problems.items()
+        return render(request, "settings/imported.html", {"problems": problems}, status=422)
+    context = {"imported": imported, "cards": fresh_cards(saved.settings)}
+    return render(request, "settings/imported.html", context)
