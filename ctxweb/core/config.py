@@ -87,7 +87,7 @@ def printable(value: str) -> str:
 
 def provider_name(value: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", value):
-        raise broken("must be a name of up to 64 letters, digits, dots, hyphens and underscores")
+        raise broken("must be a letter or digit, then up to 63 letters, digits, - . or _")
     return value
 
 
