@@ -1,0 +1,29 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError
+from django.db import DatabaseError
+
+from ctxweb.management import base
+from ctxweb.store import backup
+
+
+class Command(base.Command):
+    help = "Copies the database to a new file, also while it is in use."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", type=Path, metavar="FILE", help="must not exist yet")
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        return BaseCommand.execute(self, *args, **options)  # a backup comes before a migration
+
+    def handle(self, *, file: Path, **options: Any) -> None:
+        target = file.expanduser()
+        try:
+            backup.write(target)
+        except OSError as error:
+            raise CommandError(f"cannot write {target}: {error.strerror}") from error
+        except (backup.BackupFailed, DatabaseError) as error:
+            raise CommandError(f"no backup was made: {error}") from error
+        self.stdout.write(f"Wrote {target} ({target.stat().st_size / 1e6:,.1f} MB).")

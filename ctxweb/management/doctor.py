@@ -1,0 +1,205 @@
+"""The checks of `ctxweb doctor`. They mend nothing and call no provider."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Literal
+from urllib.parse import urlsplit
+
+import httpx
+from django.conf import settings as django_settings
+from django.db import DatabaseError, connection
+from django.db.migrations.executor import MigrationExecutor
+from django.db.models import Max
+from django.utils import timezone
+
+from ctxweb import access, agents, takeover
+from ctxweb.core.config import InvalidSettings, Settings
+from ctxweb.store import settings as saved_settings
+from ctxweb.store import windows
+from ctxweb.store.models import Attempt, Session
+from ctxweb.takeover import record
+
+LOW_DISK = 500 * 10**6  # bytes
+RECENT = timedelta(days=2)  # older sessions and summary calls say little about the set-up
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Literal["ok", "note", "problem"]
+    text: str
+    remedy: str = ""
+
+
+def examine(server_url: str) -> Iterator[Finding]:
+    yield data_folder(django_settings.CTXWEB_HOME)
+    yield disk_space(django_settings.CTXWEB_HOME)
+    yield (stored := database())
+    if stored.level == "ok":
+        yield from search_index()
+        yield from configuration()
+    yield (reached := server(server_url))
+    yield from connected_agents(server_url, reached.level == "ok", stored.level == "ok")
+
+
+def nearest_existing(path: Path) -> Path:
+    return next(each for each in (path, *path.parents) if os.path.lexists(each))
+
+
+def data_folder(home: Path) -> Finding:
+    nearest, elsewhere = nearest_existing(home), "set CTXWEB_HOME to a folder of your own"
+    if not os.path.isdir(nearest):  # noqa: PTH112 (Path.is_dir raises where it may not look)
+        return Finding("problem", f"{nearest} is not a folder.", f"Move it, or {elsewhere}.")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        return Finding("problem", f"You cannot write to {nearest}.", f"Own it, or {elsewhere}.")
+    if nearest != home:
+        return Finding(
+            "note", f"The data folder {home} does not exist yet; the first run makes it."
+        )
+    if os.name == "posix" and (mode := home.stat().st_mode & 0o777) & 0o077:
+        text = f"The data folder {home} is open to other users (mode {mode:o})."
+        return Finding("problem", text, "Run `chmod 700` on it: it holds whole conversations.")
+    return Finding("ok", f"The data folder is {home}.")
+
+
+def disk_space(home: Path) -> Finding:
+    folder = next(each for each in (home, *home.parents) if os.access(each, os.R_OK))
+    free = shutil.disk_usage(folder).free
+    if free < LOW_DISK:
+        remedy = "Free some space, or set sessions.expireIdleDays in the settings."
+        return Finding("problem", f"Only {free / 1e6:.0f} MB of disk space is left.", remedy)
+    return Finding("ok", f"{free / 1e9:,.1f} GB of disk space is free.")
+
+
+def database() -> Finding:
+    sqlite, name = connection.vendor == "sqlite", connection.settings_dict["NAME"]
+    called = f"The {connection.display_name} database {name}"
+    if sqlite and not os.path.lexists(name):
+        return Finding("note", "There is no database yet; the first run makes it.")
+    restore = "Stop the server, then restore a backup over the file or move it away."
+    try:
+        migrations = MigrationExecutor(connection)
+        damage = sqlite_damage() if sqlite else ""
+    except DatabaseError as error:
+        remedy = f"Check its owner and mode. If it is damaged: {restore}"
+        if not sqlite:
+            remedy = "Check CTXWEB_DATABASE_URL, and that PostgreSQL is running."
+        return Finding("problem", f"{called} cannot be read: {error}", remedy)
+    loader = migrations.loader
+    if damage:
+        return Finding("problem", f"{called} is damaged: {damage}", restore)
+    if any(key[0] == "store" for key in loader.applied_migrations.keys() - loader.graph.nodes):
+        return Finding("problem", f"{called} was made by a newer ctxweb.", "Upgrade ctxweb.")
+    if pending := migrations.migration_plan(loader.graph.leaf_nodes()):
+        text = f"{called} lacks {len(pending)} of its migrations."
+        return Finding("problem", text, "Start or restart `ctxweb serve`, which applies them.")
+    return Finding("ok", f"{called} is up to date.")
+
+
+def sqlite_damage() -> str:
+    with connection.cursor() as cursor:
+        cursor.execute("PRAGMA quick_check(1)")
+        [verdict] = cursor.fetchone()
+    return "" if verdict == "ok" else verdict
+
+
+def search_index() -> Iterator[Finding]:
+    if connection.vendor != "postgresql":
+        return
+    with connection.cursor() as cursor:
+        if "store_search" not in connection.introspection.get_constraints(cursor, "store_content"):
+            text = "Search has no index, since pg_trgm could not be installed. It works, slowly."
+            yield Finding("note", text, "docs/storage.md has the two statements that add it.")
+
+
+def configuration() -> Iterator[Finding]:
+    try:
+        settings = saved_settings.load().settings
+        yield Finding("ok", "The settings are valid.")
+        yield from missing_keys(settings)
+        yield from unknown_windows(settings)
+        yield from failing_routes(settings)
+    except InvalidSettings as error:
+        remedy = "Run the version of ctxweb that wrote them, or restore a backup."
+        yield Finding("problem", f"The stored settings are invalid: {error}", remedy)
+    except DatabaseError as error:
+        yield Finding("problem", f"A query failed: {error}", "Restore a backup.")
+
+
+def missing_keys(settings: Settings) -> Iterator[Finding]:
+    for route in settings.rich_indexing.models if settings.rich_indexing.enabled else []:
+        variable = settings.all_providers[route.provider].api_key_env
+        if variable and not os.environ.get(variable, "").strip():
+            text = (
+                f"The summary route {route} takes its key from {variable}, which is not set here."
+            )
+            remedy = "Set it where the server starts, or take the route out of the chain."
+            yield Finding("problem", text, remedy)
+
+
+def unknown_windows(settings: Settings) -> Iterator[Finding]:
+    known = windows.load(settings)
+    used = Session.objects.filter(
+        active_at__gte=timezone.now() - RECENT, provider__in=settings.all_providers, unmanaged=False
+    ).exclude(model="")
+    for provider, model in sorted(used.values_list("provider", "model").distinct()):
+        if not known.find(provider, model):
+            text = f"The window of {provider}/{model} is unknown: it gets no tiers and no reminder."
+            remedy = f"Set providers.{provider}.models.{model}.contextWindow in the settings."
+            yield Finding("problem", text, remedy)
+
+
+def failing_routes(settings: Settings) -> Iterator[Finding]:
+    chain = {(route.provider, route.model) for route in settings.rich_indexing.models}
+    recent = Attempt.objects.filter(created_at__gte=timezone.now() - RECENT)
+    latest = recent.values("provider", "model").annotate(last=Max("pk")).values("last")
+    for attempt in Attempt.objects.filter(pk__in=latest).exclude(error="").order_by("pk"):
+        if attempt.own_route or (attempt.provider, attempt.model) in chain:
+            text = f"The last summary call to {attempt.provider}/{attempt.model} failed: "
+            remedy = "Check the provider's address, key and model name, then try Compact now."
+            yield Finding("problem", text + attempt.error, remedy)
+
+
+def server(url: str) -> Finding:
+    local = access.is_loopback(urlsplit(url).hostname or "")
+    move = "Stop that program, or give `ctxweb serve` another --port."
+    taken = Finding("problem", f"Something other than ctxweb listens at {url}.", move)
+    try:
+        # The token is not sent, because it is not known yet who listens.
+        answer = httpx.get(f"{url}/api/settings", timeout=5, trust_env=not local)
+    except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+        if not local:
+            return Finding("problem", f"{url} cannot be reached: {error}", "Check the address.")
+        return Finding("note", f"No server runs at {url}.", "`ctxweb serve` or `run` starts one.")
+    except httpx.TimeoutException:
+        return Finding("problem", f"The program at {url} does not answer.", move)
+    except httpx.HTTPError:
+        return taken
+    if '"rich-indexing"' in answer.text or access.TOKEN_HEADER in answer.text:
+        return Finding("ok", f"The server answers at {url}.")
+    if answer.is_server_error:
+        remedy = "If it is ctxweb, its log says why. If not, give ctxweb another --port."
+        return Finding("problem", f"The server at {url} answers {answer.status_code}.", remedy)
+    return taken
+
+
+def connected_agents(url: str, server_up: bool, database_up: bool) -> Iterator[Finding]:
+    states: dict[str, str] = {
+        agent.name: "connected"
+        for agent in agents.KNOWN
+        if os.path.lexists(record.path_of(agent.name))
+    }
+    if database_up:
+        states = {s.name: s.state for s in takeover.statuses(url) if s.state != "not connected"}
+    for name, state in states.items():
+        label = agents.named(name).label
+        if not server_up:
+            text = f"{label} is connected to ctxweb, and cannot work while the server is down."
+            yield Finding("problem", text, f"Run `ctxweb serve`, or `ctxweb release {name}`.")
+        elif state == "pending restart":
+            yield Finding("note", f"{label} is connected but has sent nothing yet.", "Restart it.")
+        else:
+            yield Finding("ok", f"{label} is connected.")
