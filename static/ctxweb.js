@@ -5,19 +5,34 @@ htmx.defineExtension("morph", {
   isInlineSwap: () => false,
   handleSwap(style, target, fragment) {
     if (style !== "morph") return false;
+    const restoreSelection = rememberSelection();
     Idiomorph.morph(target, fragment.childNodes, {
       morphStyle: "innerHTML",
-      ignoreActiveValue: true,
+      ignoreActiveValue: document.activeElement.matches("input, textarea"),
       callbacks: {
         beforeAttributeUpdated: (name) => name !== "open",
         // data-keep marks what the user has filled: a form, or a part that was loaded on demand.
         beforeNodeMorphed: (old) => !old.hasAttribute?.("data-keep"),
       },
     });
+    restoreSelection();
     htmx.process(target);
     return [];
   },
 });
+
+// A row that moves, or a figure that changes, takes the selection out of its text.
+function rememberSelection() {
+  const selection = getSelection();
+  const { anchorNode, anchorOffset, focusNode, focusOffset, isCollapsed } = selection;
+  const within = (node, offset) => Math.min(offset, node.length ?? node.childNodes.length);
+  return () => {
+    if (isCollapsed || !anchorNode.isConnected || !focusNode.isConnected) return;
+    selection.setBaseAndExtent(
+      anchorNode, within(anchorNode, anchorOffset), focusNode, within(focusNode, focusOffset),
+    );
+  };
+}
 
 // hx-trigger="refresh" with data-live: every 5 s, while someone can see the page.
 const REFRESH_MS = 5000;
@@ -31,6 +46,13 @@ function refresh() {
 }
 setInterval(refresh, REFRESH_MS);
 document.addEventListener("visibilitychange", refresh);
+
+// The server's word that a button has done its job.
+document.addEventListener("changed", ({ target }) => {
+  target.closest("form")?.reset();
+  target.closest("dialog")?.close();
+  refresh();
+});
 
 function report(trouble) {
   const banner = document.getElementById("trouble");

@@ -6,10 +6,17 @@ from ninja import NinjaAPI, Swagger
 
 from ctxweb.web.api import settings
 
+
+class Docs(Swagger):
+    template = "api_docs.html"
+
+
 api = NinjaAPI(
     title="ctxweb",
     version=version("ctxweb"),
     urls_namespace="api",
-    docs=Swagger(settings={"validatorUrl": None}),
+    docs=Docs(
+        settings={"validatorUrl": None, "deepLinking": False, "defaultModelsExpandDepth": -1}
+    ),
 )
 api.add_router("", settings.router)

@@ -1,0 +1,90 @@
+"""Template filters for figures, times and Markdown."""
+
+from datetime import datetime
+
+from django import template
+from django.conf import settings
+from django.utils import timezone
+from django.utils.html import format_html
+
+from ctxweb import agents
+from ctxweb.core.reminder import short
+from ctxweb.web import markdown
+
+MINUS = "−"
+CAUSES = {
+    "tier": "a tier was reached",
+    "stock": "the stock policy",
+    "manual": "Compact now",
+    "overflow": "the request did not fit",
+    "redo": "redone",
+    "undo": "brought back by Undo",
+}
+
+register = template.Library()
+register.filter("markdown", markdown.render)
+register.filter("cause", lambda trigger: CAUSES[trigger])
+
+
+@register.filter
+def tokens(count: float) -> str:
+    return MINUS * (count < 0) + short(round(abs(count)))
+
+
+@register.filter
+def exact(count: int) -> str:
+    return f"{count:,}"
+
+
+@register.filter
+def money(dollars: float) -> str:
+    if 0 < abs(dollars) < 0.005:
+        return "≈ $0"
+    return f"{MINUS * (dollars < 0)}${abs(dollars):,.2f}"
+
+
+@register.filter
+def percent(share: float) -> str:
+    """Whole, with halves rounded up as in the reminder."""
+    return f"{int(share * 100 + 0.5)}%"
+
+
+@register.filter
+def ratio(share: float) -> str:
+    """A share that the user set, with the digits that they gave it."""
+    return f"{share * 100:g}%"
+
+
+@register.filter
+def duration(seconds: float) -> str:
+    for unit, size in (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1)):
+        if seconds >= size:
+            return f"{seconds // size:.0f} {unit}"
+    return f"{max(seconds, 0) * 1000:.0f} ms"
+
+
+@register.filter
+def ago(moment: datetime) -> str:
+    seconds = (timezone.now() - moment).total_seconds()
+    return format_html(
+        '<time datetime="{}" title="{}">{}</time>',
+        moment.isoformat(timespec="seconds"),
+        f"{moment:%Y-%m-%d %H:%M:%S} UTC",
+        "just now" if seconds < 10 else f"{duration(seconds)} ago",
+    )
+
+
+@register.filter
+def agent_label(name: str) -> str:
+    return agents.named(name).label
+
+
+@register.filter
+def folder(workspace: str) -> str:
+    """The last part of a path, whichever system it comes from."""
+    return workspace.replace("\\", "/").rstrip("/").rpartition("/")[2] or workspace
+
+
+@register.simple_tag
+def is_demo() -> bool:
+    return settings.CTXWEB_DEMO
