@@ -6,6 +6,7 @@ leaves no mark, so a place survives a model switch and a moved cache marker.
 """
 
 import hashlib
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -88,6 +89,7 @@ class History:
     tallies: list[Tally] = field(default_factory=lambda: [Tally()])  # [n]: the first n entries
     chain: list[str] = field(default_factory=lambda: [START.digest])  # by depth
     ends: list[int] = field(default_factory=lambda: [0])  # by depth: the entries up to that mark
+    standing: list[int] = field(default_factory=list)  # the entries that hold instructions
 
     @classmethod
     def of(cls, messages: Iterable[Message]) -> "History":
@@ -97,7 +99,10 @@ class History:
         """The first `kept` entries and then `added`, with nothing computed twice."""
         entries, tallies = self.entries[:kept], self.tallies[: kept + 1]
         chain, ends = self.chain[: tallies[-1].depth + 1], self.ends[: tallies[-1].depth + 1]
+        standing = self.standing[: bisect_left(self.standing, kept)]
         for entry in added:
+            if entry.has(Kind.STANDING) or entry.has(Kind.RECORD):
+                standing.append(len(entries))
             before = tallies[-1]
             new_step = entry.role is Role.ASSISTANT and not (
                 entries and entries[-1].role is Role.ASSISTANT
@@ -119,7 +124,7 @@ class History:
                     turn_steps=0 if entry.has(Kind.TYPED) else before.turn_steps + new_step,
                 )
             )
-        return History(entries, tallies, chain, ends)
+        return History(entries, tallies, chain, ends, standing)
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -135,6 +140,27 @@ class History:
     def root(self) -> str:
         return self.chain[min(1, len(self.chain) - 1)]
 
+    @property
+    def newest_step(self) -> int:
+        """The position at which the model's last step starts; 0 before its first."""
+        at = len(self)
+        while at and self.entries[at - 1].role is not Role.ASSISTANT:
+            at -= 1
+        while at and self.entries[at - 1].role is Role.ASSISTANT:
+            at -= 1
+        return at
+
+    @property
+    def current_request(self) -> list[int]:
+        """The positions of what the person last typed, in one message or several in a row."""
+        found: list[int] = []
+        for at in reversed(range(len(self))):
+            if self.entries[at].has(Kind.TYPED):
+                found.insert(0, at)
+            elif found and self.entries[at].role is Role.ASSISTANT:
+                break
+        return found
+
     def place_before(self, position: int) -> Place:
         depth = self.tallies[position].depth
         return Place(depth, self.chain[depth])
@@ -149,4 +175,8 @@ class History:
 
     def tail_start(self, cut_depth: int) -> int:
         """The position of the first message that a cut keeps. Depth 0 is no cut."""
-        return self.next_step(cut_depth) if cut_depth else 0
+        if not cut_depth:
+            return 0
+        # The person may have typed again before the model answered.
+        next_mark = self.ends[cut_depth + 1] - 1 if cut_depth < self.end.depth else len(self)
+        return min(self.next_step(cut_depth), next_mark)

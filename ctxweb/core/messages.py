@@ -4,6 +4,9 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+UNCHANGED = "unchanged"  # the name of a result that only points back at an earlier one
+SERVER_SIDE = "server:"  # starts the name of a call that the provider answers itself
+
 
 class Role(StrEnum):
     SYSTEM = "system"

@@ -46,6 +46,14 @@ def count(text: str) -> int:
     return sum(len(encode(text[start : start + SLICE])) for start in range(0, len(text), SLICE))
 
 
+def within(text: str, limit: int) -> str:
+    """The text, without as much of its middle as it takes to be at most `limit` tokens."""
+    while text and (size := count(text)) > limit:
+        half = int(len(text) * 0.45 * limit / size) - 4
+        text = f"{text[:half]}\n[…]\n{text[-half:]}" if half > 0 else ""
+    return text
+
+
 def count_image(data: object) -> int:
     """By its size in pixels. `data` is base64, bare or in a data: URL."""
     if not isinstance(data, str):

@@ -1,0 +1,74 @@
+"""Edits, and which of them are in force for a history.
+
+The upstream prompt is a pure function of the agent's request and these. An edit is pinned to
+the place where it first applied, so it applies to every history that passes through that place.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any
+
+from ctxweb.core.history import START, History, Place
+
+
+class EditKind(StrEnum):
+    CHECKPOINT = "checkpoint"
+    REMINDER = "reminder"
+    GATE = "gate"
+    REPAIR = "repair"  # the provider refused a thinking signature
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The default is no checkpoint: nothing is folded and nothing pruned."""
+
+    id: int | None = None
+    text: str = ""
+    tokens: int = 0
+    cut: Place = START
+    prune_depth: int = 0
+    prune_limit: int = 0
+    tier_pointer: int = -1
+    summary: str = ""  # the part of the text that a model wrote...
+    summary_depth: int = 0  # ...and how far that part reaches
+
+
+@dataclass(frozen=True)
+class Edit:
+    kind: EditKind
+    pin: Place
+    details: dict[str, Any] = field(default_factory=dict)
+    checkpoint_id: int | None = None
+
+
+@dataclass(frozen=True)
+class InForce:
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    session_id: str = ""  # the one that pruning markers name
+    reminders: tuple[Edit, ...] = ()
+    gates: tuple[Edit, ...] = ()  # oldest first; the last one holds
+    rewritten_depth: int = 0  # what precedes this was changed under the thinking that it holds
+    repaired_depth: int = 0
+
+    def plus(self, edit: Edit, checkpoint: Checkpoint | None = None) -> "InForce":
+        """With one more edit, pinned no earlier than the others."""
+        if edit.kind is EditKind.REMINDER:
+            return replace(self, reminders=(*self.reminders, edit))
+        rewritten = replace(self, rewritten_depth=edit.pin.depth)
+        if edit.kind is EditKind.GATE:
+            return replace(rewritten, gates=(*self.gates, edit))
+        if edit.kind is EditKind.REPAIR:
+            return replace(rewritten, repaired_depth=edit.pin.depth)
+        # The reminders so far speak of a window that the checkpoint has emptied.
+        return replace(
+            rewritten,
+            checkpoint=checkpoint or Checkpoint(),
+            session_id=edit.details["session"],
+            reminders=(),
+        )
+
+
+def along(history: History, edits: Iterable[Edit]) -> list[Edit]:
+    """The edits that a history passes through, in its order."""
+    return sorted((edit for edit in edits if edit.pin in history), key=lambda edit: edit.pin.depth)

@@ -1,0 +1,30 @@
+"""The line that tells the model how full its window is."""
+
+from ctxweb.core.config import Reminder
+from ctxweb.core.history import History
+
+
+def rounded(numerator: int, denominator: int) -> int:
+    """Halves round up."""
+    return (2 * numerator + denominator) // (2 * denominator)
+
+
+def short(count: int) -> str:
+    """999, 25k, 1M, 1.5M."""
+    if count < 1_000:
+        return str(count)
+    if (thousands := rounded(count, 1_000)) < 1_000:
+        return f"{thousands}k"
+    millions, tenths = divmod(rounded(count, 100_000), 10)
+    return f"{millions}.{tenths}M" if tenths else f"{millions}M"
+
+
+def line(occupancy: int, window: int) -> str:
+    percent = rounded(100 * occupancy, window)
+    return f"Context window: {short(occupancy)} / {short(window)} tokens used ({percent}%)"
+
+
+def is_due(settings: Reminder, history: History, subagent: bool) -> bool:
+    """At steps 1, 21, 41... of a turn, counted from the history so that a retry adds none."""
+    wanted = settings.enabled and (settings.include_subagents or not subagent)
+    return wanted and history.tallies[-1].turn_steps % settings.every_steps == 0

@@ -1,0 +1,37 @@
+"""The user's own words in a checkpoint: verbatim, in order, and shortened only under duress."""
+
+from collections.abc import Sequence
+
+from ctxweb.core import prune, tokens
+
+LIMITS = (4_000, 1_200, 400, 160)  # characters left of a long message, round by round
+HEADING_TOKENS = 6
+
+
+def user_messages(typed: Sequence[str], current: int, budget: int) -> str:
+    """The last `current` of `typed` are the current request, which stays whole at any cost."""
+    shown = dict(enumerate(typed))
+    sizes = [tokens.count(text) + HEADING_TOKENS for text in typed]
+    older = range(len(typed) - current)
+    # A long current request is not paid for by forgetting everything before it.
+    excess = sum(sizes[: len(older)]) + min(sum(sizes[len(older) :]), budget // 2) - budget
+
+    for limit in LIMITS:
+        for number in older:
+            if excess > 0 and len(typed[number]) > limit:
+                shown[number] = prune.shorten(typed[number], limit)
+                size = tokens.count(shown[number]) + HEADING_TOKENS
+                excess -= sizes[number] - size
+                sizes[number] = size
+    for number in [*older[1:], *older[:1]]:  # the opening request goes last
+        if excess > 0:
+            excess -= sizes[number]
+            del shown[number]
+
+    blocks = [
+        f"### Message {number + 1}{'' if number in older else ' (the current request)'}\n{text}"
+        for number, text in shown.items()
+    ]
+    if missing := len(typed) - len(shown):
+        blocks.insert(0, f"({missing} older messages found no room; recall has them.)")
+    return "\n\n".join(blocks)
