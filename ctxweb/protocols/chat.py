@@ -1,0 +1,136 @@
+"""OpenAI's Chat Completions, and the many servers that speak it."""
+
+from collections.abc import Callable, Collection, Iterable
+
+from ctxweb.core.messages import Kind, Message, Role
+from ctxweb.core.usage import Usage
+from ctxweb.protocols import content
+from ctxweb.protocols.base import Carried, Protocol, Question, Reply, reasoning_budget
+from ctxweb.protocols.wire import Json, Unreadable, at, number
+
+RESULT_ROLES = ("tool", "function")
+REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
+
+
+def call_id_of(result: Json) -> str:
+    return str(result.get("tool_call_id") or "")
+
+
+class Chat(Protocol):
+    name = "chat"
+    paths = ("/chat/completions",)
+    history_field = "messages"
+    cap_fields = ("max_tokens", "max_completion_tokens")
+
+    def read(self, item: Json) -> Message:
+        role = item.get("role")
+        if role in RESULT_ROLES:
+            return Message(
+                Role.USER, (*content.read_result(call_id_of(item), item.get("content")),)
+            )
+        if not isinstance(role, str):
+            raise Unreadable("a message has no role")
+        if role != "assistant":
+            side = Role.SYSTEM if role in ("system", "developer") else Role.USER
+            return Message(side, (*content.read(item.get("content"), side),))
+
+        reasoning = item.get("reasoning_content") or item.get("reasoning")
+        parts = [content.thinking(reasoning, "")] if reasoning else []
+        parts += content.read(item.get("content"), Role.ASSISTANT)
+        legacy = [{"function": item["function_call"]}] if item.get("function_call") else []
+        for call in content.blocks_of(item.get("tool_calls") or legacy):
+            tool = call.get("function") or call.get("custom")
+            arguments = at(tool, "arguments") or at(tool, "input")
+            parts.append(content.part(Kind.CALL, arguments, call.get("id"), at(tool, "name")))
+        return Message(Role.ASSISTANT, (*parts,))
+
+    def fold(self, text: str, carried: Carried, folded: Iterable[Json]) -> list[Json]:
+        # One user message: templates that want roles to alternate refuse two in a row.
+        system = [part.text for role, part in carried if role is Role.SYSTEM]
+        user = [part.text for role, part in carried if role is not Role.SYSTEM]
+        return [
+            *({"role": "system", "content": instruction} for instruction in system),
+            {"role": "user", "content": "\n\n".join([*user, text])},
+        ]
+
+    def edit_results(self, item: Json, change: Callable[[str, str], str]) -> None:
+        if item["role"] in RESULT_ROLES:
+            call_id = call_id_of(item)
+            item["content"] = content.edit_text(item.get("content"), lambda t: change(call_id, t))
+
+    def results_to_text(self, item: Json, call_ids: Collection[str]) -> None:
+        text = content.late_result(call_id_of(item), item.get("content"))
+        item.clear()
+        item.update(role="user", content=text)
+
+    def add_text(self, item: Json, text: str) -> bool:
+        if item["role"] not in ("user", *RESULT_ROLES) or isinstance(item.get("content"), dict):
+            return False
+        item["content"] = content.plus_text(item.get("content"), text, "text")
+        return True
+
+    def ask(self, question: Question) -> Json:
+        cap = "max_completion_tokens" if question.host == "api.openai.com" else "max_tokens"
+        body: Json = {
+            "model": question.model,
+            "messages": [
+                {"role": "system", "content": question.system},
+                {"role": "user", "content": question.text},
+            ],
+            cap: question.output_cap,
+        }
+        if question.effort == "default":
+            return body
+        if question.host == "openrouter.ai":
+            return body | {"reasoning": {"effort": question.effort}}
+        if question.host == "api.deepseek.com" and question.effort == "none":
+            return body | {"thinking": {"type": "disabled"}}
+        return body | {"reasoning_effort": question.effort}
+
+    def ask_after_head(self, body: Json, head: int, instruction: str, max_tokens: int) -> Json:
+        messages = body["messages"] = body["messages"][:head]
+        if not (messages[-1]["role"] == "user" and self.add_text(messages[-1], instruction)):
+            messages.append({"role": "user", "content": instruction})
+        for option in ("response_format", "stop", "n", "prediction"):
+            body.pop(option, None)
+        if body.get("tool_choice") not in (None, "auto", "none"):
+            body["tool_choice"] = "auto"
+        effort = body.get("reasoning_effort") or at(body, "reasoning", "effort")
+        thinks = at(body, "thinking", "type") == "enabled"
+        budget = number(at(body, "reasoning", "max_tokens")) or reasoning_budget(effort or thinks)
+        # OpenAI's reasoning models refuse max_tokens, and most other servers know nothing else.
+        newer = "max_completion_tokens" in body or (
+            "max_tokens" not in body and str(body.get("model")).startswith(("gpt-5", "gpt-6"))
+        )
+        body.pop("max_tokens", None)
+        body["max_completion_tokens" if newer else "max_tokens"] = max_tokens + budget
+        if body.get("stream"):
+            body["stream_options"] = {"include_usage": True}
+        return body
+
+    def absorb(self, reply: Reply, event: Json) -> None:
+        if event.get("error") or event.get("object") == "error":
+            reply.error = event
+        if usage := event.get("usage"):
+            details = at(usage, "prompt_tokens_details")
+            reply.usage = Usage(
+                number(at(usage, "prompt_tokens")),
+                number(at(details, "cached_tokens") or at(usage, "prompt_cache_hit_tokens")),
+                number(at(details, "cache_write_tokens")),
+                number(at(usage, "completion_tokens")),
+            )
+        elif timings := event.get("timings"):  # llama.cpp, where usage was not asked for
+            cached = number(at(timings, "cache_n"))
+            prompt = number(at(timings, "prompt_n")) + cached
+            reply.usage = Usage(prompt, cached, 0, number(at(timings, "predicted_n")))
+        for choice in (event.get("choices") or [])[:1]:
+            message = choice.get("delta") or choice.get("message") or {}
+            if message.get("content"):
+                reply.text.append(content.text_of(message["content"]))
+            reply.calls_tool |= bool(message.get("tool_calls"))
+            finish = choice.get("finish_reason")
+            reply.complete |= bool(finish)
+            reply.cut_off |= finish in ("length", "content_filter", "error")
+            reply.started |= not reply.error and bool(
+                reply.text or reply.calls_tool or finish or any(map(message.get, REASONING_FIELDS))
+            )

@@ -1,0 +1,94 @@
+"""Content as all three protocols shape it: a string, or a list of typed blocks."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ctxweb.core import tokens
+from ctxweb.core.messages import Kind, Part, Role
+from ctxweb.protocols.wire import Json, Unreadable, as_text, at, storable
+
+TEXT_TYPES = ("text", "input_text", "output_text")
+MEDIA_TYPES = (
+    *("image", "image_url", "input_image", "computer_screenshot"),
+    *("document", "file", "input_file", "input_audio"),
+)
+KIND_OF_TEXT = {Role.USER: Kind.TYPED, Role.SYSTEM: Kind.STANDING, Role.ASSISTANT: Kind.SAID}
+CHARACTERS_PER_HIDDEN_TOKEN = 6  # of a signature or of encrypted reasoning
+
+
+def blocks_of(content: Any) -> list[Json]:
+    if content is None or isinstance(content, str):
+        return [{"type": "text", "text": content}] if content else []
+    if not isinstance(content, list) or not all(isinstance(block, dict) for block in content):
+        raise Unreadable("a message's content is neither text nor a list of blocks")
+    return content
+
+
+def is_text(block: Json) -> bool:
+    return block.get("type") in TEXT_TYPES and isinstance(block.get("text"), str)
+
+
+def text_of(content: Any) -> str:
+    return "\n".join(block["text"] for block in blocks_of(content) if is_text(block))
+
+
+def part(kind: Kind, text: Any, call_id: Any = "", name: Any = "", size: int | None = None) -> Part:
+    text, call_id, name = (storable(as_text(value or "")) for value in (text, call_id, name))
+    return Part(kind, text, call_id, name, size)
+
+
+def thinking(text: Any, hidden: Any) -> Part:
+    """Reasoning that cannot be read still fills the window."""
+    visible = as_text(text or "")
+    size = max(tokens.count(visible), len(as_text(hidden or "")) // CHARACTERS_PER_HIDDEN_TOKEN)
+    return part(Kind.THINKING, visible, size=size)
+
+
+def read_block(block: Json, role: Role) -> list[Part]:
+    if is_text(block):
+        return [part(KIND_OF_TEXT[role], block["text"])] if block["text"].strip() else []
+    bare = {key: value for key, value in block.items() if key != "cache_control"}
+    if block.get("type") in MEDIA_TYPES and at(block, "source", "type") != "text":
+        image = (
+            at(block, "source", "data") or at(block, "image_url", "url") or block.get("image_url")
+        )
+        return [part(Kind.MEDIA, bare, size=tokens.count_image(image))]
+    return [part(Kind.OTHER, bare)]
+
+
+def read(content: Any, role: Role) -> list[Part]:
+    return [each for block in blocks_of(content) for each in read_block(block, role)]
+
+
+def read_result(call_id: Any, content: Any) -> list[Part]:
+    """One part for all of a result's text, then one for each image or other block."""
+    if isinstance(content, dict):
+        content = [content] if content.get("type") in MEDIA_TYPES else as_text(content)
+    others = read([block for block in blocks_of(content) if not is_text(block)], Role.USER)
+    return [part(Kind.RESULT, text_of(content), call_id), *others]
+
+
+def edit_text(content: Any, change: Callable[[str], str]) -> Any:
+    """Changes all of a result's text as one. Other blocks, and a cache marker, stay."""
+    if isinstance(content, dict):
+        return content
+    before = text_of(content)
+    after = change(storable(before))
+    if after == storable(before):
+        return content
+    if not isinstance(content, list):
+        return after
+    texts = [block for block in content if is_text(block)]
+    merged = {"type": "text"} | {key: value for block in texts for key, value in block.items()}
+    return [merged | {"text": after}, *(block for block in content if not is_text(block))]
+
+
+def plus_text(content: Any, text: str, block_type: str) -> Any:
+    if isinstance(content, list):
+        return [*content, {"type": block_type, "text": text}]
+    return f"{content}\n\n{text}" if content else text
+
+
+def late_result(call_id: Any, content: Any) -> str:
+    """A result whose call has been folded, in a form that needs no call."""
+    return f"[A late result of the earlier tool call {call_id}]\n{read_result('', content)[0].text}"

@@ -1,0 +1,247 @@
+"""Anthropic's Messages."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from ctxweb.core.messages import SERVER_SIDE, Kind, Message, Part, Role
+from ctxweb.core.usage import Usage
+from ctxweb.protocols import content
+from ctxweb.protocols.base import Carried, Fields, Protocol, Question, Reply, reasoning_budget
+from ctxweb.protocols.content import blocks_of
+from ctxweb.protocols.wire import Json, Unreadable, at, decode, number
+
+MARKER = "cache_control"
+MOST_MARKERS = 4
+SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
+LOADED_TOOL = "loaded tool "  # starts the topic of a tool reference
+ERROR_TYPES = {
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+}
+
+
+def is_signed(block: Json) -> bool:
+    kind = block.get("type")
+    return kind == "redacted_thinking" or (kind == "thinking" and bool(block.get("signature")))
+
+
+def nested_blocks(blocks: Any) -> Iterator[Json]:
+    for block in blocks if isinstance(blocks, list) else []:
+        if isinstance(block, dict):
+            yield block
+            yield from nested_blocks(block.get("content"))
+
+
+def read_block(block: Json, role: Role) -> list[Part]:
+    kind = block.get("type")
+    if kind in ("thinking", "redacted_thinking"):
+        return [
+            content.thinking(block.get("thinking"), block.get("signature") or block.get("data"))
+        ]
+    if kind == "tool_use" or kind in SERVER_CALLS:
+        name = f"{SERVER_SIDE if kind in SERVER_CALLS else ''}{block.get('name')}"
+        return [content.part(Kind.CALL, block.get("input") or "{}", block.get("id"), name)]
+    if kind == "compaction":
+        return [content.part(Kind.SUMMARY, block.get("content"))]
+    if "tool_use_id" not in block:
+        return content.read_block(block, role)
+    inner = block.get("content")
+    references = [
+        content.part(Kind.RECORD, each, name=f"{LOADED_TOOL}{each.get('tool_name')}")
+        for each in nested_blocks(at(inner, "tool_references") or inner)
+        if each.get("type") == "tool_reference"
+    ]
+    if kind == "tool_result":
+        return content.read_result(block["tool_use_id"], inner) + references
+    return [content.part(Kind.RESULT, inner, block["tool_use_id"]), *references]
+
+
+def read_usage(reply: Reply, usage: Any) -> None:
+    """A stream's later figures replace its earlier ones."""
+    rounds = [each for each in at(usage, "iterations") or [] if at(each, "type") == "message"]
+    last = rounds[-1] if rounds else usage  # the totals add up a server tool's rounds
+    before = reply.usage
+    plain = before.prompt - before.cache_read - before.cache_write
+    plain = number(at(last, "input_tokens")) or plain
+    read = number(at(last, "cache_read_input_tokens")) or before.cache_read
+    written = number(at(last, "cache_creation_input_tokens")) or before.cache_write
+    output = number(at(usage, "output_tokens")) or before.output
+    reply.usage = Usage(plain + read + written, read, written, output)
+
+
+class Messages(Protocol):
+    name = "messages"
+    paths = ("/messages", "/messages/count_tokens")
+    history_field = "messages"
+    system_field = "system"
+    cap_fields = ("max_tokens",)
+    signs_thinking = True
+
+    def read(self, item: Json) -> Message:
+        if item.get("role") not in tuple(Role):
+            raise Unreadable("a message's role is not user, assistant or system")
+        role = Role(item["role"])
+        parts = [
+            each for block in blocks_of(item.get("content")) for each in read_block(block, role)
+        ]
+        if role is Role.SYSTEM and item.get("output_config"):
+            parts.append(content.part(Kind.RECORD, item["output_config"], name="output_config"))
+        return Message(role, (*parts,))
+
+    def refusal(self, fields: Fields) -> Json | None:
+        if not fields.get("thread"):
+            return None
+        refusal = self.error(400, "ctxweb needs the whole history, so it takes no message threads")
+        refusal["error"]["details"] = {"error_code": "thread_unsupported_request"}
+        return refusal
+
+    def fold(self, text: str, carried: Carried, folded: Iterable[Json]) -> list[Json]:
+        def texts(system: bool) -> list[Json]:
+            return [
+                {"type": "text", "text": part.text}
+                for role, part in carried
+                if part.kind is Kind.STANDING and (role is Role.SYSTEM) == system
+            ]
+
+        checkpoint: Json = {"type": "text", "text": text}
+        for block in (block for item in folded for block in nested_blocks(item.get("content"))):
+            if block.get(MARKER):
+                checkpoint[MARKER] = block[MARKER]
+        items = [{"role": "user", "content": [*texts(system=False), checkpoint]}]
+        # A system message must stand between a user's and the model's, so there is only one.
+        options = {p.name: decode(p.text.encode()) for _, p in carried if p.name == "output_config"}
+        if options or texts(system=True):
+            items.append({"role": "system", "content": texts(system=True), **options})
+        return items
+
+    def fields_after_fold(self, fields: Fields, carried: Carried) -> Json:
+        """A deferred tool stays loaded when the reference that loaded it is folded."""
+        topics = {part.name for _, part in carried if part.name.startswith(LOADED_TOOL)}
+        if not topics or not fields.get("tools"):
+            return {}
+        tools = fields["tools"]
+        for tool in tools:
+            if f"{LOADED_TOOL}{tool.get('name')}" in topics:
+                tool.pop("defer_loading", None)
+        return {"tools": tools}
+
+    def edit_results(self, item: Json, change: Callable[[str, str], str]) -> None:
+        for block in blocks_of(item.get("content")):
+            if block.get("type") == "tool_result" and block.get("content"):
+                with_id = partial(change, str(block.get("tool_use_id")))
+                block["content"] = content.edit_text(block["content"], with_id)
+
+    def results_to_text(self, item: Json, call_ids: Collection[str]) -> None:
+        blocks = [
+            {
+                "type": "text",
+                "text": content.late_result(block["tool_use_id"], block.get("content")),
+            }
+            | {key: block[key] for key in block if key == MARKER}
+            if str(block.get("tool_use_id")) in call_ids
+            else block
+            for block in blocks_of(item["content"])
+        ]
+        item["content"] = sorted(blocks, key=lambda block: block.get("type") != "tool_result")
+
+    def add_text(self, item: Json, text: str) -> bool:
+        if item["role"] != "user":
+            return False
+        # Always as a block: clients turn a one-block list into a string when its marker moves.
+        item["content"] = content.plus_text(blocks_of(item.get("content")), text, "text")
+        return True
+
+    def takes_text(self, last_step: Sequence[Json]) -> bool:
+        blocks = [block for item in last_step for block in blocks_of(item.get("content"))]
+        answered = [block.get("tool_use_id") for block in blocks]
+        return not any(
+            (block.get("type") in SERVER_CALLS and block.get("id") not in answered)
+            or at(block, "caller", "type") not in (None, "direct")
+            for block in blocks
+        )
+
+    def binds_thinking(self, fields: Fields) -> bool:
+        # Models with a manual budget bind nothing, and need the thinking of the open turn.
+        # DeepSeek's endpoint needs all of it.
+        manual = at(fields.get("thinking"), "type") == "enabled"
+        return not manual and "deepseek" not in str(fields.get("model")).lower()
+
+    def drop_thinking(self, item: Json) -> bool:
+        item["content"] = [block for block in blocks_of(item["content"]) if not is_signed(block)]
+        return bool(item["content"])
+
+    def fields_after_repair(self, fields: Fields, open_turn: Json) -> Json:
+        manual = at(fields.get("thinking"), "type") == "enabled"
+        if manual and not any(map(is_signed, blocks_of(open_turn["content"]))):
+            return {"thinking": {"type": "disabled"}}
+        return {}
+
+    def key_headers(self, key: str) -> dict[str, str]:
+        return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+
+    def ask(self, question: Question) -> Json:
+        body: Json = {
+            "model": question.model,
+            "max_tokens": question.output_cap,
+            "system": question.system,
+            "messages": [{"role": "user", "content": question.text}],
+        }
+        if question.effort == "default":
+            return body
+        if question.effort == "none":
+            return body | {"thinking": {"type": "disabled"}}
+        effort = "low" if question.effort == "minimal" else question.effort
+        return body | {"output_config": {"effort": effort}}
+
+    def ask_after_head(self, body: Json, head: int, instruction: str, max_tokens: int) -> Json:
+        messages = body["messages"]
+        marker = body.pop(MARKER, None) or {"type": "ephemeral"}
+        for block in nested_blocks(messages):
+            marker = block.pop(MARKER, None) or marker
+        del messages[head:]
+        while messages[-1]["role"] == "system":  # no user message may follow one
+            messages.pop()
+        blocks = messages[-1]["content"] = blocks_of(messages[-1]["content"])
+        fixed = [*nested_blocks(body.get("tools")), *nested_blocks(body.get("system"))]
+        markers = [block[MARKER] for block in fixed if block.get(MARKER)]
+        if blocks and len(markers) < MOST_MARKERS:
+            blocks[-1][MARKER] = marker
+        if not self.add_text(messages[-1], instruction):
+            messages.append({"role": "user", "content": instruction})
+
+        body.pop("stop_sequences", None)
+        if at(body, "output_config", "format"):
+            del body["output_config"]["format"]
+        if at(body, "tool_choice", "type") in ("any", "tool"):
+            body["tool_choice"] = {"type": "auto"}
+        thinks = at(body, "thinking", "type") not in (None, "disabled")
+        budget = reasoning_budget(at(body, "output_config", "effort") or thinks)
+        body["max_tokens"] = max_tokens + (number(at(body, "thinking", "budget_tokens")) or budget)
+        return body
+
+    def absorb(self, reply: Reply, event: Json) -> None:
+        kind = event.get("type")
+        if kind == "error" or event.get("error"):
+            reply.error = event
+        elif kind == "message_start":
+            read_usage(reply, at(event, "message", "usage"))
+        elif kind == "content_block_delta":
+            reply.started = True
+            if text := at(event, "delta", "text"):
+                reply.text.append(text)
+        elif kind != "ping":
+            reply.started = True
+            blocks = [event["content_block"]] if "content_block" in event else event.get("content")
+            reply.text.append(content.text_of(blocks))
+            reply.calls_tool |= any(block.get("type") == "tool_use" for block in blocks_of(blocks))
+            read_usage(reply, event.get("usage"))
+            if stop := event.get("stop_reason") or at(event, "delta", "stop_reason"):
+                reply.complete = True
+                reply.cut_off = stop not in ("end_turn", "stop_sequence", "tool_use")
+
+    def error(self, status: int, message: str) -> Json:
+        kind = ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
+        return {"type": "error", "error": {"type": kind, "message": message}}

@@ -1,0 +1,78 @@
+"""Reads a provider's answer as it passes, streamed or whole, without changing a byte of it."""
+
+import re
+from contextlib import suppress
+
+from ctxweb.protocols.base import Protocol, Reply
+from ctxweb.protocols.wire import decode
+
+LINE_END = re.compile(rb"\r\n|\n|\r")  # and not U+2028, at which text readers split
+LARGEST_EVENT = 32 * 2**20  # bytes; a larger one passes unread
+
+
+class EventParser:
+    """Server-sent events: bytes in, each event's data out."""
+
+    def __init__(self) -> None:
+        self._line = bytearray()
+        self._data: list[bytes] = []
+        self._size = 0
+        self._after_return = False
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        if not chunk:
+            return []
+        skip = self._after_return and chunk.startswith(b"\n")
+        self._after_return = chunk.endswith(b"\r")
+        *ended, rest = LINE_END.split(chunk[skip:])
+        events = []
+        for piece in ended:
+            line = bytes(self._line) + piece if self._line else piece
+            self._line.clear()
+            if line.startswith(b"data:") and self._size < LARGEST_EVENT:
+                self._data.append(line[5:].removeprefix(b" "))
+                self._size += len(line)
+            elif not line and self._data:
+                events.append(b"\n".join(self._data))
+                self._data, self._size = [], 0
+        if len(self._line) < LARGEST_EVENT:
+            self._line += rest
+        return events
+
+
+class ReplyReader:
+    def __init__(self, protocol: Protocol, status: int, content_type: str) -> None:
+        self.reply = Reply()
+        self._protocol, self._status = protocol, status
+        # ChatGPT's backend streams without saying so.
+        streamed = status < 300 and ("event-stream" in content_type or not content_type)
+        self._events = EventParser() if streamed else None
+        self._whole = bytearray()
+
+    def feed(self, chunk: bytes) -> None:
+        if self._events:
+            for data in self._events.feed(chunk):
+                self._absorb(data)
+        elif len(self._whole) < LARGEST_EVENT:
+            self._whole += chunk
+
+    def finish(self) -> Reply:
+        if self._events:
+            self.feed(b"\n\n")
+        elif self._status < 300:
+            self._absorb(bytes(self._whole))
+        else:
+            self.reply.error = self._whole.decode(errors="replace") or f"HTTP {self._status}"
+            with suppress(ValueError, RecursionError):
+                self.reply.error = decode(bytes(self._whole)) or self.reply.error
+        return self.reply
+
+    def _absorb(self, data: bytes) -> None:
+        if data == b"[DONE]":
+            self.reply.complete = True
+            return
+        try:
+            self._protocol.absorb(self.reply, decode(data))
+        except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
+            # Whatever it is, it is the agent's to see.
+            self.reply.started = True
