@@ -6,7 +6,7 @@ from django.conf import settings
 from django.db import connection
 from django.utils import timezone
 
-from ctxweb.store import retention
+from ctxweb.store import handoff, retention
 from ctxweb.store.models import Catalog, Compaction, Content, Session
 from ctxweb.store.search import matching
 from tests.originals import add, session_with
@@ -103,6 +103,18 @@ def test_deleted_text_leaves_the_data_folder(transactional_db):
     assert b"secret" not in on_disk()
     assert "靐齉".encode() not in on_disk()
     assert matching(kept, "kept line").count() == 100
+
+
+def test_a_hand_off_file_goes_with_its_session(db):
+    session, other = session_with("s", title="Same"), session_with("other", title="Same")
+    folder = settings.CTXWEB_HOME / "hand-off"
+    folder.mkdir(exist_ok=True)
+    gone, kept = (folder / handoff.filename(checkpoint(each, "text")) for each in (session, other))
+    gone.touch()
+    kept.touch()
+    retention.delete(session)
+    assert kept.exists() and not gone.exists()
+    kept.unlink()
 
 
 def test_a_session_expires_only_with_all_its_subagents(db):

@@ -2,7 +2,9 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from ctxweb.core.edits import Checkpoint
 from ctxweb.core.history import Place
+from ctxweb.core.meter import Meter
 
 
 class SettingsDocument(models.Model):
@@ -62,7 +64,9 @@ class Session(Billed):
     """One thread of one agent. Its usage is the sum of its steps and its summary calls."""
 
     public_id = models.TextField(unique=True)
-    thread_key = models.TextField(null=True, unique=True)  # null: told by its history alone
+    # What its requests name it by. With neither, it is told by its history alone.
+    given_id = models.TextField(default="")  # ctxweb's id, from the path or a header
+    thread = models.TextField(default="")  # the agent's own
     parent = models.ForeignKey("self", models.SET_NULL, null=True, related_name="children")
     subagent = models.BooleanField(default=False)
     workspace = models.TextField(default="default")
@@ -80,7 +84,7 @@ class Session(Billed):
     # The history last seen: its first and last place, and its messages with their content.
     root = models.TextField(default="", db_index=True)
     depth = models.PositiveIntegerField(default=0)
-    digest = models.TextField(default="")
+    digest = models.TextField(default="", db_index=True)
     message_count = models.PositiveIntegerField(default=0)
     trail = models.TextField(default="")
     step_count = models.PositiveIntegerField(default=0)  # 0: not started
@@ -93,6 +97,7 @@ class Session(Billed):
     reported = models.BigIntegerField(default=0)
     counted = models.BigIntegerField(default=0)
 
+    edit_count = models.PositiveIntegerField(default=0)  # tells a process that its copy is stale
     checkpoint = models.ForeignKey("Compaction", models.SET_NULL, null=True, related_name="+")
     tier_pointer = models.SmallIntegerField(default=-1)
     cooldown_steps = models.PositiveIntegerField(default=0)  # the length of the last cooldown
@@ -105,13 +110,34 @@ class Session(Billed):
     gate_forced = models.BooleanField(default=False)
 
     # The same steps under the stock policy, simulated: see core.savings.
-    stock_size = models.BigIntegerField(default=0)
+    stock_folded = models.BigIntegerField(default=0)
     stock_prompt_tokens = models.BigIntegerField(default=0)
     stock_cost = models.FloatField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["thread", "given_id"],
+                condition=~Q(thread="", given_id=""),
+                name="one_per_thread",
+            )
+        ]
+        indexes = [models.Index(fields=["thread", "given_id"])]
 
     @property
     def head(self) -> Place:
         return Place(self.depth, self.digest)
+
+    @property
+    def meter(self) -> Meter:
+        return Meter(self.reported, self.counted)
+
+
+class Alias(models.Model):
+    """A further id of a session: that of a `ctxweb run` that resumed it."""
+
+    name = models.TextField(unique=True)
+    session = models.ForeignKey(Session, models.CASCADE, related_name="aliases")
 
 
 class Step(Billed):
@@ -147,6 +173,7 @@ class Original(models.Model):
     session = models.ForeignKey(Session, models.CASCADE, related_name="originals", db_index=False)
     line = models.TextField(choices=Line, default=Line.CURRENT)
     position = models.PositiveIntegerField()  # of the message; its parts are in the order of id
+    trail = models.TextField(default="")  # names all the content up to and with its message
     role = models.TextField()  # a core.messages.Role
     kind = models.TextField()  # a core.messages.Kind
     name = models.TextField(default="")
@@ -207,6 +234,7 @@ class Compaction(models.Model):
     law = models.TextField()
     retain_ratio = models.FloatField()
     room = models.BigIntegerField()  # the tokens that the ratios are shares of
+    budget = models.BigIntegerField(default=0)  # after an overflow: what the history must fit
     tier_pointer = models.SmallIntegerField()  # where the pointer stands under this checkpoint
     guidance = models.TextField(default="")  # the user's word on what to keep
     base = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")  # merged in
@@ -248,6 +276,23 @@ class Compaction(models.Model):
         ]
 
     @property
+    def basis(self) -> Place:
+        return Place(self.basis_depth, self.basis_digest)
+
+    def as_checkpoint(self) -> Checkpoint:
+        return Checkpoint(
+            id=self.pk,
+            text=self.text,
+            tokens=self.tokens,
+            cut=Place(self.cut_depth, self.cut_digest),
+            prune_depth=self.prune_depth,
+            prune_limit=self.prune_limit,
+            tier_pointer=self.tier_pointer,
+            summary=self.summary,
+            summary_depth=self.summary_depth,
+        )
+
+    @property
     def seconds(self) -> float:
         return ((self.finished_at or timezone.now()) - self.created_at).total_seconds()
 
@@ -275,7 +320,7 @@ class Edit(models.Model):
     session = models.ForeignKey(Session, models.CASCADE, related_name="edits")
     kind = models.TextField()  # a core.edits.EditKind
     depth = models.PositiveIntegerField()
-    digest = models.TextField()
+    digest = models.TextField(db_index=True)
     # A fork's edits point at the checkpoints of the session that it came from.
     compaction = models.ForeignKey(Compaction, models.RESTRICT, null=True, related_name="edits")
     details = models.JSONField(default=dict)

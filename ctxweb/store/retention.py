@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import Any
 
+from django.conf import settings
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import connection, transaction
 from django.db.models import F, Model, Q, QuerySet
 from django.utils import timezone
 from pydantic.alias_generators import to_camel
 
+from ctxweb.store import handoff
 from ctxweb.store.models import Catalog, Compaction, Content, Edit, Session
 
 # The work is done in pieces, so that the gateway gets its turns at the database in between.
@@ -112,6 +114,9 @@ def remove(ids: list[int]) -> None:
     for compaction, fork in dict(borrowed.values_list("compaction", "session")).items():
         handed_on = Compaction.objects.filter(pk=compaction)
         handed_on.update(session=fork, state=Compaction.State.APPLIED)
+    for checkpoint in Compaction.objects.filter(session__in=ids).select_related("session"):
+        # `ctxweb release` may have left a copy.
+        (settings.CTXWEB_HOME / "hand-off" / handoff.filename(checkpoint)).unlink(missing_ok=True)
     Session.objects.filter(pk__in=ids).delete()
 
 

@@ -1,0 +1,62 @@
+"""A session's edits. They are only ever added to."""
+
+from collections import defaultdict
+
+from django.db import transaction
+
+from ctxweb.core.edits import Edit, EditKind
+from ctxweb.core.history import History, Place
+from ctxweb.store import models, sessions
+
+PLACES_A_QUERY = 900
+
+
+class Outdated(Exception):
+    """Another process pinned an edit first, so the decision must be taken again."""
+
+
+def as_edit(row: models.Edit) -> Edit:
+    return Edit(EditKind(row.kind), Place(row.depth, row.digest), row.details, row.compaction_id)
+
+
+def load(session: models.Session) -> list[Edit]:
+    return [as_edit(row) for row in session.edits.order_by("pk")] if session.edit_count else []
+
+
+@transaction.atomic
+def pin(session: models.Session, *edits: Edit) -> None:
+    if sessions.locked(session.pk).edit_count != session.edit_count:
+        raise Outdated
+    models.Edit.objects.bulk_create(
+        models.Edit(
+            session=session,
+            kind=edit.kind,
+            depth=edit.pin.depth,
+            digest=edit.pin.digest,
+            compaction_id=edit.checkpoint_id,
+            details=edit.details,
+        )
+        for edit in edits
+    )
+    models.Session.objects.filter(pk=session.pk).update(edit_count=session.edit_count + len(edits))
+    session.edit_count += len(edits)
+
+
+def of_origin(workspace: str, history: History) -> list[Edit]:
+    """What a fork inherits: the edits, along its history, of the session that shares most of it."""
+    by_session: dict[int, list[models.Edit]] = defaultdict(list)
+    for start in range(1, len(history.chain), PLACES_A_QUERY):
+        places = history.chain[start : start + PLACES_A_QUERY]
+        for row in models.Edit.objects.filter(digest__in=places, session__workspace=workspace):
+            by_session[row.session_id].append(row)
+    closest = max(
+        by_session.values(), key=lambda rows: max((row.depth, row.pk) for row in rows), default=[]
+    )
+    return [as_edit(row) for row in sorted(closest, key=lambda row: row.pk)]
+
+
+def was_served(session: models.Session, place: Place) -> bool:
+    return (
+        session.steps.filter(digest=place.digest).exists()
+        or session.edits.filter(digest=place.digest).exists()
+    )

@@ -1,0 +1,101 @@
+"""The conversation as the agent sent it. Whatever leaves the prompt stays here."""
+
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from operator import itemgetter
+
+from django.db import transaction
+
+from ctxweb.core.history import History
+from ctxweb.core.messages import Kind, Message, Part, Role
+from ctxweb.store import sessions
+from ctxweb.store.models import Content, Original, Session
+
+Line = Original.Line
+BATCH = 100_000  # tokens a transaction, so that a huge history never holds the database for long
+
+
+def keep(session: Session, history: History, read: Callable[[int], Message]) -> bool:
+    """Makes `history` the session's current line. False: it is only the start of that line."""
+    while True:
+        start = shared_length(session, history)
+        if start == len(history):
+            return start == session.message_count
+        messages = {at: read(at) for at in batch_from(history, start)}
+        with transaction.atomic():
+            stored = sessions.locked(session.pk)
+            if stored.trail == session.trail:
+                append(stored, history, messages)
+        session.message_count, session.trail = stored.message_count, stored.trail
+
+
+def shared_length(session: Session, history: History) -> int:
+    count = session.message_count
+    if count <= len(history) and history.tallies[count].trail == session.trail:
+        return count
+    rows = session.originals.filter(line=Line.CURRENT, position__lt=len(history))
+    backwards = rows.order_by("-position").values_list("position", "trail")
+    for candidates in (backwards[:32], backwards[32:]):  # mostly, only the end has changed
+        for position, trail in candidates:
+            if history.tallies[position + 1].trail == trail:
+                return position + 1
+    return 0
+
+
+def batch_from(history: History, start: int) -> Iterator[int]:
+    for at in range(start, len(history)):
+        yield at
+        if history.tokens_between(start, at + 1) > BATCH:
+            return
+
+
+def append(session: Session, history: History, messages: dict[int, Message]) -> None:
+    start, stop = min(messages), max(messages) + 1
+    if start < session.message_count:
+        compacted = any(entry.has(Kind.SUMMARY) for entry in history.entries[start:])
+        left = session.originals.filter(line=Line.CURRENT, position__gte=start)
+        left.update(line=Line.EARLIER if compacted else Line.REWOUND)
+
+    parts = [
+        (at, part, outline)
+        for at, message in messages.items()
+        for part, outline in zip(message.parts, history.entries[at].parts, strict=True)
+    ]
+    contents = {
+        outline.digest: Content(
+            digest=outline.digest, text=part.text, searchable=part.kind is not Kind.MEDIA
+        )
+        for _, part, outline in parts
+    }
+    # In one order, so that two writers of the same texts cannot wait for each other.
+    Content.objects.bulk_create(map(contents.__getitem__, sorted(contents)), ignore_conflicts=True)
+    ids = dict(Content.objects.filter(digest__in=contents).values_list("digest", "pk"))
+    Original.objects.bulk_create(
+        Original(
+            session=session,
+            position=at,
+            trail=history.tallies[at + 1].trail,
+            role=messages[at].role,
+            kind=part.kind,
+            name=part.name,
+            call_id=part.call_id,
+            characters=outline.characters,
+            tokens=outline.tokens,
+            content_id=ids[outline.digest],
+        )
+        for at, part, outline in parts
+    )
+    if start < session.message_count:  # what merely moved was not left behind
+        current = session.originals.filter(line=Line.CURRENT).values("content_id")
+        session.originals.filter(line=Line.REWOUND, content_id__in=current).delete()
+    session.message_count, session.trail = stop, history.tallies[stop].trail
+    session.save(update_fields=["message_count", "trail"])
+
+
+def load(session_id: int, line: str = Line.CURRENT) -> list[Message]:
+    rows = Original.objects.filter(session_id=session_id, line=line).order_by("pk")
+    columns = ("position", "role", "kind", "content__text", "call_id", "name", "tokens")
+    return [
+        Message(Role(role), tuple(Part(Kind(row[2]), *row[3:]) for row in parts))
+        for (_, role), parts in groupby(rows.values_list(*columns), itemgetter(0, 1))
+    ]

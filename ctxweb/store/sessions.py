@@ -1,0 +1,117 @@
+"""Which session a request belongs to."""
+
+import secrets
+from dataclasses import dataclass
+
+from django.db import IntegrityError, transaction
+
+from ctxweb.agents.base import Thread
+from ctxweb.core.history import History
+from ctxweb.store.models import Alias, Session, Step, Workspace
+
+RUN_PREFIX = "run-"  # an id that `ctxweb run` made up: it names a launch, which may be a resume
+LONGEST_ID = 200
+RECENT_PLACES = 24
+
+
+@dataclass(frozen=True)
+class Caller:
+    agent: str
+    workspace: str
+    given_id: str
+    thread: Thread
+
+    @property
+    def anonymous(self) -> bool:
+        return not self.given_id and not self.thread.id
+
+
+def is_id(text: str) -> bool:
+    return 0 < len(text) <= LONGEST_ID and text.isprintable() and text.strip(".") != ""
+
+
+def find(public_id: str) -> Session | None:
+    if not is_id(public_id):
+        return None
+    return (
+        Session.objects.filter(public_id=public_id).first()
+        or Session.objects.filter(aliases__name=public_id).first()
+    )
+
+
+def locked(session_id: int) -> Session:
+    """The row, held against other writers until the transaction ends."""
+    return Session.objects.select_for_update(no_key=True).get(pk=session_id)
+
+
+def identify(caller: Caller, history: History) -> Session | None:
+    if caller.anonymous:
+        return by_history(caller.workspace, history)
+    return by_thread(caller.given_id, caller.thread.id)
+
+
+def by_thread(given_id: str, thread: str) -> Session | None:
+    same_thread = Session.objects.filter(thread=thread).order_by("-active_at")
+    if thread and (not given_id or given_id.startswith(RUN_PREFIX)):
+        return same_thread.first()
+    return same_thread.filter(given_id=given_id).first()
+
+
+def by_history(workspace: str, history: History) -> Session | None:
+    """The session whose line the history extends, or which has served this very point."""
+    anonymous = Session.objects.filter(workspace=workspace, given_id="", thread="")
+    recent = anonymous.filter(digest__in=history.chain[-RECENT_PLACES:])
+    if found := recent.exclude(root="").order_by("-depth").first():
+        return found
+    served = Step.objects.filter(digest=history.end.digest).values("session_id")
+    if found := anonymous.filter(pk__in=served).first():
+        return found
+    behind = anonymous.filter(root=history.root, depth__lt=history.end.depth).order_by("-depth")
+    return next((each for each in behind.exclude(root="") if each.head in history), None)
+
+
+def start(caller: Caller, history: History, **fields: object) -> Session:
+    try:
+        return create(caller, history, fields)
+    except IntegrityError:  # another process was first, with this thread or with this id
+        return identify(caller, history) or create(caller, history, fields)
+
+
+@transaction.atomic
+def create(caller: Caller, history: History, fields: dict[str, object]) -> Session:
+    named = find(caller.given_id)
+    if named and not (named.given_id or named.thread or named.root or caller.thread.subagent):
+        session = named  # made on the dashboard, and waiting for its agent
+    else:
+        parent = parent_of(caller, named)
+        free = (
+            name for name in (caller.given_id, caller.thread.id) if is_id(name) and not find(name)
+        )
+        session = Session(
+            public_id=next(free, secrets.token_hex(6)),
+            workspace=parent.workspace if parent else caller.workspace,
+            parent=parent,
+        )
+        template = parent or named or Workspace.objects.filter(name=session.workspace).first()
+        session.selections = template.selections if template else {}
+    session.given_id, session.thread = caller.given_id, caller.thread.id
+    session.agent, session.subagent = caller.agent, caller.thread.subagent
+    session.root, (session.depth, session.digest) = history.root, history.end
+    for name, value in fields.items():
+        setattr(session, name, value)
+    session.save()
+    return session
+
+
+def parent_of(caller: Caller, named: Session | None) -> Session | None:
+    if not caller.thread.subagent:
+        return None
+    if caller.thread.parent:
+        return by_thread(caller.given_id, caller.thread.parent) or named
+    roots = Session.objects.filter(agent=caller.agent, workspace=caller.workspace, subagent=False)
+    return named or roots.order_by("-active_at").first()
+
+
+def remember_id(session: Session, given_id: str) -> None:
+    if given_id != session.given_id and not session.subagent and given_id and not find(given_id):
+        Alias.objects.get_or_create(name=given_id, defaults={"session": session})
