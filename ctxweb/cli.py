@@ -27,9 +27,10 @@ def main() -> None:
         print(HELP)
         return
 
+    import django
     from django.conf import settings
     from django.core.exceptions import ImproperlyConfigured
-    from django.core.management import execute_from_command_line
+    from django.core.management import ManagementUtility
 
     try:
         from ctxweb import settings as ours
@@ -38,4 +39,7 @@ def main() -> None:
 
     # DJANGO_SETTINGS_MODULE belongs to the user's own project: it is neither read nor set.
     settings.configure(**{name: value for name, value in vars(ours).items() if name.isupper()})
-    execute_from_command_line(["ctxweb", *sys.argv[1:]])
+    django.setup()
+    # Not execute_from_command_line: it would take a --settings that is meant for an agent.
+    argv = ["ctxweb", *sys.argv[1:]]
+    ManagementUtility(argv).fetch_command(argv[1]).run_from_argv(argv)

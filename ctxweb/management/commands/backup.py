@@ -26,4 +26,4 @@ class Command(base.Command):
             raise CommandError(f"cannot write {target}: {error.strerror}") from error
         except (backup.BackupFailed, DatabaseError) as error:
             raise CommandError(f"no backup was made: {error}") from error
-        self.stdout.write(f"Wrote {target} ({target.stat().st_size / 1e6:,.1f} MB).")
+        self.stdout.write(f"Wrote {target} ({target.stat().st_size:,} bytes).")

@@ -1,0 +1,64 @@
+"""ASGI's own shapes, and which headers cross the relay."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Any
+
+from ctxweb import access
+from ctxweb.protocols.wire import Json, encode
+from ctxweb.upstream.client import HeaderList
+
+Scope = dict[str, Any]
+Receive = Callable[[], Awaitable[Mapping[str, Any]]]
+Send = Callable[[Mapping[str, Any]], Awaitable[None]]
+
+HOP_BY_HOP = {
+    *(b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"),
+    *(b"proxy-authenticate", b"proxy-authorization", b"proxy-connection"),
+}
+FOR_CTXWEB = {
+    *(b"host", b"content-length", b"expect"),
+    *(b"x-ctxweb-session", b"x-ctxweb-workspace", access.TOKEN_HEADER.encode()),
+}
+
+
+def as_mapping(headers: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
+    return {name.decode("latin-1"): value.decode(errors="replace") for name, value in headers}
+
+
+def for_provider(headers: Iterable[tuple[bytes, bytes]]) -> HeaderList:
+    passed = []
+    for name, value in headers:
+        if name == b"cookie":  # the dashboard's sign-in is no business of a provider's
+            ours = f"{access.COOKIE}=".encode()
+            value = b";".join(
+                c for c in value.split(b";") if not c.strip().startswith(ours)
+            ).strip()
+        if name not in HOP_BY_HOP and name not in FOR_CTXWEB and (value or name != b"cookie"):
+            passed.append((name, value))
+    return passed
+
+
+def for_agent(headers: Iterable[tuple[bytes, bytes]]) -> HeaderList:
+    passed = [(name.lower(), value) for name, value in headers if name.lower() not in HOP_BY_HOP]
+    kind = dict(passed).get(b"content-type", b"").lower()
+    # A provider's page must not run scripts at the dashboard's origin.
+    is_page = b"html" in kind or b"xml" in kind
+    return [*passed, (b"content-security-policy", b"sandbox")] if is_page else passed
+
+
+async def respond(
+    send: Send,
+    status: int,
+    body: Json,
+    headers: Iterable[tuple[bytes, bytes]] = (),
+    via: str = "http",
+) -> None:
+    data = encode(body)
+    own = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(data))]
+    await send({"type": f"{via}.response.start", "status": status, "headers": [*own, *headers]})
+    await send({"type": f"{via}.response.body", "body": data})
+
+
+async def disconnect(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass

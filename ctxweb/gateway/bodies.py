@@ -1,0 +1,90 @@
+"""Reads a request's body within the limits on one body and on all of them together."""
+
+import asyncio
+import gzip
+import io
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO
+
+import zstandard
+
+from ctxweb.gateway.asgi import Receive
+from ctxweb.gateway.refusal import Refusal
+from ctxweb.protocols.wire import Unreadable
+
+MEGABYTE = 2**20
+LARGEST_BODY = 256 * MEGABYTE  # after decompression
+IN_FLIGHT = 1024 * MEGABYTE
+
+DECOMPRESSORS: dict[str, Callable[[IO[bytes]], IO[bytes] | gzip.GzipFile]] = {
+    "gzip": lambda packed: gzip.GzipFile(fileobj=packed),
+    "zstd": lambda packed: zstandard.ZstdDecompressor().stream_reader(
+        packed, read_across_frames=True
+    ),
+}
+
+
+class ClientLeft(Exception):
+    pass
+
+
+@dataclass
+class InFlight:
+    total: int = 0
+
+    @contextmanager
+    def share(self) -> Iterator["Share"]:
+        share = Share(self)
+        try:
+            yield share
+        finally:
+            self.total -= share.size
+
+
+@dataclass
+class Share:
+    """One request's part of the bytes in flight."""
+
+    in_flight: InFlight
+    size: int = 0
+
+    def check(self, body_size: int, more: int) -> None:
+        if body_size > LARGEST_BODY:
+            raise Refusal(413, f"the body is over the limit of {LARGEST_BODY // MEGABYTE} MB")
+        if self.in_flight.total + more > IN_FLIGHT:
+            raise Refusal(503, f"over {IN_FLIGHT // MEGABYTE} MB of requests are in flight")
+
+    def add(self, body: io.BytesIO, chunk: bytes) -> None:
+        self.check(body.tell() + len(chunk), len(chunk))
+        self.size += len(chunk)
+        self.in_flight.total += len(chunk)
+        body.write(chunk)
+
+    async def receive(self, receive: Receive, declared: str) -> bytes:
+        if declared.isdecimal():
+            self.check(int(declared), int(declared))
+        body = io.BytesIO()
+        while True:
+            event = await receive()
+            if event["type"] == "http.disconnect":
+                raise ClientLeft
+            self.add(body, event.get("body", b""))
+            if not event.get("more_body"):
+                return body.getvalue()
+
+    async def decompress(self, packed: bytes, encoding: str) -> bytes:
+        encoding = encoding.strip().lower()
+        if encoding in ("", "identity"):
+            return packed
+        if encoding not in DECOMPRESSORS:
+            raise Unreadable("its Content-Encoding is neither gzip nor zstd")
+        body, source = io.BytesIO(), DECOMPRESSORS[encoding](io.BytesIO(packed))
+        try:
+            while chunk := await asyncio.to_thread(source.read, MEGABYTE):
+                self.add(body, chunk)
+        except (OSError, EOFError, zlib.error, zstandard.ZstdError):
+            raise Unreadable(f"it is not valid {encoding}") from None
+        return body.getvalue()

@@ -1,0 +1,82 @@
+"""Keeps a session's writes in order, and off the path to the first byte."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
+
+from ctxweb.store import notices
+from ctxweb.store.models import Session
+
+PATIENCE = 1.0  # seconds that a request or a page waits for earlier writes
+QUICK_REPLY = 0.05  # seconds: a step that ends within them is recorded once, not twice
+
+Work = Callable[[], Awaitable[None]]
+
+
+@dataclass
+class Book:
+    planning: asyncio.Lock = field(default_factory=asyncio.Lock)
+    last_write: asyncio.Task[None] | None = None
+    put_off: Work | None = None
+
+
+class Bookkeeper:
+    def __init__(self) -> None:
+        self._books: WeakValueDictionary[Hashable, Book] = WeakValueDictionary()
+        self._writes: set[asyncio.Task[None]] = set()
+
+    def book(self, key: Hashable) -> Book:
+        return self._books.setdefault(key, Book())
+
+    @asynccontextmanager
+    async def turn(self, key: Hashable) -> AsyncIterator[None]:
+        """One request of a session is planned at a time, on what the one before has written."""
+        book = self.book(key)
+        async with book.planning:
+            self._write_put_off(key, book.put_off)
+            if book.last_write and not book.last_write.done():
+                await asyncio.wait([book.last_write], timeout=PATIENCE)
+            yield
+
+    def write_soon(self, key: Hashable, work: Work) -> Callable[[], None]:
+        """In a moment, or before the session's next turn. Returns what calls it off."""
+        book = self.book(key)
+        book.put_off = work
+        timer = asyncio.get_running_loop().call_later(QUICK_REPLY, self._write_put_off, key, work)
+
+        def call_off() -> None:
+            timer.cancel()
+            if book.put_off is work:
+                book.put_off = None
+
+        return call_off
+
+    def _write_put_off(self, key: Hashable, work: Work | None) -> None:
+        book = self.book(key)
+        if work and book.put_off is work:
+            book.put_off = None
+            self.write(key, work)
+
+    def write(self, key: Hashable, work: Work) -> None:
+        book = self.book(key)
+
+        async def after(earlier: asyncio.Task[None] | None) -> None:
+            if earlier:
+                await asyncio.wait([earlier])
+            try:
+                with suppress(Session.DoesNotExist):  # it was deleted meanwhile
+                    await work()
+            except Exception as error:
+                notices.failure("record a step; the next one will make up for it", error)
+            if book.last_write is asyncio.current_task():
+                book.last_write = None
+
+        book.last_write = asyncio.create_task(after(book.last_write))
+        self._writes.add(book.last_write)
+        book.last_write.add_done_callback(self._writes.discard)
+
+    async def settled(self, patience: float | None = PATIENCE) -> None:
+        if self._writes:
+            await asyncio.wait(self._writes, timeout=patience)

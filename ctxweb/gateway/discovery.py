@@ -1,0 +1,73 @@
+"""Finds out a model's window when an agent first uses it, beside the agent's own call."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+import httpx
+from cachetools import LRUCache
+
+from ctxweb.core.config import Provider
+from ctxweb.core.window import Source
+from ctxweb.gateway.exchange import Exchange
+from ctxweb.store import notices
+from ctxweb.store.threads import Threads
+from ctxweb.upstream import client, model_lists
+
+AGAIN_IF_KNOWN, AGAIN_IF_UNKNOWN = 3600, 30  # seconds
+NEEDED_HEADERS = (*client.KEY_HEADERS, "anthropic-version", "anthropic-beta", "user-agent")
+
+
+class Discovery:
+    def __init__(self, http: httpx.AsyncClient, threads: Threads) -> None:
+        self._http, self._threads = http, threads
+        self._asked: LRUCache[tuple[str, str, str], float] = LRUCache(1_000)
+        self._running: set[asyncio.Task[None]] = set()
+
+    def start(
+        self, exchange: Exchange, path: str, headers: Mapping[str, str]
+    ) -> asyncio.Task[None] | None:
+        conversation, window = exchange.conversation, exchange.window
+        provider = exchange.settings.all_providers[conversation.provider]
+        key, now = (conversation.provider, provider.base_url, conversation.model), time.monotonic()
+        pause = AGAIN_IF_KNOWN if window else AGAIN_IF_UNKNOWN
+        if (window and window.source is Source.SETTINGS) or now < self._asked.get(
+            key, -pause
+        ) + pause:
+            return None
+        self._asked[key] = now
+
+        if client.configured_key(provider):
+            headers = model_lists.key_headers(provider)
+        headers = {name: headers[name] for name in NEEDED_HEADERS if name in headers}
+        prefix = path.rstrip("/").removesuffix(conversation.protocol.paths[0])
+        # A caller's path may not steer a configured key, so it gets the usual one.
+        prefixes = ["/v1"] if client.configured_key(provider) else [prefix or "/v1", prefix]
+        task = asyncio.create_task(self._find(key[0], provider, key[2], headers, prefixes))
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return task
+
+    async def _find(
+        self,
+        name: str,
+        provider: Provider,
+        model: str,
+        headers: dict[str, str],
+        prefixes: list[str],
+    ) -> None:
+        listing = model_lists.Listing()
+        try:
+            for prefix in dict.fromkeys(prefixes):
+                with suppress(model_lists.Unavailable):
+                    listing = await model_lists.fetch(self._http, provider, headers, model, prefix)
+                    break
+            await self._threads.run(model_lists.learn, name, provider, listing, model)
+        except Exception as error:
+            notices.failure("find out a model's window", error)
+
+    async def stop(self) -> None:
+        for task in self._running:
+            task.cancel()
+        await asyncio.gather(*self._running, return_exceptions=True)

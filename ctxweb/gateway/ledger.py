@@ -1,0 +1,152 @@
+"""What a step leaves in the database, and the compaction that it may start. Blocking."""
+
+from dataclasses import replace
+
+from django.db import transaction
+from django.utils import timezone
+from django.utils.text import Truncator
+
+from ctxweb.agents.base import Thread
+from ctxweb.core import ladder, meter, prices, savings
+from ctxweb.core.history import digest_of
+from ctxweb.core.messages import Kind
+from ctxweb.core.usage import Usage
+from ctxweb.gateway.conversation import Conversation
+from ctxweb.gateway.exchange import Exchange
+from ctxweb.store import bills, compactions, notices, originals, sessions
+from ctxweb.store.models import Compaction, Session, Step
+
+LONGEST_TITLE = 120
+TRUNCATED = (
+    "The provider reported a far smaller prompt than was sent: it may be dropping old messages "
+    "silently, as Ollama does. Raise its context length, or set this model's real window."
+)
+
+
+def record(exchange: Exchange, session: Session, usage: Usage | None) -> bool:
+    """Once while the reply is awaited, if that takes a while, and once with its usage.
+
+    Returns whether the session has a compaction waiting for the worker.
+    """
+    conversation = exchange.conversation
+    history = conversation.history
+    at_head = originals.keep(session, history, conversation.message)
+    sessions.remember_id(session, conversation.caller.given_id)
+    if usage and is_believable(exchange, session, usage):
+        exchange = replace(exchange, meter=meter.Meter(usage.prompt, exchange.prompt.tokens))
+    elif usage:
+        usage = Usage()
+
+    with transaction.atomic():
+        session = sessions.locked(session.pk)
+        step = session.steps.filter(digest=history.end.digest).first()
+        if step is None:
+            session.step_count += 1
+            step = Step(session=session, number=session.step_count, digest=history.end.digest)
+        if step.pk is None or usage is not None:
+            step.tokens, step.unedited_tokens = exchange.occupancy, unedited_tokens(exchange)
+        if usage and usage.prompt:
+            charge(exchange, session, step, usage)
+        step.save()
+        if at_head and session.trail == history.tallies[-1].trail:
+            move(exchange, session)
+        session.active_at = timezone.now()
+        session.save()
+        return at_head and usage is not None and climb(exchange, session)
+
+
+def is_believable(exchange: Exchange, session: Session, usage: Usage) -> bool:
+    certain = exchange.prompt.tokens - exchange.prompt.thinking_tokens
+    if meter.looks_truncated(usage.prompt, certain):
+        notices.add(TRUNCATED, session.pk)
+    return meter.believable(
+        usage.prompt, certain, exchange.window.size if exchange.window else None
+    )
+
+
+def unedited_tokens(exchange: Exchange) -> int:
+    preamble, history = exchange.conversation.preamble, exchange.conversation.history
+    whole = preamble.system_tokens + preamble.tool_tokens + history.tallies[-1].tokens
+    return exchange.occupancy + round((whole - exchange.prompt.tokens) * exchange.meter.ratio)
+
+
+def move(exchange: Exchange, session: Session) -> None:
+    conversation, prompt, in_force = exchange.conversation, exchange.prompt, exchange.in_force
+    history = conversation.history
+    for column, value in conversation.route.items():
+        setattr(session, column, value)
+    session.root, (session.depth, session.digest) = history.root, history.end
+    session.title = session.title or title_of(conversation)
+    session.sends_tools, session.unmanaged = conversation.preamble.has_tools, False
+    session.tokens, session.output_cap = exchange.occupancy, exchange.output_cap
+    session.reported, session.counted = exchange.meter.reported, exchange.meter.counted
+    scale = exchange.occupancy / max(prompt.tokens, 1)
+    session.makeup = {name: round(size * scale) for name, size in prompt.makeup.items()}
+    session.reminder = in_force.reminders[-1].details["text"] if in_force.reminders else ""
+    # A new checkpoint, a rewind or the agent's own compaction: the pointer follows the history.
+    if session.checkpoint_id != in_force.checkpoint.id:
+        session.checkpoint_id = in_force.checkpoint.id
+        session.tier_pointer = in_force.checkpoint.tier_pointer
+
+
+def title_of(conversation: Conversation) -> str:
+    history = conversation.history
+    # A subagent may open with its parent's history, and its own task after that.
+    typed = history.current_request if conversation.caller.thread.subagent else range(len(history))
+    for at in typed:
+        for part in conversation.message(at).parts if history.entries[at].has(Kind.TYPED) else ():
+            if part.kind is Kind.TYPED:
+                words = " ".join(part.text[: 4 * LONGEST_TITLE].split())
+                return Truncator(words).chars(LONGEST_TITLE, "…")
+    return ""
+
+
+def charge(exchange: Exchange, session: Session, step: Step, usage: Usage) -> None:
+    conversation, ratio = exchange.conversation, exchange.meter.ratio
+    history, preamble = conversation.history, conversation.preamble
+    base_url = exchange.settings.all_providers[conversation.provider].base_url
+    cost = prices.cost_of(base_url, conversation.model, usage)
+    bills.charge(step, usage, cost)
+    bills.charge(session, usage, cost)
+
+    sizes = savings.Sizes(
+        unedited=step.unedited_tokens,
+        fixed=round((preamble.system_tokens + preamble.tool_tokens) * ratio),
+        new=round(history.tokens_between(history.newest_step, len(history)) * ratio),
+        room=exchange.room,
+    )
+    calls, session.stock_folded = savings.stock_calls(usage, sizes, session.stock_folded)
+    for call in calls:
+        session.stock_prompt_tokens += call.prompt
+        stock_cost = cost if call == usage else prices.cost_of(base_url, conversation.model, call)
+        session.stock_cost = bills.plus(session.stock_cost, stock_cost)
+
+
+def climb(exchange: Exchange, session: Session) -> bool:
+    indexing, room = exchange.settings.rich_indexing, exchange.room
+    if not room or session.step_count < session.cooldown_until:
+        return False
+    tier = ladder.firing(indexing.ladder, exchange.occupancy / room, session.tier_pointer)
+    if tier is None:
+        return False
+    trigger = Compaction.Trigger.TIER if indexing.enabled else Compaction.Trigger.STOCK
+    pointer = tier if indexing.enabled else session.tier_pointer
+    job = compactions.enqueue(session, trigger, indexing.ladder[tier], room, tier_pointer=pointer)
+    return job.state == Compaction.State.QUEUED
+
+
+def record_unmanaged(conversation: Conversation, usage: Usage) -> None:
+    """The provider keeps this history, so all that can be shown is that it passed."""
+    caller, history = conversation.caller, conversation.history
+    if caller.anonymous:  # and nothing in its requests links one to the next
+        caller = replace(caller, thread=Thread(f"unmanaged-{digest_of(caller.workspace)[:12]}"))
+    found = sessions.identify(caller, history) or sessions.start(
+        caller, history, **conversation.route
+    )
+    with transaction.atomic():
+        session = sessions.locked(found.pk)
+        session.title = session.title or title_of(conversation)
+        session.unmanaged, session.active_at = True, timezone.now()
+        session.step_count += 1
+        session.tokens = usage.prompt or session.tokens
+        session.save()

@@ -1,0 +1,197 @@
+"""Makes a request fit that does not: by a summary if one comes in time, else without a model."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from django.db import Error, connection, transaction
+from django.utils import timezone
+
+from ctxweb.agents.base import Purpose
+from ctxweb.core import checkpoint, cut
+from ctxweb.core.checkpoint import Material
+from ctxweb.core.config import Tier
+from ctxweb.core.cut import Fold
+from ctxweb.core.meter import Meter
+from ctxweb.core.window import Source, Window
+from ctxweb.gateway.exchange import Exchange
+from ctxweb.gateway.planner import Planner, checkpoint_edit
+from ctxweb.gateway.render import render
+from ctxweb.protocols.errors import Overflow
+from ctxweb.store import compactions, edits, notices, originals, windows
+from ctxweb.store.models import Compaction, Session
+from ctxweb.store.threads import Threads
+from ctxweb.worker.loop import Worker
+
+State, Trigger = Compaction.State, Compaction.Trigger
+PATIENCE = 20.0  # seconds that a request waits for a summary
+POLL_SECONDS = 0.05
+TARGET = 0.88  # of the room: the rest is for the answer and for miscounting
+UNSTATED_LIMIT = 0.9  # of a refused prompt, where the provider names no figure
+STORE_FAILURES = (Error, Session.DoesNotExist, edits.Outdated)
+
+
+@dataclass(frozen=True)
+class Squeeze:
+    tier: Tier
+    room: int
+    budget: int  # for the history, in ctxweb's own count
+    fold: Fold | None
+
+
+def squeeze_of(exchange: Exchange) -> Squeeze:
+    history, makeup = exchange.conversation.history, exchange.prompt.makeup
+    smallest = min(exchange.settings.rich_indexing.ladder, key=lambda tier: tier.retain_ratio)
+    tier = smallest.model_copy(update={"law": "maximum"})
+    room = exchange.room or exchange.occupancy
+    own_room = round(room / exchange.meter.ratio)
+    fixed = makeup["system"] + makeup["tools"]
+    budget = round((own_room - fixed) * TARGET)
+    base = Fold.of(exchange.in_force.checkpoint, history)
+    keep = round(own_room * tier.retain_ratio)
+    return Squeeze(tier, room, budget, cut.squeeze(history, base, keep, budget, own_room))
+
+
+def learn_from(exchange: Exchange, overflow: Overflow) -> Exchange:
+    """The exchange as the provider's error shows it to be: too large."""
+    conversation, known = exchange.conversation, exchange.window
+    if overflow.prompt:
+        exchange = replace(exchange, meter=Meter(overflow.prompt, exchange.prompt.tokens))
+    counts_output = overflow.counts_output or bool(known and known.counts_output)
+    size = overflow.limit
+    if not size and (exchange.room is None or exchange.occupancy < exchange.room * UNSTATED_LIMIT):
+        size = round(exchange.occupancy * UNSTATED_LIMIT) + exchange.output_cap * counts_output
+    if size:
+        exchange = replace(exchange, window=Window(size, Source.OVERFLOW, counts_output))
+        try:
+            sizes: dict[str, int | None] = {conversation.model: size}
+            windows.learn(conversation.provider, Source.OVERFLOW, sizes, counts_output)
+        except Error as error:
+            notices.failure("store a model's window", error)
+    if exchange.fits and exchange.room:  # and yet it did not, so the count is too low
+        exchange = replace(exchange, meter=Meter(exchange.room + 1, exchange.prompt.tokens))
+    return exchange
+
+
+@dataclass
+class Recovery:
+    """For one request."""
+
+    planner: Planner
+    threads: Threads
+    worker: Worker
+    deadline: float = field(default_factory=lambda: time.monotonic() + PATIENCE)
+
+    async def shrink(self, exchange: Exchange) -> Exchange | None:
+        """None: nothing can make it fit."""
+        smaller = exchange
+        # The first round may only take over a compaction that the ladder had started.
+        for _ in range(2):
+            squeeze = await self.threads.run(squeeze_of, smaller)
+            folded = smaller.conversation.history.tail_start(smaller.in_force.checkpoint.cut.depth)
+            if not (squeeze.fold and squeeze.fold.cut > folded and smaller.stepping):
+                break
+            try:
+                smaller, worth_another = await self.by_summary(smaller, smaller.stepping, squeeze)
+            except STORE_FAILURES as error:
+                notices.failure("get a summary for a request that did not fit", error)
+                break
+            if smaller.fits:
+                return smaller
+            if not worth_another:
+                break
+        return await self.threads.run(self.without_model, smaller)
+
+    async def by_summary(
+        self, exchange: Exchange, session: Session, squeeze: Squeeze
+    ) -> tuple[Exchange, bool]:
+        job = await self.threads.run(enqueue, exchange, session, squeeze)
+        self.worker.wake()
+        while job.state in Compaction.UNDER_WAY and time.monotonic() < self.deadline:
+            await asyncio.sleep(POLL_SECONDS)
+            await self.threads.run(job.refresh_from_db)
+        if job.state == State.READY:
+            exchange = await self.threads.run(self.planner.take, exchange, session, job)
+        ended_well = job.state in (State.READY, State.SKIPPED)
+        return exchange, ended_well and job.trigger != Trigger.OVERFLOW
+
+    def without_model(self, exchange: Exchange) -> Exchange | None:
+        conversation, base = exchange.conversation, exchange.in_force.checkpoint
+        history, squeeze, session = conversation.history, squeeze_of(exchange), exchange.session
+        if squeeze.fold is None:
+            return shortened(exchange, squeeze)
+
+        messages = [conversation.message(at) for at in range(len(history))]
+        own_room = round(squeeze.room / exchange.meter.ratio)
+        material = Material(session.public_id if session else "ID", messages, history, own_room)
+        with stored_if_possible():
+            material = compactions.with_stored_parts(material, session) if session else material
+        limit = squeeze.budget - squeeze.fold.kept_tokens(history)
+        made = checkpoint.compose(
+            material, squeeze.fold, "maximum", base.summary, base.summary_depth, limit
+        )
+        smaller = exchange.plus(checkpoint_edit(conversation, material.session_id, made), made)
+        if not smaller.fits:
+            return None
+        if session := exchange.stepping:
+            with stored_if_possible():
+                originals.keep(session, history, messages.__getitem__)
+                with transaction.atomic():
+                    row = session.compactions.create(
+                        **compactions.columns_of(made, squeeze.fold),
+                        state=State.APPLIED,
+                        trigger=Trigger.OVERFLOW,
+                        law="maximum",
+                        retain_ratio=squeeze.tier.retain_ratio,
+                        room=squeeze.room,
+                        tier_pointer=base.tier_pointer,
+                        base_id=base.id,
+                        basis_depth=history.end.depth,
+                        basis_digest=history.end.digest,
+                        finished_at=timezone.now(),
+                    )
+                    return self.planner.apply(exchange, session, row)
+        return smaller
+
+
+@contextmanager
+def stored_if_possible() -> Iterator[None]:
+    """The agent goes on, with a checkpoint for this request alone, if the database fails."""
+    try:
+        yield
+    except STORE_FAILURES as error:
+        connection.close()
+        notices.failure("store a checkpoint, and made one for a single request", error)
+
+
+def enqueue(exchange: Exchange, session: Session, squeeze: Squeeze) -> Compaction:
+    conversation = exchange.conversation
+    originals.keep(session, conversation.history, conversation.message)
+    Session.objects.filter(pk=session.pk).update(
+        **exchange.conversation.route,
+        tokens=exchange.occupancy,
+        reported=exchange.meter.reported,
+        counted=exchange.meter.counted,
+    )
+    base = exchange.in_force.checkpoint
+    return compactions.enqueue(
+        session,
+        Trigger.OVERFLOW,
+        squeeze.tier,
+        squeeze.room,
+        budget=squeeze.budget,
+        base_id=base.id,
+        tier_pointer=base.tier_pointer,
+    )
+
+
+def shortened(exchange: Exchange, squeeze: Squeeze) -> Exchange | None:
+    """Only an agent's own compaction is cut into. What a person has typed stays whole."""
+    if exchange.conversation.purpose is not Purpose.COMPACTION:
+        return None
+    makeup = exchange.prompt.makeup
+    excess = exchange.prompt.tokens - makeup["system"] - makeup["tools"] - squeeze.budget
+    smaller = replace(exchange, prompt=render(exchange.conversation, exchange.in_force, excess))
+    return smaller if smaller.fits else None

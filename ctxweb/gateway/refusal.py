@@ -1,0 +1,16 @@
+"""An answer that ctxweb gives in the provider's place."""
+
+from ctxweb.protocols import PROTOCOLS
+from ctxweb.protocols.base import Protocol
+from ctxweb.protocols.wire import Json
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, reason: str, body: Json | None = None) -> None:
+        super().__init__(reason)
+        self.status = status
+        self._body = body
+
+    def body(self, protocol: Protocol | None) -> Json:
+        """In the caller's own protocol, so that its client shows the reason."""
+        return self._body or (protocol or PROTOCOLS["chat"]).error(self.status, f"ctxweb: {self}")

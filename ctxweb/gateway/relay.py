@@ -1,0 +1,291 @@
+"""One request, from the agent's socket to the provider's and back."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
+
+from django.db import Error
+
+from ctxweb import protocols
+from ctxweb.agents.base import Purpose
+from ctxweb.core.usage import Usage
+from ctxweb.gateway import address, asgi, ledger, recovery
+from ctxweb.gateway.asgi import Receive, Scope, Send
+from ctxweb.gateway.bodies import ClientLeft, Share
+from ctxweb.gateway.conversation import Conversation
+from ctxweb.gateway.exchange import Exchange
+from ctxweb.gateway.refusal import Refusal
+from ctxweb.gateway.services import Services
+from ctxweb.gateway.stream import Stream
+from ctxweb.protocols import errors
+from ctxweb.protocols.base import Protocol
+from ctxweb.protocols.request import Request
+from ctxweb.protocols.wire import HiddenHistory, TooDeep, Unreadable
+from ctxweb.store import notices
+from ctxweb.store.models import Session
+from ctxweb.store.windows import Windows
+from ctxweb.upstream import client
+from ctxweb.worker.loans import Credentials, SentPrompt
+
+MOST_RETRIES = 4
+# Seconds for which a reply's opening events are held while no content comes: long only where
+# an overflow is plausible, since the agent sees nothing meanwhile.
+HOLD, HOLD_NEAR_THE_LIMIT = 0.5, 15.0
+NEAR_THE_LIMIT, SMALLEST_LIKELY_WINDOW = 0.6, 50_000
+DISCOVERY_PATIENCE = 0.9
+
+log = logging.getLogger(__name__)
+
+
+class Relay:
+    def __init__(self, services: Services, scope: Scope, receive: Receive, send: Send) -> None:
+        self.services, self.scope, self.receive, self.send = services, scope, receive, send
+        self.headers = asgi.as_mapping(scope["headers"])
+        self.protocol = protocols.for_path(scope["path"]) if scope["method"] == "POST" else None
+        self.counts_tokens = bool(self.protocol) and not scope["path"].rstrip("/").endswith(
+            self.protocol.paths[0] if self.protocol else ""
+        )
+        self.provider = self.url = "-"
+        self.received = b""
+        self.exchange: Exchange | None = None
+        self.unmanaged: Conversation | None = None
+        self.stream: Stream | None = None
+        self.discovering: asyncio.Task[None] | None = None
+        self.drop_early_record: Callable[[], None] | None = None
+
+    async def run(self) -> None:
+        started, outcome = time.monotonic(), "left"
+        try:
+            with self.services.in_flight.share() as share:
+                self.received = await share.receive(
+                    self.receive, self.headers.get("content-length", "")
+                )
+                outcome = await self.unless_client_leaves(share)
+        except Refusal as refusal:
+            outcome = str(refusal.status)
+            retry = [(b"retry-after", b"2")] if refusal.status == 503 else []
+            await asgi.respond(self.send, refusal.status, refusal.body(self.protocol), retry)
+        except ClientLeft:
+            pass
+        session = self.exchange and self.exchange.session
+        log.info(
+            "%s %s %s %s %.2fs session=%s tokens=%s",
+            *(
+                self.scope["method"],
+                self.provider,
+                self.protocol.name if self.protocol else "other",
+            ),
+            *(outcome, time.monotonic() - started),
+            session.public_id if session else "-",
+            self.exchange.occupancy if self.exchange else "-",
+        )
+
+    async def unless_client_leaves(self, share: Share) -> str:
+        """Sending to a client that has left raises nothing, and the user would pay for the rest."""
+        work = asyncio.create_task(self.answer(share))
+        watch = asyncio.create_task(asgi.disconnect(self.receive))
+        try:
+            await asyncio.wait([work, watch], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            watch.cancel()
+            work.cancel()
+            await asyncio.wait([work])
+        if work.cancelled():
+            raise ClientLeft
+        return work.result()
+
+    async def answer(self, share: Share) -> str:
+        try:
+            await self.prepare(share)
+            stream = await self.call_provider()
+            await stream.relay(self.send)
+        except client.FAILURES as error:
+            reason = f"the provider {self.provider} failed: {client.describe(error)}"
+            if self.stream and self.stream.committed:
+                return "cut"  # the agent's connection is dropped too, which it knows to retry
+            raise Refusal(502, reason) from None
+        finally:
+            self.record_reply()
+            if self.stream:
+                await self.stream.close()
+        await self.send({"type": "http.response.body"})
+        return str(stream.status)
+
+    # Before the provider
+
+    async def prepare(self, share: Share) -> None:
+        services, scope = self.services, self.scope
+        place = address.parse(scope["raw_path"], scope["query_string"], self.headers)
+        try:
+            known = await services.threads.run(services.memory.known)
+        except Error:
+            raise Refusal(503, "its database cannot be read") from None
+        providers = known.settings.all_providers
+        if place.provider not in providers:
+            raise Refusal(
+                404, f"unknown provider {place.provider!r}; it knows {', '.join(providers)}"
+            )
+        self.provider, self.url = place.provider, providers[place.provider].base_url + place.target
+        if self.protocol is None:
+            return
+        try:
+            body = await share.decompress(self.received, self.headers.get("content-encoding", ""))
+            conversation = await services.threads.run(self.read, self.protocol, body, place)
+            if conversation:
+                await self.plan(conversation, known, place.path)
+        except (TooDeep, RecursionError):
+            raise Refusal(400, str(TooDeep())) from None
+        except Unreadable as why:
+            notices.add(
+                f"A {self.protocol.name} request to {self.provider} went on unread: {why}."
+            )
+        except Refusal:
+            raise
+        except Exception as error:
+            notices.failure(
+                "read or edit a request, and forwarded it with what edits it had", error
+            )
+
+    def read(self, protocol: Protocol, body: bytes, place: address.Address) -> Conversation | None:
+        request = Request.split(protocol, body)
+        if refusal := protocol.refusal(request.fields):
+            raise Refusal(400, "a mode that hides the history", refusal)
+        read = partial(self.services.reader.read, address=place, headers=self.headers)
+        try:
+            conversation = read(request)
+        except HiddenHistory:
+            conversation = read(replace(request, items=[]))
+        else:
+            if not protocol.hides_history(request.fields):
+                return (
+                    replace(conversation, purpose=Purpose.SIDE)
+                    if self.counts_tokens
+                    else conversation
+                )
+        self.unmanaged = None if self.counts_tokens else conversation
+        return None
+
+    async def plan(self, conversation: Conversation, known: Windows, path: str) -> None:
+        services = self.services
+        async with services.books.turn(conversation.key):
+            self.exchange = await services.threads.run(services.planner.plan, conversation, known)
+            if session := self.exchange.stepping:
+                headers = asgi.as_mapping(asgi.for_provider(self.scope["headers"]))
+                credentials = Credentials(
+                    self.provider, conversation.protocol.name, self.url, headers
+                )
+                if self.is_current(self.exchange, session):
+                    services.worker.loans.credentials[session.pk] = credentials
+                self.discovering = services.discovery.start(self.exchange, path, headers)
+            if not self.exchange.fits and not self.counts_tokens:
+                self.exchange = await self.recovery.shrink(self.exchange) or self.exchange
+            if session:
+                early = partial(self.record, session, None)
+                self.drop_early_record = services.books.write_soon(conversation.key, early)
+
+    @staticmethod
+    def is_current(exchange: Exchange, session: Session) -> bool:
+        """Without an id, an old point may be another caller's conversation that opens alike."""
+        conversation = exchange.conversation
+        return not conversation.caller.anonymous or session.head in conversation.history
+
+    @cached_property
+    def recovery(self) -> recovery.Recovery:
+        services = self.services
+        return recovery.Recovery(services.planner, services.slow_threads, services.worker)
+
+    # With the provider
+
+    async def call_provider(self) -> Stream:
+        """Calls again, unseen by the agent, after an overflow or a refused signature."""
+        repaired = False
+        for retries_left in reversed(range(MOST_RETRIES + 1)):
+            stream = await self.send_upstream()
+            if self.exchange is None or self.counts_tokens or not retries_left:
+                break
+            await stream.hold(self.patience(self.exchange))
+            error = None if stream.reply.started else stream.reply.error
+            overflow = errors.overflow_in(stream.status, error)
+            if not overflow and (repaired or not errors.refuses_signature(error)):
+                break
+            repaired |= not overflow
+            if not (mended := await self.mend(self.exchange, overflow)):
+                break
+            self.exchange = mended
+            await stream.close()
+        return stream
+
+    async def send_upstream(self) -> Stream:
+        headers, body = asgi.for_provider(self.scope["headers"]), self.received
+        dropped = [b"accept-encoding"] if self.protocol else []
+        if self.exchange and self.exchange.prompt.edited:
+            body = self.exchange.prompt.body
+            dropped.append(b"content-encoding")
+        headers = [header for header in headers if header[0] not in dropped]
+        if self.protocol:  # usage is read in passing
+            headers.append((b"accept-encoding", b"identity"))
+        response = await client.send(
+            self.services.http, self.scope["method"], self.url, headers, body
+        )
+        self.stream = Stream(response, self.protocol)
+        return self.stream
+
+    @staticmethod
+    def patience(exchange: Exchange) -> float:
+        near = exchange.occupancy > NEAR_THE_LIMIT * (exchange.room or SMALLEST_LIKELY_WINDOW)
+        return HOLD_NEAR_THE_LIMIT if near else HOLD
+
+    async def mend(self, exchange: Exchange, overflow: errors.Overflow | None) -> Exchange | None:
+        services = self.services
+        try:
+            async with services.books.turn(exchange.conversation.key):
+                refreshed = await services.threads.run(services.planner.refreshed, exchange)
+                if refreshed is not exchange:
+                    return refreshed
+                if overflow is None:
+                    return await services.threads.run(services.planner.repair, exchange)
+                exchange = await services.threads.run(recovery.learn_from, exchange, overflow)
+                return await self.recovery.shrink(exchange)
+        except Exception as error:
+            notices.failure("mend a request that the provider refused", error)
+            return None
+
+    # After the provider
+
+    def record_reply(self) -> None:
+        services, exchange = self.services, self.exchange
+        usage = self.stream.reply.usage if self.stream else Usage()
+        if self.drop_early_record:
+            self.drop_early_record()
+        if self.unmanaged:
+            work = partial(services.writers.run, ledger.record_unmanaged, self.unmanaged, usage)
+            services.books.write(self.unmanaged.key, work)
+        if not exchange or not (session := exchange.stepping):
+            return
+        if self.stream and self.stream.reply.started and self.is_current(exchange, session):
+            history, prompt = exchange.conversation.history, exchange.prompt
+            sent = SentPrompt(
+                prompt.body,
+                exchange.in_force.checkpoint.id,
+                len(history),
+                history.tallies[-1].trail,
+                prompt.item_count,
+                prompt.removed,
+            )
+            services.worker.loans.keep_prompt(session.pk, sent)
+        services.books.write(exchange.conversation.key, partial(self.record, session, usage))
+
+    async def record(self, session: Session, usage: Usage | None) -> None:
+        services, exchange = self.services, self.exchange
+        assert exchange is not None
+        if self.discovering and usage is not None and exchange.window is None:
+            await asyncio.wait([self.discovering], timeout=DISCOVERY_PATIENCE)
+            known = await services.writers.run(services.memory.known)
+            exchange = replace(
+                exchange, window=known.find(self.provider, exchange.conversation.model)
+            )
+        if await services.writers.run(ledger.record, exchange, session, usage):
+            services.worker.wake()

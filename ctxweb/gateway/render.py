@@ -1,0 +1,197 @@
+"""The upstream prompt: a pure function of the agent's request and the edits in force.
+
+Items that no edit touches keep their bytes.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ctxweb.core import cut, prune, tokens
+from ctxweb.core.cut import Fold
+from ctxweb.core.edits import Edit, InForce
+from ctxweb.core.history import MESSAGE_OVERHEAD
+from ctxweb.core.messages import Kind, Part, Role
+from ctxweb.gateway import rereads
+from ctxweb.gateway.conversation import Conversation
+from ctxweb.protocols import content
+from ctxweb.protocols.request import Request
+from ctxweb.protocols.wire import Json, Raw, encode
+
+REMINDER_TOKENS = 16
+
+
+@dataclass(frozen=True)
+class Prompt:
+    request: Request
+    items: list[Raw] | None  # None: the agent's own
+    changed_fields: Json
+    makeup: dict[str, int]  # in ctxweb's own count
+    thinking_tokens: int
+    removed: tuple[int, ...]  # messages of the tail that were left out
+
+    @property
+    def tokens(self) -> int:
+        return sum(self.makeup.values())
+
+    @property
+    def edited(self) -> bool:
+        return self.items is not None or bool(self.changed_fields)
+
+    @property
+    def item_count(self) -> int:
+        return len(self.items or self.request.items)
+
+    @cached_property
+    def body(self) -> bytes:
+        if not self.edited:
+            return self.request.body
+        return self.request.rewritten(self.items or self.request.items, self.changed_fields)
+
+
+class Draft:
+    """A prompt while the edits are applied to it, one kind after the other."""
+
+    def __init__(self, conversation: Conversation, in_force: InForce) -> None:
+        self.conversation, self.in_force = conversation, in_force
+        self.protocol, self.history = conversation.protocol, conversation.history
+        self.fields = conversation.request.fields
+        self.fold = Fold.of(in_force.checkpoint, self.history)
+        self.head: list[Json] = []
+        self.opened: dict[int, Json] = {}
+        self.removed: list[int] = []
+        self.changed_fields: Json = {}
+
+        before, after = self.history.tallies[self.fold.cut], self.history.tallies[-1]
+        results = after.result_tokens - before.result_tokens
+        self.thinking_tokens = after.thinking_tokens - before.thinking_tokens
+        self.makeup = {
+            "system": conversation.preamble.system_tokens,
+            "tools": conversation.preamble.tool_tokens,
+            "skills": 0,
+            "checkpoint": 0,
+            "results": results,
+            "rest": after.tokens - before.tokens - results,
+        }
+
+    def open(self, position: int) -> Json:
+        if position not in self.opened:
+            self.opened[position] = self.conversation.item(position)
+        return self.opened[position]
+
+    def fold_head(self) -> None:
+        if not self.fold.cut:
+            return
+        standing = cut.carried(self.history, self.fold.cut)
+        messages = {at: self.conversation.message(at) for at in {at for at, _ in standing}}
+        carried: list[tuple[Role, Part]] = [
+            (messages[at].role, messages[at].parts[index]) for at, index in standing
+        ]
+        ends = sorted({0, max(self.fold.cut - 2, 0), self.fold.cut - 1})
+        checkpoint = self.in_force.checkpoint
+        self.head = self.protocol.fold(checkpoint.text, carried, map(self.conversation.item, ends))
+        self.changed_fields |= self.protocol.fields_after_fold(self.fields, carried)
+        self.makeup["checkpoint"] = checkpoint.tokens + MESSAGE_OVERHEAD
+        self.makeup["rest"] += sum(self.history.entries[at].parts[i].tokens for at, i in standing)
+
+    def restore_rereads(self) -> None:
+        for at, restored in rereads.to_restore(self.conversation, self.fold).items():
+            if at < self.fold.pruned:
+                restored = {call_id: self.pruned(text) for call_id, text in restored.items()}
+            self.protocol.edit_results(self.open(at), restored.get)
+            self.makeup["results"] += sum(map(tokens.count, restored.values()))
+
+    def pruned(self, text: str) -> str:
+        return prune.prune(text, self.fold.limit, self.in_force.session_id)
+
+    def prune_results(self) -> None:
+        for at in range(self.fold.cut, self.fold.pruned):
+            if saved := prune.tokens_saved(self.history.entries[at], self.fold.limit):
+                self.protocol.edit_results(self.open(at), lambda _, text: self.pruned(text))
+                self.makeup["results"] -= saved
+
+    def spell_out_late_results(self) -> None:
+        """A result may come long after its call, which has been folded by then."""
+        called = set()
+        for at in range(self.fold.cut, len(self.history)) if self.fold.cut else ():
+            late = []
+            for part in self.history.entries[at].parts:
+                if part.kind is Kind.CALL:
+                    called.add(part.call_id)
+                elif part.kind is Kind.RESULT and part.call_id not in called:
+                    late.append(part.call_id)
+            if late:
+                self.protocol.results_to_text(self.open(at), late)
+
+    def drop_stale_thinking(self) -> None:
+        in_force, history = self.in_force, self.history
+        if not self.protocol.signs_thinking or not in_force.rewritten_depth:
+            return
+        bound = self.protocol.binds_thinking(self.fields)
+        stop = history.ends[in_force.rewritten_depth if bound else in_force.repaired_depth]
+        for at in range(self.fold.cut, stop):
+            entry = history.entries[at]
+            if entry.has(Kind.THINKING):
+                if not self.protocol.drop_thinking(self.open(at)):
+                    self.removed.append(at)
+                self.thinking_tokens -= entry.tokens_of(Kind.THINKING)
+                self.makeup["rest"] -= entry.tokens_of(Kind.THINKING)
+        if in_force.repaired_depth:
+            typed = max(history.current_request, default=0)
+            first = max(history.next_step(history.tallies[typed + 1].depth), self.fold.cut)
+            if first < len(history):
+                self.changed_fields |= self.protocol.fields_after_repair(
+                    self.fields, self.open(first)
+                )
+
+    def add_reminder(self, reminder: Edit) -> None:
+        # After a model switch, the messages that follow a place may be other ones.
+        marked = self.history.ends[reminder.pin.depth] - 1
+        last = min(
+            marked + reminder.details["offset"], self.history.next_step(reminder.pin.depth) - 1
+        )
+        for at in range(last, max(marked, self.fold.cut) - 1, -1):
+            if self.protocol.add_text(self.open(at), reminder.details["text"]):
+                self.makeup["rest"] += REMINDER_TOKENS
+                return
+
+    def shorten_largest(self, excess: int) -> None:
+        """For a history that an agent has flattened into one message, which no cut can part."""
+        tail = range(self.fold.cut, len(self.history))
+        at = max(tail, key=lambda at: self.history.entries[at].tokens, default=None)
+        if at is None or (left := self.history.entries[at].tokens - excess) <= 0:
+            return
+        item = self.open(at)
+        if item.get("role") == "user":
+            item["content"] = content.edit_text(
+                item.get("content"), lambda t: tokens.within(t, left)
+            )
+            self.makeup["rest"] -= excess
+
+    def finish(self) -> Prompt:
+        request, lead = self.conversation.request, self.conversation.lead
+        items = None
+        if self.head or self.opened:
+            tail = list(request.items[lead + self.fold.cut :])
+            for at, item in self.opened.items():
+                tail[at - self.fold.cut] = Raw(encode(item))
+            for at in reversed(self.removed):
+                del tail[at - self.fold.cut]
+            items = [*request.items[:lead], *(Raw(encode(item)) for item in self.head), *tail]
+        return Prompt(
+            request, items, self.changed_fields, self.makeup, self.thinking_tokens, (*self.removed,)
+        )
+
+
+def render(conversation: Conversation, in_force: InForce, excess: int = 0) -> Prompt:
+    """`excess` tokens are taken from the largest message: only for an agent's own compaction."""
+    draft = Draft(conversation, in_force)
+    draft.fold_head()
+    draft.prune_results()
+    draft.restore_rereads()
+    draft.spell_out_late_results()
+    draft.drop_stale_thinking()
+    for reminder in in_force.reminders:
+        draft.add_reminder(reminder)
+    if excess > 0:
+        draft.shorten_largest(excess)
+    return draft.finish()

@@ -1,0 +1,33 @@
+"""What the requests of one process share."""
+
+import httpx
+
+from ctxweb.gateway.bodies import InFlight
+from ctxweb.gateway.bookkeeper import Bookkeeper
+from ctxweb.gateway.conversation import Reader
+from ctxweb.gateway.discovery import Discovery
+from ctxweb.gateway.memory import Memory
+from ctxweb.gateway.planner import Planner
+from ctxweb.store.threads import Threads
+from ctxweb.worker.loop import Worker
+
+
+class Services:
+    def __init__(self, http: httpx.AsyncClient, worker: Worker) -> None:
+        self.http, self.worker = http, worker
+        # Apart, so that neither a slow write nor a huge checkpoint holds up a first byte.
+        self.threads = Threads("planner", 4)
+        self.writers = Threads("ledger", 2)
+        self.slow_threads = Threads("recovery", 2)
+        self.in_flight = InFlight()
+        self.reader = Reader()
+        self.memory = Memory()
+        self.planner = Planner(self.memory)
+        self.books = Bookkeeper()
+        self.discovery = Discovery(http, self.writers)
+
+    async def aclose(self) -> None:
+        await self.discovery.stop()
+        await self.books.settled(None)
+        for threads in (self.threads, self.writers, self.slow_threads):
+            threads.close()

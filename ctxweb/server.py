@@ -1,0 +1,113 @@
+"""Gateway, worker and pages behind one port.
+
+The gateway is plain ASGI beside Django, because a Django view holds a thread and a database
+connection for as long as its stream is open.
+"""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, asynccontextmanager, suppress
+from urllib.parse import urlencode
+
+import uvicorn
+from django.conf import settings
+from django.core.handlers.asgi import ASGIHandler
+
+from ctxweb import access, protocols
+from ctxweb.core import tokens
+from ctxweb.gateway import asgi
+from ctxweb.gateway.asgi import Receive, Scope, Send
+from ctxweb.gateway.refusal import Refusal
+from ctxweb.gateway.relay import Relay
+from ctxweb.gateway.services import Services
+from ctxweb.store import notices
+from ctxweb.upstream import client
+from ctxweb.worker.loop import Worker
+
+SECONDS_TO_FINISH = 600  # for open streams, after SIGTERM
+
+
+@asynccontextmanager
+async def running() -> AsyncIterator[Services]:
+    async with client.connect() as http:
+        worker = Worker(http)
+        working = asyncio.create_task(worker.run())
+        try:
+            async with aclosing(Services(http, worker)) as services:
+                await services.threads.run(tokens.encoding)
+                yield services
+        finally:
+            working.cancel()
+            with suppress(asyncio.CancelledError):
+                await working
+
+
+class Application:
+    services: Services
+
+    def __init__(self) -> None:
+        self.pages: Callable[..., Awaitable[None]] = ASGIHandler()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self.lifespan(receive, send)
+        elif scope["type"] == "websocket":  # 426 is what makes Codex fall back to HTTP at once
+            refusal = Refusal(426, "WebSocket is not relayed; send whole requests over HTTP")
+            await asgi.respond(send, refusal.status, refusal.body(None), via="websocket.http")
+        elif denial := access.check(
+            scope["method"], scope["path"], asgi.as_mapping(scope["headers"]), settings.CTXWEB_TOKEN
+        ):
+            await deny(scope, send, denial)
+        elif scope["path"].startswith("/p/"):
+            await Relay(self.services, scope, receive, send).run()
+        else:
+            await self.catch_up()
+            await self.pages(scope, receive, send)
+
+    async def catch_up(self) -> None:
+        """So that a page or a script sees every step that has been answered."""
+        await self.services.books.settled()
+        if notices.unsaved():
+            saving = asyncio.ensure_future(self.services.slow_threads.run(notices.save))
+            await asyncio.wait([saving], timeout=0.2)
+
+    async def lifespan(self, receive: Receive, send: Send) -> None:
+        await receive()
+        async with running() as self.services:
+            await send({"type": "lifespan.startup.complete"})
+            await receive()
+        await send({"type": "lifespan.shutdown.complete"})
+
+
+async def deny(scope: Scope, send: Send, denial: access.Denial) -> None:
+    body = Refusal(denial.status, denial.reason).body(protocols.for_path(scope["path"]))
+    if denial.status != 401 or not access.is_page(scope["path"]):
+        await asgi.respond(send, denial.status, body)
+    elif b"hx-request" in dict(scope["headers"]):
+        await asgi.respond(send, 401, body, [(b"hx-redirect", access.SIGN_IN_PATH.encode())])
+    else:
+        asked = b"?".join(filter(None, [scope["raw_path"], scope["query_string"]]))
+        location = f"{access.SIGN_IN_PATH}?{urlencode({'next': asked})}"
+        await asgi.respond(send, 303, body, [(b"location", location.encode())])
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Bound here rather than by uvicorn, so that a port in use is an error that can be worded."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    return socket.create_server((host, port), family=family, backlog=2048)
+
+
+def build() -> uvicorn.Server:
+    """Run it with `.run([socket])`."""
+    config = uvicorn.Config(
+        Application(),
+        lifespan="on",
+        log_config=None,
+        access_log=False,
+        server_header=False,  # the provider's own pass through
+        date_header=False,
+        timeout_keep_alive=120,
+        timeout_graceful_shutdown=SECONDS_TO_FINISH,
+    )
+    return uvicorn.Server(config)

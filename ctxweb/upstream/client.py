@@ -1,0 +1,75 @@
+"""The HTTP client for providers."""
+
+import os
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+import aiohttp
+import httpx
+from httpx_aiohttp import HttpxAiohttpClient
+
+from ctxweb.core.config import Provider
+
+HeaderList = list[tuple[bytes, bytes]]
+
+# A queued or thinking model may be silent for ten minutes.
+TIMEOUT = httpx.Timeout(660, connect=15).as_dict()
+FAILURES = (httpx.HTTPError, httpx.InvalidURL, aiohttp.ClientError, OSError)
+KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+
+
+def connect() -> httpx.AsyncClient:
+    """On aiohttp, because httpx's own pool slows down with each open stream."""
+    limits = httpx.Limits(max_connections=None, keepalive_expiry=4)
+    # A proxy from the environment cannot reach this machine's own servers.
+    direct = dict.fromkeys(("http://127.0.0.1", "http://localhost", "http://[::1]"))
+    return HttpxAiohttpClient(limits=limits, mounts=direct)
+
+
+async def send(
+    client: httpx.AsyncClient,
+    method: str,
+    url: str,
+    headers: HeaderList | Mapping[str, str],
+    body: bytes = b"",
+) -> httpx.Response:
+    """Follows no redirect, and adds no header or cookie of the client's. Close the response."""
+    request = httpx.Request(method, url, headers=headers, content=body)
+    request.extensions["timeout"] = TIMEOUT
+    try:
+        return await client.send(request, stream=True)
+    finally:
+        client.cookies.clear()
+
+
+def host_of(url: str) -> str:
+    return urlsplit(url).hostname or ""
+
+
+def configured_key(provider: Provider) -> str:
+    return os.environ.get(provider.api_key_env or "", "").strip()
+
+
+def keys_in(headers: Mapping[str, str]) -> list[str]:
+    return [headers[name].split()[-1] for name in KEY_HEADERS if headers.get(name, "").strip()]
+
+
+def describe(error: Exception) -> str:
+    """Names a failure to reach a provider. The messages may hold its address, query and all."""
+    cause: BaseException = error.__cause__ or error
+    if isinstance(cause, aiohttp.ClientConnectorCertificateError):
+        reason = getattr(cause.certificate_error, "verify_message", "not trusted")
+        return f"its TLS certificate was refused: {reason}; a private CA goes in SSL_CERT_FILE"
+    if isinstance(cause, aiohttp.ClientSSLError):
+        return "the TLS handshake failed"
+    if isinstance(cause, aiohttp.ClientHttpProxyError | aiohttp.ClientProxyConnectionError):
+        return "the proxy could not be reached, or refused"
+    if isinstance(cause, aiohttp.ClientConnectorDNSError):
+        return "its host name was not found"
+    if isinstance(cause, TimeoutError):
+        return "it timed out"
+    if isinstance(cause, aiohttp.ClientConnectorError):
+        return f"no connection: {os.strerror(cause.errno) if cause.errno else 'refused'}"
+    if isinstance(cause, aiohttp.ClientError | ConnectionError):
+        return "the connection was closed before the answer was complete"
+    return type(cause).__name__

@@ -1,0 +1,116 @@
+"""One call of ctxweb's own to a model."""
+
+import asyncio
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from email.utils import parsedate_to_datetime
+
+import httpx
+from django.utils import timezone
+
+from ctxweb.core.config import Provider
+from ctxweb.core.usage import Usage
+from ctxweb.protocols import PROTOCOLS, errors
+from ctxweb.protocols.base import Protocol, Question, Reply
+from ctxweb.protocols.replies import ReplyReader
+from ctxweb.protocols.wire import Json, encode, storable
+from ctxweb.upstream import client
+from ctxweb.worker.loans import Credentials
+
+SECONDS = 300
+LONGEST_RETRY_AFTER = 3600  # seconds
+OWN_HEADERS = {
+    "content-type": "application/json",
+    "accept-encoding": "identity",
+    "x-ctxweb-purpose": "compaction",
+}
+NOT_BORROWED = ("content-encoding", "content-length", "idempotency-key", "accept")
+
+
+@dataclass(frozen=True, repr=False)
+class Endpoint:
+    protocol: Protocol
+    url: str
+    headers: dict[str, str]
+
+    @classmethod
+    def with_key(cls, provider: Provider, protocol_name: str, key: str) -> "Endpoint":
+        protocol = PROTOCOLS[protocol_name]
+        return cls(
+            protocol, f"{provider.base_url}/v1{protocol.paths[0]}", protocol.key_headers(key)
+        )
+
+    @classmethod
+    def borrowed(cls, credentials: Credentials) -> "Endpoint":
+        headers = {k: v for k, v in credentials.headers.items() if k not in NOT_BORROWED}
+        return cls(PROTOCOLS[credentials.protocol], credentials.url, headers)
+
+    def question(self, model: str, system: str, text: str, max_tokens: int, effort: str) -> Json:
+        host = client.host_of(self.url)
+        return self.protocol.ask(Question(host, model, system, text, max_tokens, effort))
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str = ""
+    error: str = ""
+    usage: Usage = field(default_factory=Usage)
+    status: int = 0
+    overflow: errors.Overflow | None = None
+    retry_at: datetime | None = None
+    # The route is up, and it may well take the same request in another form.
+    form_refused: bool = False
+
+
+async def ask(http: httpx.AsyncClient, endpoint: Endpoint, body: Json) -> Answer:
+    headers = endpoint.headers | OWN_HEADERS
+    try:
+        async with (
+            asyncio.timeout(SECONDS),
+            aclosing(await client.send(http, "POST", endpoint.url, headers, encode(body))) as sent,
+        ):
+            content_type = sent.headers.get("content-type", "")
+            reader = ReplyReader(endpoint.protocol, sent.status_code, content_type)
+            async for chunk in sent.aiter_bytes():
+                reader.feed(chunk)
+    except (*client.FAILURES, ValueError) as error:  # ValueError: a key that is no header value
+        return Answer(error=client.describe(error))
+
+    reply, status = reader.finish(), sent.status_code
+    if not reply.error:
+        text = storable("".join(map(str, reply.text)))
+        return Answer(
+            text, fault_of(reply, text), reply.usage, status, form_refused=reply.calls_tool
+        )
+    message = errors.message_of(reply.error, client.keys_in(endpoint.headers))
+    overflow = errors.overflow_in(status, reply.error)
+    return Answer(
+        error=f"HTTP {status}: {message}",
+        status=status,
+        overflow=overflow,
+        retry_at=retry_time(sent.headers.get("retry-after", "")),
+        form_refused=status in (400, 413, 422)
+        or bool(overflow)
+        or errors.refuses_roles(reply.error),
+    )
+
+
+def fault_of(reply: Reply, text: str) -> str:
+    if reply.calls_tool:
+        return "it answered with a tool call"
+    if reply.cut_off or not reply.complete:
+        return "its answer was cut off"
+    return "" if text.strip() else "its answer was empty"
+
+
+def retry_time(retry_after: str) -> datetime | None:
+    now = timezone.now()
+    try:
+        if retry_after[:1].isdigit():
+            seconds = float(retry_after)
+        else:
+            seconds = (parsedate_to_datetime(retry_after) - now).total_seconds()
+    except (ValueError, TypeError):
+        return None
+    return now + timedelta(seconds=min(seconds, LONGEST_RETRY_AFTER))

@@ -1,0 +1,130 @@
+"""The worker: claims compactions, runs several at once, and keeps their leases."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+import httpx
+from django.db import Error
+
+from ctxweb.store import leases, notices, retention, settings
+from ctxweb.store.models import Compaction, Session
+from ctxweb.store.threads import Threads
+from ctxweb.worker.chain import Chain, NeedsKey, NoSummary
+from ctxweb.worker.loans import Loans
+from ctxweb.worker.task import NothingToFold, Task
+
+State = Compaction.State
+AT_ONCE = 16
+POLL_SECONDS = 0.25
+EXPIRY_SECONDS = 3600
+MOST_CLAIMS = 8  # a job that keeps killing its holder is given up
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(self, http: httpx.AsyncClient) -> None:
+        self.loans = Loans()
+        self._http = http
+        self._threads = Threads("worker", 2)
+        self._leases = Threads("leases", 1)  # so that a long index never delays a renewal
+        self._running: dict[int, asyncio.Task[None]] = {}
+        self._woken = asyncio.Event()
+        self._next_expiry = 0.0
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    async def run(self) -> None:
+        """Until it is cancelled; the jobs that it holds are then released."""
+        try:
+            while True:
+                self._woken.clear()
+                try:
+                    await self._claim_jobs()
+                    await self._tidy()
+                except Exception as error:
+                    notices.failure("look for compactions", error)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(POLL_SECONDS):
+                        await self._woken.wait()
+        finally:
+            for running in self._running.values():
+                running.cancel()
+            await asyncio.gather(*self._running.values(), return_exceptions=True)
+            self._threads.close()
+            self._leases.close()
+
+    async def _claim_jobs(self) -> None:
+        self._running = {pk: task for pk, task in self._running.items() if not task.done()}
+        while len(self._running) < AT_ONCE:
+            job = await self._leases.run(
+                leases.claim, set(self.loans.credentials), set(self._running)
+            )
+            if job is None:
+                return
+            self._running[job.pk] = asyncio.create_task(self._hold(job))
+
+    async def _tidy(self) -> None:
+        self.loans.expire()
+        if notices.unsaved():
+            await self._leases.run(notices.save)
+        if time.monotonic() >= self._next_expiry:
+            self._next_expiry = time.monotonic() + EXPIRY_SECONDS
+            await self._threads.run(expire_sessions)
+
+    async def _hold(self, job: Compaction) -> None:
+        work = asyncio.create_task(self._work_on(job))
+        try:
+            while not (await asyncio.wait([work], timeout=leases.LEASE.total_seconds() / 3))[0]:
+                with suppress(Error):
+                    if not await self._leases.run(leases.renew, job):
+                        return
+            outcome = work.result()
+            log.info(
+                "compaction %s %s %s %.1fs: %s", job.pk, job.trigger, job.law, job.seconds, outcome
+            )
+        except asyncio.CancelledError:
+            await self._leases.run(leases.release, job)
+            raise
+        except Session.DoesNotExist:
+            pass  # it was deleted meanwhile
+        except Exception as error:
+            notices.failure("finish a compaction", error, job.session_id)
+            with suppress(Error, Session.DoesNotExist):  # then the lease runs out instead
+                await self._end(job, State.FAILED, f"ctxweb failed ({type(error).__name__}).")
+        finally:
+            work.cancel()
+
+    async def _work_on(self, job: Compaction) -> str:
+        """Returns the outcome, for the log."""
+        if job.claims > MOST_CLAIMS:
+            return await self._end(job, State.FAILED, "It was interrupted too many times.")
+        credentials = self.loans.credentials.get(job.session_id)
+        sent = self.loans.prompts.get(job.session_id)
+        try:
+            task = await self._threads.run(Task.prepare, job)
+            chain = Chain(self._http, self._threads, task, credentials, sent)
+            summary, link = await chain.summary()
+            columns = await self._threads.run(task.columns, summary, str(link))
+        except NothingToFold:
+            return await self._end(job, State.SKIPPED, "There was too little to fold.")
+        except NoSummary as failure:
+            return await self._end(job, State.FAILED, str(failure))
+        except NeedsKey:
+            await self._leases.run(leases.release, job, True)
+            return "waits for the caller's key"
+        if not await self._leases.run(leases.commit, job, columns):
+            return "was taken over"
+        return f"{job.tokens_before} -> {columns['tokens_after']} tokens"
+
+    async def _end(self, job: Compaction, state: str, reason: str) -> str:
+        await self._leases.run(leases.give_up, job, state, reason)
+        return state
+
+
+def expire_sessions() -> None:
+    if days := settings.load().settings.sessions.expire_idle_days:
+        retention.expire(days)

@@ -1,0 +1,36 @@
+"""Tries a summary route with a tiny call, for the settings page."""
+
+import time
+from dataclasses import dataclass
+
+from asgiref.sync import async_to_sync
+
+from ctxweb.core.config import Route, Settings
+from ctxweb.upstream import client
+from ctxweb.worker import calls
+
+ANSWER_TOKENS = 512
+
+
+@dataclass(frozen=True)
+class Probe:
+    error: str
+    seconds: float
+
+
+def probe(route: Route, settings: Settings) -> Probe:
+    provider = settings.all_providers[route.provider]
+    key = client.configured_key(provider)
+    if provider.api_key_env and not key:
+        return Probe(f"{provider.api_key_env} is not set", 0)
+    endpoint = calls.Endpoint.with_key(provider, provider.protocol, key)
+    body = endpoint.question(
+        route.model, "This tests a connection.", "Say OK.", ANSWER_TOKENS, route.reasoning_effort
+    )
+
+    async def ask() -> calls.Answer:
+        async with client.connect() as http:
+            return await calls.ask(http, endpoint, body)
+
+    started = time.monotonic()
+    return Probe(async_to_sync(ask)().error, time.monotonic() - started)

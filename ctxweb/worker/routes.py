@@ -1,0 +1,109 @@
+"""The routes that may write a session's summary, in order, and the record of their tries."""
+
+from dataclasses import dataclass
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from ctxweb.core import prices
+from ctxweb.core.config import Provider
+from ctxweb.core.usage import Usage
+from ctxweb.store import bills, sessions
+from ctxweb.store.models import Attempt, Session
+from ctxweb.upstream import client
+from ctxweb.worker.calls import Answer, Endpoint
+from ctxweb.worker.loans import Credentials
+from ctxweb.worker.task import Task
+
+
+@dataclass(frozen=True)
+class Link:
+    """One route of the chain, ready to call or with the reason why it cannot be."""
+
+    provider: str
+    model: str
+    effort: str
+    own: bool
+    base_url: str
+    endpoint: Endpoint | None = None  # None, and no obstacle: it needs the caller's key
+    obstacle: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.provider}/{self.model}"
+
+
+def chain_for(task: Task, credentials: Credentials | None) -> list[Link]:
+    session, providers = task.session, task.known.settings.all_providers
+    indexing = task.known.settings.rich_indexing
+    own = providers.get(session.provider)
+    if own is None:  # and so whether it was private is unknown
+        return []
+    if credentials and (
+        credentials.provider != session.provider or not credentials.url.startswith(own.base_url)
+    ):
+        credentials = None
+
+    configured = indexing.models if indexing.enabled and not own.private else []
+    wanted = [(r.provider, r.model, str(r.reasoning_effort), False) for r in configured]
+    wanted.append((session.provider, session.model, "default", True))
+    # A job that was taken over, or that waited for a key, does not repeat what has failed.
+    failed = task.job.attempts.exclude(error="")
+    tried = set(failed.values_list("provider", "model", "effort", "own_route"))
+    links = []
+    for name, model, effort, is_own in (route for route in wanted if route not in tried):
+        provider = providers[name]
+        endpoint = endpoint_for(session, name, provider, is_own, credentials)
+        obstacle = resting(session, name, model)
+        if endpoint is None and name != session.provider:
+            obstacle = f"{provider.api_key_env} is not set"
+        links.append(Link(name, model, effort, is_own, provider.base_url, endpoint, obstacle))
+    return links
+
+
+def endpoint_for(
+    session: Session, name: str, provider: Provider, own: bool, credentials: Credentials | None
+) -> Endpoint | None:
+    """The caller's key goes to the provider that it was sent to, and to no other."""
+    key, same_provider = client.configured_key(provider), name == session.provider
+    if credentials and same_provider and (own or not key):
+        return Endpoint.borrowed(credentials)
+    needs_key = session.sends_key if same_provider else bool(provider.api_key_env)
+    if needs_key and not key:
+        return None
+    return Endpoint.with_key(provider, session.protocol if own else provider.protocol, key)
+
+
+def resting(session: Session, provider: str, model: str) -> str:
+    """On a session's own route, the limit is that of its caller's key."""
+    limited = Attempt.objects.filter(
+        Q(own_route=False) | Q(compaction__session=session),
+        provider=provider,
+        model=model,
+        retry_at__gt=timezone.now(),
+    )
+    until = limited.order_by("-retry_at").values_list("retry_at", flat=True).first()
+    return f"it asked not to be called before {until:%H:%M:%S} UTC (Retry-After)" if until else ""
+
+
+def record(task: Task, link: Link, answer: Answer, usages: list[Usage], seconds: float) -> None:
+    attempt = Attempt(
+        compaction=task.job,
+        provider=link.provider,
+        model=link.model,
+        effort=link.effort,
+        own_route=link.own,
+        error=answer.error,
+        retry_at=answer.retry_at,
+        seconds=seconds,
+    )
+    priced = [
+        (each, prices.cost_of(link.base_url, link.model, each)) for each in usages if each.prompt
+    ]
+    with transaction.atomic():
+        session = sessions.locked(task.session.pk)
+        for usage, cost in priced:
+            bills.charge(attempt, usage, cost)
+            bills.charge(session, usage, cost)
+        attempt.save()
+        session.save(update_fields=bills.COLUMNS)

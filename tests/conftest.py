@@ -1,0 +1,36 @@
+import gc
+
+import pytest
+
+from ctxweb.store import notices
+from ctxweb.store import settings as stored
+from tests import servers
+from tests.agent import PROTOCOLS
+from tests.provider import Provider
+
+
+@pytest.fixture
+def provider():
+    """Its window is 20,000 tokens, and one of the agent's usual steps adds about 580."""
+    with Provider() as running:
+        yield running
+
+
+@pytest.fixture
+def server(transactional_db, provider):
+    """Gateway, worker and pages on the test database, with the provider set up as `test`."""
+    stored.replace_parts({"providers": {"test": {"baseUrl": provider.url}}})
+    with servers.in_thread() as running:
+        yield running
+    notices.save()
+
+
+@pytest.fixture(params=PROTOCOLS)
+def protocol(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_setup):
+    yield
+    gc.collect()  # closes the connections of threads that have ended, or PostgreSQL drops nothing

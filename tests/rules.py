@@ -1,0 +1,118 @@
+"""Why a strict provider would refuse a request. Written apart from the code under test."""
+
+import hashlib
+import json
+
+
+def protocol_of(path):
+    path = path.partition("?")[0]
+    endings = {"/chat/completions": "chat", "/messages": "messages", "/responses": "responses"}
+    return next((name for ending, name in endings.items() if path.endswith(ending)), None)
+
+
+def blocks(content):
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
+
+
+def units(protocol, body):
+    """The prompt in the order of a provider's cache, without cache markers."""
+    if protocol == "messages":
+        tools = [("tool", tool) for tool in body.get("tools", [])]
+        system = [("system", block) for block in blocks(body.get("system"))]
+        said = [(m["role"], block) for m in body["messages"] for block in blocks(m["content"])]
+        pieces = [
+            [role, {key: value for key, value in block.items() if key != "cache_control"}]
+            for role, block in tools + system + said
+        ]
+    else:
+        history = body["messages"] if protocol == "chat" else body["input"]
+        history = [history] if isinstance(history, str) else history
+        pieces = [body.get("tools"), body.get("instructions"), *history]
+    return [json.dumps(piece, sort_keys=True) for piece in pieces]
+
+
+def size_of(protocol, body):
+    return sum(map(len, units(protocol, body))) // 4
+
+
+def signature_after(prefix):
+    unsigned = (unit for unit in prefix if '"type": "thinking"' not in unit)
+    return hashlib.sha256("".join(unsigned).encode()).hexdigest()[:24]
+
+
+def refusal(protocol, body):
+    if body.get("tools") == [] or ("tool_choice" in body and not body.get("tools")):
+        return "tools is empty, or tool_choice has no tools"
+    check = {"chat": check_chat, "messages": check_messages, "responses": check_responses}
+    return next(check[protocol](body), None)
+
+
+def check_chat(body):
+    waiting = []
+    for position, message in enumerate(body["messages"]):
+        if message["role"] == "tool":
+            if message["tool_call_id"] not in waiting:
+                yield "a result has no call"
+            waiting.remove(message["tool_call_id"])
+            continue
+        if waiting:
+            yield "a call has no result"
+        waiting = [call["id"] for call in message.get("tool_calls") or []]
+        if message["role"] == "system" and position:
+            yield "a system message is not the first"
+        thinks = body.get("tools") and body.get("thinking")
+        if message["role"] == "assistant" and thinks and "reasoning_content" not in message:
+            yield "reasoning_content must be passed back"
+    if waiting:
+        yield "a call has no result"
+    if "user" not in [message["role"] for message in body["messages"]]:
+        yield "there is no user message"
+
+
+def check_messages(body):
+    messages = body["messages"]
+    roles = [message["role"] for message in messages]
+    if roles[0] != "user" or roles[-1] == "assistant":
+        yield "messages must start with the user and not end with the assistant"
+    if json.dumps(body).count('"cache_control"') > 4:
+        yield "there are more than four cache markers"
+    waiting = set()
+    for position, message in enumerate(messages):
+        content = blocks(message["content"])
+        if message["role"] == "system":
+            if roles[position - 1] != "user" or roles[position + 1 : position + 2] == ["user"]:
+                yield "a system message is out of place"
+            continue
+        if not content or any(b["type"] == "text" and not b["text"].strip() for b in content):
+            yield "a message or a text is empty"
+        results = [block for block in content if block["type"] == "tool_result"]
+        if results != content[: len(results)]:
+            yield "results must come first"
+        if {result["tool_use_id"] for result in results} != waiting:
+            yield "calls and results do not pair"
+        waiting = {block["id"] for block in content if block["type"] == "tool_use"}
+    prefix = units("messages", body)
+    for position, unit in enumerate(prefix):
+        thinking = '"type": "thinking"' in unit
+        if thinking and json.loads(unit)[1]["signature"] != signature_after(prefix[:position]):
+            yield "Invalid `signature` in `thinking` block"
+
+
+def check_responses(body):
+    waiting, reasoned, previous = set(), False, None
+    for item in [] if isinstance(body["input"], str) else body["input"]:
+        kind = item.get("type", "message")
+        by_model = kind in ("reasoning", "function_call") or item.get("role") == "assistant"
+        if previous == "reasoning" and not by_model:
+            yield "a reasoning item has no follower"
+        reasoned, previous = by_model and (reasoned or kind == "reasoning"), kind
+        if kind == "function_call":
+            if "id" in item and not reasoned:
+                yield "a call has no reasoning item"
+            waiting.add(item["call_id"])
+        elif kind == "function_call_output" and "previous_response_id" not in body:
+            if item["call_id"] not in waiting:
+                yield "an output has no call"
+            waiting.remove(item["call_id"])
+    if waiting:
+        yield "a call has no output"
