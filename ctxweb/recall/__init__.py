@@ -1,0 +1,1 @@
+"""Gives an agent back what has left its prompt: by a command, and as MCP tools."""

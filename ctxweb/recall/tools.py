@@ -1,0 +1,68 @@
+"""Recall as an MCP server. The session is fixed when it starts: no argument reaches another."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+
+from django.db import DatabaseError, connection
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+
+from ctxweb.recall.answers import Recall, Refused
+from ctxweb.store import sessions
+from ctxweb.store.models import Session
+
+READ_ONLY = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+# Every request carries these, so they are short.
+SEARCH = (
+    "Search this conversation's full history, including what was summarised or pruned out of "
+    "your context. The query is plain text (a path, an identifier, an error message, a few "
+    "words), not a pattern. Gives matching lines and a handle for each text. "
+    "`within`: a handle, to list every matching line of that text. `skip`: for the next page."
+)
+READ = (
+    "Read a text from this conversation's history by its handle, from a pruning marker or "
+    "recall_search. `lines`: a range such as 120-180. `column`: where to start in a very long line."
+)
+
+
+def server_for(public_id: str) -> MCPServer:
+    server = MCPServer("ctxweb", version=version("ctxweb"), log_level=None)
+
+    @server.tool(description=SEARCH, annotations=READ_ONLY, structured_output=False)
+    def recall_search(query: str, within: str = "", skip: int = 0) -> str:
+        with recall_for(public_id) as recall:
+            if within:
+                return recall.search_within(within, query, skip)
+            return recall.read(query) if recall.by_handle(query) else recall.search(query, skip)
+
+    @server.tool(description=READ, annotations=READ_ONLY, structured_output=False)
+    def recall_read(handle: str, lines: str = "", column: int = 1) -> str:
+        with recall_for(public_id) as recall:
+            return recall.read(handle, lines, column)
+
+    return server
+
+
+@contextmanager
+def recall_for(public_id: str) -> Iterator[Recall]:
+    """Looks the session up at each call, because an agent starts its servers before it speaks."""
+    try:
+        session = speaking_as(public_id)
+        if session is None:
+            raise Refused("ctxweb has stored nothing of this conversation yet")
+        yield Recall(session, option=lambda name, value: f"{name}={value}")
+    except (Refused, DatabaseError) as error:
+        raise ToolError(str(error)) from error
+    finally:
+        connection.close()
+
+
+def speaking_as(public_id: str) -> Session | None:
+    """After /clear, an agent keeps its servers but goes on in a new thread under the same id."""
+    named = sessions.find(public_id)
+    if named is None:
+        return None
+    threads = Session.objects.filter(given_id=public_id, subagent=False)
+    return max([named, *threads], key=lambda session: session.active_at)
