@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypedDict
@@ -97,15 +96,22 @@ def as_document(values: Values) -> Document:
     return merged(nested(key, value) for key, value in values.items())
 
 
+def with_value(holder: Any, key: Key, value: Any) -> Any:
+    """A copy, changed in one place."""
+    if not key:
+        return value
+    old = members(holder).get(key[0])
+    new = with_value(old, key[1:], value)
+    if isinstance(holder, list) and old is not None:
+        return [new if item is old else item for item in holder]
+    if not isinstance(holder, dict | None):
+        raise ValueError(f"the setting that should hold {key[0]} is not a mapping")
+    return (holder or {}) | {key[0]: new}
+
+
 def with_values(document: Document, values: Values) -> Document:
-    document = deepcopy(document)
     for key, value in values.items():
-        holder = document
-        for name in key[:-1]:
-            if not members(members(holder).get(name)):
-                holder[name] = {}
-            holder = members(holder)[name]
-        holder[key[-1]] = value
+        document = with_value(document, key, value)
     return document
 
 

@@ -32,7 +32,7 @@ class File:
         try:
             text = data.decode(encoding)
         except UnicodeDecodeError as error:
-            raise Unreadable(data.count(b"\n", 0, error.start) + 1, "not UTF-8") from None
+            raise Unreadable(error.object.count(b"\n", 0, error.start) + 1, "not UTF-8") from None
         newline = "\r\n" if text.count("\r\n") == text.count("\n") > 0 else "\n"
         return cls(
             path, text.replace(newline, "\n"), path.stat().st_mode & 0o7777, encoding, newline

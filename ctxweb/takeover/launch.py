@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -16,7 +17,7 @@ from ctxweb import access
 from ctxweb.agents.base import Agent
 from ctxweb.agents.setup import CannotConnect, McpServer, Run
 from ctxweb.takeover import server
-from ctxweb.takeover.files import user_setup
+from ctxweb.takeover.files import naming, user_setup
 from ctxweb.takeover.routing import Router
 
 WITH_DATABASE = """\
@@ -35,7 +36,8 @@ def run(agent: Agent, arguments: list[str], router: Router, say: Callable[[str],
         scratch = Path(folder)
         setup = user_setup(project_folders(), arguments)
         recall = recall_server(router.session, scratch)
-        launch = agent.launch(setup, router.gateway(), Run(scratch, recall))
+        with naming(agent.configuration(setup)):
+            launch = agent.launch(setup, router.gateway(), Run(scratch, recall))
         for path, text in launch.files.items():
             path.write_text(text, encoding="utf-8")
         lines = [*router.save(), *server.ensure_up(router.server_url), launch.note]
@@ -81,14 +83,17 @@ def environment(server_url: str) -> dict[str, str]:
 
 
 def wait_for(command: list[str], env: dict[str, str]) -> int:
+    pending: list[int] = []
+    # The terminal gives Ctrl-C to the agent too, which decides what it means.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    for name in {"SIGTERM", "SIGHUP"} & set(signal.Signals.__members__):
+        signal.signal(signal.Signals[name], lambda number, _: pending.append(number))
     try:
         agent = subprocess.Popen(command, env=env)
     except OSError as error:
         raise CannotConnect(f"cannot start {command[0]}: {error.strerror}") from None
-    # The terminal gives Ctrl-C to the agent too, which decides what it means.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    for name in ("SIGTERM", "SIGHUP"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), lambda number, _: agent.send_signal(number))
-    status = agent.wait()
-    return status if status >= 0 else 128 - status
+    while agent.poll() is None:
+        if pending:
+            agent.send_signal(pending.pop())
+        time.sleep(0.1)
+    return agent.returncode if agent.returncode >= 0 else 128 - agent.returncode

@@ -48,9 +48,6 @@ def apply(form: Format, original: str, values: Values) -> tuple[str, Patch]:
         safe = form.load(text) == with_values(document, values)
     except (ValueError, TypeError, AttributeError):
         safe = False
-    for key in values:
-        holders = (lookup(document, *key[:depth]) for depth in range(1, len(key)))
-        safe = safe and all(isinstance(holder, dict | list | None) for holder in holders)
     if not safe:
         keys = ", ".join(sorted({key[0] for key in values}))
         raise Unsafe(f"cannot set {keys} without changing something else")

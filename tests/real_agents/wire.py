@@ -1,0 +1,159 @@
+"""A provider on loopback that speaks the three protocols and answers as a function says."""
+
+import json
+import threading
+import uuid
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Request:
+    path: str
+    headers: dict
+    body: dict
+
+    @property
+    def messages(self):
+        return self.body.get("messages") or self.body.get("input") or []
+
+    def texts(self, *roles):
+        contents = [item.get("content") or [] for item in self.messages if item.get("role") in roles]
+        blocks = [[{"text": content}] if isinstance(content, str) else content for content in contents]
+        return [block["text"] for content in blocks for block in content if "text" in block]
+
+    @property
+    def text(self):
+        return json.dumps(self.body, ensure_ascii=False)
+
+    @property
+    def tokens(self):
+        return len(self.text) // 4
+
+
+@dataclass
+class Reply:
+    text: str = ""
+    tool: str = ""
+    arguments: dict = field(default_factory=dict)
+    namespace: str = ""  # of the tool, on Responses
+    tokens: int | None = None  # the prompt size to report, if not the true one
+
+
+def chat(reply, model, tokens):
+    message = {"role": "assistant", "content": reply.text}
+    if reply.tool:
+        function = {"name": reply.tool, "arguments": json.dumps(reply.arguments)}
+        call = {"index": 0, "id": new_id("call"), "type": "function", "function": function}
+        message["tool_calls"] = [call]
+    head = {"id": new_id("chat"), "object": "chat.completion.chunk", "created": 1, "model": model}
+    end = {"index": 0, "finish_reason": "tool_calls" if reply.tool else "stop"}
+    usage = {"prompt_tokens": tokens, "completion_tokens": 9, "total_tokens": tokens + 9}
+    events = [
+        head | {"choices": [{"index": 0, "delta": message}]},
+        head | {"choices": [end | {"delta": {}}], "usage": usage},
+    ]
+    return head | {"choices": [end | {"message": message}], "usage": usage}, events
+
+
+def messages(reply, model, tokens):
+    if reply.tool:
+        empty = {"type": "tool_use", "id": new_id("toolu"), "name": reply.tool, "input": {}}
+        block = empty | {"input": reply.arguments}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)}
+    else:
+        empty = {"type": "text", "text": ""}
+        block = empty | {"text": reply.text}
+        delta = {"type": "text_delta", "text": reply.text}
+    usage = {"input_tokens": tokens, "output_tokens": 9}
+    end = {"stop_reason": "tool_use" if reply.tool else "end_turn"}
+    head = {"id": new_id("msg"), "type": "message", "role": "assistant", "model": model}
+    events = [
+        {"type": "message_start", "message": head | {"content": [], "usage": usage}},
+        {"type": "content_block_start", "index": 0, "content_block": empty},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": end, "usage": {"output_tokens": 9}},
+        {"type": "message_stop"},
+    ]
+    return head | end | {"content": [block], "usage": usage}, events
+
+
+def responses(reply, model, tokens):
+    if reply.tool:
+        item = {"type": "function_call", "id": new_id("fc"), "call_id": new_id("call")}
+        item |= {"name": reply.tool, "arguments": json.dumps(reply.arguments)}
+        item |= {"namespace": reply.namespace} if reply.namespace else {}
+        deltas = []
+    else:
+        content = [{"type": "output_text", "text": reply.text, "annotations": []}]
+        item = {"type": "message", "id": new_id("msg"), "role": "assistant", "content": content}
+        where = {"item_id": item["id"], "output_index": 0, "content_index": 0}
+        deltas = [{"type": "response.output_text.delta", "delta": reply.text} | where]
+    usage = {"input_tokens": tokens, "output_tokens": 9, "total_tokens": tokens + 9}
+    head = {"id": new_id("resp"), "object": "response", "created_at": 1, "model": model}
+    whole = head | {"status": "completed", "output": [item], "usage": usage}
+    events = [
+        {"type": "response.created", "response": head},
+        {"type": "response.output_item.added", "output_index": 0, "item": item},
+        *deltas,
+        {"type": "response.output_item.done", "output_index": 0, "item": item},
+        {"type": "response.completed", "response": whole},
+    ]
+    return whole, events
+
+
+def new_id(prefix):
+    return f"{prefix}_{uuid.uuid4().hex[:20]}"
+
+
+PROTOCOLS = {"completions": chat, "messages": messages, "responses": responses}
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        request = Request(self.path, {k.lower(): v for k, v in self.headers.items()}, body)
+        protocol = PROTOCOLS.get(self.path.split("?")[0].rsplit("/", 1)[-1])
+        if protocol is None:
+            return self.do_GET()
+        self.server.requests.append(request)
+        reply = self.server.answer(request)
+        whole, events = protocol(reply, body["model"], reply.tokens or request.tokens)
+        if not body.get("stream"):
+            return self.send(200, "application/json", json.dumps(whole))
+        if protocol is chat:
+            lines = [f"data: {data}\n\n" for data in [*map(json.dumps, events), "[DONE]"]]
+        else:
+            lines = [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events]
+        return self.send(200, "text/event-stream", "".join(lines))
+
+    def do_GET(self):
+        self.send(200 if self.path == "/healthz" else 404, "application/json", "{}")
+
+    def send(self, status, content_type, text):
+        self.send_response(status)
+        self.send_header("content-type", content_type)
+        self.send_header("content-length", str(len(text.encode())))
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def log_message(self, *_):
+        pass
+
+
+class Provider(ThreadingHTTPServer):
+    """`answer` turns each Request into a Reply; `requests` keeps them all."""
+
+    def __init__(self, answer):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.answer = answer
+        self.requests = []
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
