@@ -1,4 +1,4 @@
-"""Markdown from a model or a conversation, given structure and nothing that loads, runs or links."""
+"""Markdown from a model or a conversation: structure, and nothing that loads, runs or links."""
 
 from collections.abc import Sequence
 from functools import lru_cache

@@ -1,0 +1,93 @@
+"""Times each page with 1,000 sessions, one of them of 5,000 steps: python bench/pages.py
+
+A refresh asks for the same URL as its page, so one figure stands for both.
+CTXWEB_TEST_DATABASE_URL picks PostgreSQL.
+"""
+
+import os
+import statistics
+import sys
+import time
+from pathlib import Path
+
+import django
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
+django.setup()
+
+from django.db import connection  # noqa: E402
+from django.test import Client  # noqa: E402
+from django.test.utils import CaptureQueriesContext  # noqa: E402
+
+from tests import seed  # noqa: E402
+
+SESSIONS, STEPS, STEPS_A_CHECKPOINT, RUNS, LIMIT_MS = 1_000, 5_000, 50, 15, 100
+PAGES = [
+    "/",
+    "/?page=20",
+    "/?q=parser+77",
+    "/sessions/long",
+    "/sessions/long/checkpoints",
+    "/sessions/long/conversation",
+    "/sessions/long/conversation?page=200",
+    "/sessions/long/conversation?only=sent",
+    "/sessions/long/conversation?q=src/step_2500/",
+    "/sessions/long/conversation?q=passed",
+    "/release",
+    "/api/sessions",
+    "/api/rich-indexing/state?sessionId=long",
+]
+
+
+def fill() -> None:
+    seed.configure(models=[{"provider": "example", "model": "small"}])
+    for number in range(SESSIONS // 5):
+        about = {"title": f"Port parser {number}", "workspace": f"/home/dev/app{number % 30}"}
+        parent = seed.session(cost=1.5, stock_cost=2, prompt_tokens=10**6, **about)
+        for _ in range(4 - (number == 0)):
+            seed.session(parent=parent, subagent=True, **about)
+
+    long = seed.session("long", step_count=STEPS, makeup={"system": 9_000, "rest": 41_000})
+    seed.steps(
+        long, [(30_000 + at % STEPS_A_CHECKPOINT * 3_000, at * 3_000) for at in range(STEPS)]
+    )
+    body = "\n".join(f"- `src/step_{at}/parser.py` now reads **nested** lists" for at in range(600))
+    for step in range(STEPS_A_CHECKPOINT, STEPS, STEPS_A_CHECKPOINT):
+        made = seed.checkpoint(long, body, step_number=step + 1, folded=3 * step - 30)
+        made.attempts.create(provider="example", model="small", error="429: slow down")
+        made.attempts.create(provider="example", model="large", own_route=True)
+    parts = []
+    for at in range(STEPS):
+        result = "\n".join(f"src/step_{at}/test_{line}.py passed" for line in range(60))
+        parts += [("said", f"On to step {at}."), ("call", f"pytest {at}"), ("result", result)]
+    seed.conversation(long, parts)
+
+
+def measure(client: Client, url: str) -> float:
+    times = []
+    for _ in range(RUNS):
+        with CaptureQueriesContext(connection) as queries:
+            started = time.perf_counter()
+            response = client.get(url)
+            times.append(1000 * (time.perf_counter() - started))
+        assert response.status_code == 200, url
+    median, size = statistics.median(times), len(response.content) / 1000
+    print(f"{url:48}{median:8.1f}{times[0]:8.1f}{len(queries):9}{size:6.0f}")
+    return median
+
+
+def main() -> None:
+    database = connection.settings_dict["NAME"]
+    connection.creation.create_test_db(verbosity=0, autoclobber=True, serialize=False)
+    try:
+        fill()
+        print(f"{'ms on ' + connection.vendor:48}{'median':>8}{'first':>8}{'queries':>9}{'kB':>6}")
+        slowest = max(measure(Client(), url) for url in PAGES)
+    finally:
+        connection.creation.destroy_test_db(database, verbosity=0)
+    sys.exit(f"slower than {LIMIT_MS} ms" if slowest >= LIMIT_MS else 0)
+
+
+if __name__ == "__main__":
+    main()

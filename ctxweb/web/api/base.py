@@ -1,0 +1,24 @@
+"""What the session routes share."""
+
+from ninja.errors import HttpError
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+from ctxweb.store import sessions
+from ctxweb.store.models import Session
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, from_attributes=True)
+
+
+class Problem(Shape):
+    ok: bool = False
+    detail: str
+
+
+def found(public_id: str) -> Session:
+    session = sessions.find(public_id)
+    if session is None:
+        raise HttpError(404, "sessionId: there is no session with this id")
+    return session

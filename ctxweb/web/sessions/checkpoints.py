@@ -1,0 +1,128 @@
+"""The Checkpoints tab: read one, redo it, undo it, take it along; and the pinned notes."""
+
+from typing import get_args
+
+from django import forms
+from django.core.paginator import Paginator
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.utils.http import content_disposition_header
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+
+from ctxweb.core.checkpoint import body_of
+from ctxweb.core.config import LawName
+from ctxweb.store import compactions, handoff
+from ctxweb.store.models import Compaction, Edit, Session
+from ctxweb.web.sessions import frame
+
+PAGE_SIZE = 10
+LAWS = {
+    "gentle": "Keeps detail close to verbatim.",
+    "standard": "Terse, with nothing essential lost.",
+    "consolidating": "Merges what repeats; keeps each distinct fact.",
+    "maximum": "Drops what is superseded; keeps what is still true.",
+}
+
+
+class Text(forms.CharField):
+    def __init__(self, required: bool) -> None:
+        super().__init__(required=required, max_length=4_000)
+
+    def to_python(self, value: str | None) -> str | None:
+        return super().to_python((value or "").replace("\r\n", "\n"))
+
+
+class RedoForm(forms.Form):
+    law = forms.ChoiceField(choices=[(law, law) for law in get_args(LawName)])
+    guidance = Text(required=False)
+
+
+class NoteForm(forms.Form):
+    text = Text(required=True)
+
+
+def checkpoints_of(session: Session) -> QuerySet[Compaction]:
+    """Oldest first and without their text. A fork has those of the history that it shares too."""
+    inherited = Edit.objects.filter(session=session).exclude(compaction=None).values("compaction")
+    own = session.compactions.filter(state__in=Compaction.COMMITTED).values("pk")
+    every = Q(pk__in=own) | Q(pk__in=inherited) | Q(pk=session.checkpoint_id or 0)
+    return Compaction.objects.filter(every).defer("text", "summary").order_by("pk")
+
+
+@require_safe
+def show(request: HttpRequest, public_id: str, pk: int | None = None) -> HttpResponse:
+    session = frame.found(public_id)
+    checkpoints = checkpoints_of(session)
+    ids = list(checkpoints.values_list("pk", flat=True))
+    whole = checkpoints.defer(None)
+    shown = whole.last() if pk is None else get_object_or_404(whole, pk=pk)
+    number = sum(each <= shown.pk for each in ids) if shown else 0
+    page = Paginator(checkpoints.reverse(), PAGE_SIZE).get_page(
+        request.GET.get("page", (len(ids) - number) // PAGE_SIZE + 1)
+    )
+    newest = page.paginator.count - page.start_index() + 1
+    return frame.tab(
+        request,
+        session,
+        "checkpoints",
+        page=page,
+        numbered=[(newest - at, checkpoint) for at, checkpoint in enumerate(page)],
+        checkpoint=shown,
+        body=body_of(shown.text) if shown else "",
+        number=number,
+        is_latest=number == len(ids),
+        attempts=shown.attempts.order_by("pk") if shown else [],
+        latest=session.compactions.defer("text", "summary").order_by("pk").last(),
+        notes=session.notes.order_by("pk"),
+    )
+
+
+@require_safe
+def download(request: HttpRequest, public_id: str, pk: int) -> HttpResponse:
+    checkpoint = get_object_or_404(checkpoints_of(frame.found(public_id)).defer(None), pk=pk)
+    disposition = content_disposition_header(True, handoff.filename(checkpoint))
+    return HttpResponse(
+        handoff.text(checkpoint),
+        content_type="text/markdown; charset=utf-8",
+        headers={"Content-Disposition": disposition},
+    )
+
+
+@require_http_methods(["GET", "POST"])
+def redo(request: HttpRequest, public_id: str, pk: int) -> HttpResponse:
+    session = frame.found(public_id)
+    checkpoint = get_object_or_404(checkpoints_of(session), pk=pk)
+    posted = request.POST if request.method == "POST" else None
+    form = RedoForm(posted, initial={"law": checkpoint.law, "guidance": checkpoint.guidance})
+    if form.is_valid():
+        try:
+            compactions.redo(checkpoint, form.cleaned_data["law"], form.cleaned_data["guidance"])
+            return frame.changed()
+        except compactions.Refused as refused:
+            form.add_error(None, str(refused))
+    context = {"form": form, "laws": LAWS}
+    return render(request, "sessions/redo.html", context, status=422 if form.errors else 200)
+
+
+@require_http_methods(["GET", "POST"])
+def undo(request: HttpRequest, public_id: str) -> HttpResponse:
+    session = frame.found(public_id)
+    if request.method == "GET":
+        return render(request, "sessions/undo.html")
+    return frame.attempt(request, "Not undone", lambda: compactions.undo(session))
+
+
+@require_POST
+def pin(request: HttpRequest, public_id: str) -> HttpResponse:
+    session, form = frame.found(public_id), NoteForm(request.POST)
+    if not form.is_valid():
+        return frame.refusal(request, "Note not pinned", str(form.errors["text"][0]), 422)
+    session.notes.create(text=form.cleaned_data["text"])
+    return frame.changed()
+
+
+@require_POST
+def unpin(request: HttpRequest, public_id: str, pk: int) -> HttpResponse:
+    frame.found(public_id).notes.filter(pk=pk).delete()
+    return frame.changed()

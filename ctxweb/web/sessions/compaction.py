@@ -1,0 +1,46 @@
+"""The Compaction tab: pressure, the session's life, routes and cost."""
+
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.http import require_POST, require_safe
+
+from ctxweb import takeover
+from ctxweb.store import compactions, settings
+from ctxweb.store.models import Compaction
+from ctxweb.web import health, pressure
+from ctxweb.web.bill import Bill
+from ctxweb.web.sessions import drawings, frame
+from ctxweb.web.sessions.checkpoints import checkpoints_of
+
+
+@require_safe
+def show(request: HttpRequest, public_id: str) -> HttpResponse:
+    session, current = frame.found(public_id), settings.load().settings
+    [level] = pressure.of([session], current)
+    rungs = drawings.ladder(level)
+    checkpoints = list(checkpoints_of(session))
+    latest = session.compactions.defer("text", "summary").order_by("pk").last()
+    steps = session.steps.order_by("number").values_list("number", "tokens", "unedited_tokens")
+    return frame.tab(
+        request,
+        session,
+        "compaction",
+        settings=current,
+        pressure=level,
+        rungs=rungs,
+        roomy=drawings.is_roomy(rungs),
+        chart=drawings.chart(list(steps), checkpoints, level),
+        makeup=drawings.makeup(session.makeup),
+        latest=latest,
+        pending=latest and latest.state in Compaction.PENDING,
+        checkpoint=checkpoints[-1] if checkpoints else None,
+        routes=health.of(session, current),
+        bill=Bill.of(session),
+        notices=session.notices.order_by("-seen_at")[:3],
+        takeover=takeover.state_of(session.agent),
+    )
+
+
+@require_POST
+def compact(request: HttpRequest, public_id: str) -> HttpResponse:
+    session = frame.found(public_id)
+    return frame.attempt(request, "Not compacted", lambda: compactions.compact_now(session))

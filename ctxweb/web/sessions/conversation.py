@@ -1,0 +1,133 @@
+"""The Conversation tab: the whole original history, and what became of each part."""
+
+from typing import NamedTuple, Self
+
+from django.core.paginator import Paginator
+from django.db.models import Case, Count, F, Q, QuerySet, TextField, Value, When
+from django.db.models.functions import Left
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_safe
+
+from ctxweb.core import prune
+from ctxweb.core.messages import Kind, Role
+from ctxweb.store import search
+from ctxweb.store.models import Compaction, Original, Session
+from ctxweb.web.sessions import frame
+
+PAGE_SIZE = 60
+RESULTS_PAGE_SIZE = 15
+PREVIEW = 1_200  # characters
+ONE_LINE = 200
+LONGEST_SHOWN = 200_000
+FATES = {
+    "sent": "The model gets it as it is",
+    "pruned": "The model gets its start and its end",
+    "folded": "The model gets the checkpoint in its place",
+    "earlier": "The agent's own compaction replaced it",
+    "rewound": "It is on a branch that the agent left",
+}
+SPEAKERS = {
+    Kind.TYPED: "You",
+    Kind.SAID: "Model",
+    Kind.STANDING: "Instruction",
+    Kind.SUMMARY: "Agent's summary",
+    Kind.MEDIA: "Image or file",
+}
+PROSE = (Kind.TYPED, Kind.SAID)
+
+
+class Bounds(NamedTuple):
+    """How far the checkpoint in force reaches."""
+
+    folded: int = 0
+    pruned: int = 0
+    prune_limit: int = 0
+
+    @classmethod
+    def of(cls, session: Session) -> Self:
+        in_force = Compaction.objects.filter(pk=session.checkpoint_id or 0)
+        return cls(*in_force.values_list(*cls._fields).first() or ())
+
+    def fate(self) -> Case:
+        """One of FATES, for each original."""
+        too_long = Q(kind=Kind.RESULT, characters__gt=self.prune_limit)
+        return Case(
+            When(~Q(line=Original.Line.CURRENT), then=F("line")),
+            When(role=Role.SYSTEM, kind=Kind.STANDING, then=Value("sent")),
+            When(position__lt=self.folded, then=Value("folded")),
+            When(too_long, position__lt=self.pruned, then=Value("pruned")),
+            default=Value("sent"),
+            output_field=TextField(),
+        )
+
+
+@require_safe
+def show(request: HttpRequest, public_id: str) -> HttpResponse:
+    session = frame.found(public_id)
+    query, only = search.cleaned(request.GET.get("q", "")), request.GET.get("only", "")
+    fates = Bounds.of(session).fate()
+    originals = search.matching(session, query) if query else session.originals.all()
+    counts = dict(originals.order_by().values_list(fates).annotate(Count("pk")))
+    if only in FATES:
+        originals = originals.alias(fate=fates).filter(fate=only)
+    elif only == Kind.TYPED:
+        originals = originals.filter(kind=only)
+    ids = originals.order_by("pk").values_list("pk", flat=True)
+    page = Paginator(ids, RESULTS_PAGE_SIZE if query else PAGE_SIZE).get_page(
+        request.GET.get("page")
+    )
+    return frame.tab(
+        request,
+        session,
+        "conversation",
+        query=query,
+        only=only,
+        total=sum(counts.values()),
+        fates=[(name, counts[name], meaning) for name, meaning in FATES.items() if name in counts],
+        page=page,
+        parts=parts_of(Original.objects.filter(pk__in=list(page)), fates, query),
+    )
+
+
+def parts_of(originals: QuerySet[Original], fates: Case, query: str) -> list[dict[str, object]]:
+    text = F("content__text") if query else Left("content__text", PREVIEW)
+    parts = originals.order_by("pk").values(
+        "pk", "position", "kind", "name", "characters", "tokens", fate=fates, text=text
+    )
+    return [
+        {
+            **part,
+            "text": part["text"] if part["kind"] in PROSE else part["text"][:ONE_LINE],
+            "speaker": SPEAKERS.get(Kind(part["kind"])) or part["kind"].capitalize(),
+            "prose": part["kind"] in PROSE,
+            "whole": part["characters"] <= PREVIEW,
+            "excerpt": search.excerpt(part["text"], query) if query else None,
+        }
+        for part in parts
+    ]
+
+
+@require_safe
+def locate(request: HttpRequest, public_id: str, pk: int) -> HttpResponse:
+    """Leads to the page of the conversation that holds a part."""
+    originals = frame.found(public_id).originals
+    page = originals.filter(pk__lt=get_object_or_404(originals, pk=pk).pk).count() // PAGE_SIZE + 1
+    return redirect(f"{reverse('conversation', args=[public_id])}?page={page}#part-{pk}")
+
+
+@require_safe
+def part(request: HttpRequest, public_id: str, pk: int) -> HttpResponse:
+    """A part's whole text: for its opened row, or else as plain text."""
+    session = frame.found(public_id)
+    bounds = Bounds.of(session)
+    original = get_object_or_404(session.originals.annotate(fate=bounds.fate()), pk=pk)
+    text = original.content.text
+    if "HX-Request" not in request.headers:
+        return HttpResponse(text, content_type="text/plain; charset=utf-8")
+    pieces = prune.split(text, bounds.prune_limit) if original.fate == "pruned" else (text, "", "")
+    start, gone, end = (piece[:LONGEST_SHOWN] for piece in pieces)
+    cut_short = len(start + gone + end) < len(text)
+    context = {"part": original, "start": start, "gone": gone, "end": end, "cut_short": cut_short}
+    return render(request, "sessions/part_text.html", context)

@@ -1,0 +1,79 @@
+"""Sessions written straight into the database, for the pages to show."""
+
+from itertools import count
+
+from django.utils import timezone
+
+from ctxweb.core import config
+from ctxweb.core.checkpoint import CLOSING, OPENING
+from ctxweb.core.history import digest_of
+from ctxweb.store import settings
+from ctxweb.store.models import Compaction, Content, Original, Session, Step
+
+WINDOW = 200_000
+ROLES = {"typed": "user", "result": "user", "standing": "system"}
+serial = count(1)
+
+
+def configure(**rich_indexing):
+    models = {"large": {"contextWindow": WINDOW}}
+    providers = {"example": {"baseUrl": "http://127.0.0.1:9", "models": models}}
+    document = {"providers": providers, "rich-indexing": rich_indexing}
+    settings.save(config.validate(document), settings.load().revision)
+
+
+def session(public_id=None, **fields):
+    defaults = {"provider": "example", "model": "large", "step_count": 1, "tokens": 50_000}
+    return Session.objects.create(public_id=public_id or f"s{next(serial)}", **defaults | fields)
+
+
+def steps(session, sizes):
+    """`sizes` holds each step's prompt as sent and as the agent wrote it."""
+    Step.objects.bulk_create(
+        Step(session=session, number=at, digest=str(at), tokens=sent, unedited_tokens=unedited)
+        for at, (sent, unedited) in enumerate(sizes, 1)
+    )
+
+
+def checkpoint(session, body="## Current Work\nPorting the parser.", **fields):
+    defaults = {
+        "state": "applied",
+        "trigger": "tier",
+        "law": "gentle",
+        "retain_ratio": 0.12,
+        "room": WINDOW,
+        "tier_pointer": 0,
+        "route": "example/large",
+        "text": f"Background.\n\n{OPENING}\n{body}\n{CLOSING}",
+        "folded": 2,
+        "tokens_before": 61_000,
+        "tokens_after": 27_000,
+        "finished_at": timezone.now(),
+    }
+    made = Compaction.objects.create(session=session, **defaults | fields)
+    if made.state == "applied":
+        session.checkpoint = made
+        session.save(update_fields=["checkpoint"])
+    return made
+
+
+def conversation(session, parts, **fields):
+    """`parts` holds one (kind, text) a message."""
+    texts = {digest_of(text): text for _, text in parts}
+    rows = [Content(digest=digest, text=text) for digest, text in texts.items()]
+    Content.objects.bulk_create(rows, ignore_conflicts=True)
+    ids = dict(Content.objects.values_list("digest", "pk"))
+    return Original.objects.bulk_create(
+        Original(
+            session=session,
+            position=position,
+            role=ROLES.get(kind, "assistant"),
+            kind=kind,
+            name="shell" if kind == "call" else "",
+            characters=len(text),
+            tokens=len(text) // 4,
+            content_id=ids[digest_of(text)],
+            **fields,
+        )
+        for position, (kind, text) in enumerate(parts)
+    )

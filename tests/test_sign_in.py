@@ -1,0 +1,61 @@
+import httpx
+import pytest
+
+from ctxweb import access
+
+TOKEN = "made-up-tökén"
+
+
+@pytest.fixture
+def visitor(server, settings):
+    settings.CTXWEB_TOKEN = TOKEN
+    with httpx.Client(base_url=server.url, trust_env=False) as client:
+        yield client
+
+
+def test_signing_in_leads_to_the_page_that_was_asked_for_until_signing_out(visitor):
+    asked = visitor.get("/settings/export?a=1&b=2", follow_redirects=True)
+    assert asked.url.path == "/sign-in"
+    assert 'value="/settings/export?a=1&amp;b=2"' in asked.text
+
+    answer = visitor.post("/sign-in", data={"token": f" {TOKEN}\n", "next": "/settings/export"})
+    assert answer.headers["location"] == "/settings/export"
+    assert visitor.get("/settings/export").status_code == 200
+
+    visitor.post("/sign-out")
+    assert visitor.get("/api/settings").status_code == 401
+
+
+@pytest.mark.parametrize("token", ["", "wrong-guess", TOKEN[:-1]])
+def test_a_wrong_token_gets_no_cookie(visitor, token):
+    answer = visitor.post("/sign-in", data={"token": token})
+    assert answer.status_code == 401
+    assert "set-cookie" not in answer.headers
+    assert "That is not" in answer.text
+    assert "wrong-guess" not in answer.text
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_the_cookie_is_kept_from_scripts_and_does_not_hold_the_token(visitor, server, scheme):
+    origin = server.url.replace("http", scheme)
+    answer = visitor.post("/sign-in", data={"token": TOKEN}, headers={"origin": origin})
+    value, *flags = answer.headers["set-cookie"].split("; ")
+    assert value == f"{access.COOKIE}={access.cookie_for(TOKEN)}"
+    assert {"HttpOnly", "SameSite=Lax"} <= set(flags)
+    assert ("Secure" in flags) == (scheme == "https")
+
+
+@pytest.mark.parametrize(
+    "address",
+    ["https://other.invalid", "//other.invalid", "/\\other.invalid", "/\t/x", "javascript:1"],
+)
+def test_next_never_leaves_the_site(visitor, address):
+    answer = visitor.post("/sign-in", data={"token": TOKEN, "next": address})
+    assert answer.headers["location"] == "/"
+
+
+def test_without_a_token_there_is_nothing_to_sign_in_to(visitor, settings):
+    settings.CTXWEB_TOKEN = ""
+    answer = visitor.get("/sign-in?next=/settings")
+    assert answer.headers["location"] == "/settings"
+    assert "set-cookie" not in answer.headers
