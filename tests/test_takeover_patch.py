@@ -22,7 +22,10 @@ TEXTS = [
     (".jsonc", '// mine\n{ // "env": {\n  /* { */ "env": {\n    "url": "old", // why\n  },\n}\n'),
     (".jsonc", "// nothing yet"),
     (".jsonc", '{"env": {"a": 1}}'),
-    *((".yaml", text) for text in ["", "# only this", "a: 1", "---\na: 1\n", "env:\n", "env: {}\n"]),
+    *(
+        (".yaml", text)
+        for text in ["", "# only this", "a: 1", "---\na: 1\n", "env:\n", "env: {}\n"]
+    ),
     (".yaml", "# é😀\nenv:   # mine\n    # about url\n    url: 'old'  # why\n\n\nb: |\n  text\n"),
     (".yaml", "env: {a: 1, url: old}\ntop:\n"),
     (".yaml", '{"env": {"a": 1}}\n'),
@@ -130,7 +133,9 @@ documents = st.fixed_dictionaries({}, optional={"env": leaves, "z": leaves, "top
 
 @given(suffix=st.sampled_from(list(DUMPS)), document=documents, theirs=words)
 @settings(derandomize=True, deadline=None, max_examples=200)
-def test_any_document_comes_back_with_an_edit_made_inside_the_managed_block(suffix, document, theirs):
+def test_any_document_comes_back_with_an_edit_made_inside_the_managed_block(
+    suffix, document, theirs
+):
     form = form_of(suffix)
     text, made = patch.apply(form, DUMPS[suffix](document), VALUES)
     key = ("env", "deep", "theirs")

@@ -110,5 +110,13 @@ def serve(folder: Path, port: int, provider_url: str) -> subprocess.Popen[bytes]
         "CTXWEB_HOME": str(folder / "data"),
         "CTXWEB_DEMO": "1",
     }
-    command = [sys.executable, "-P", "-m", "ctxweb", "serve", f"--port={port}", f"--config={config}"]
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "ctxweb",
+        "serve",
+        f"--port={port}",
+        f"--config={config}",
+    ]
     return subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL)

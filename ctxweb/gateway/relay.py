@@ -139,9 +139,7 @@ class Relay:
         except (TooDeep, RecursionError):
             raise Refusal(400, str(TooDeep())) from None
         except Unreadable as why:
-            notices.add(
-                f"A {self.protocol.name} request to {self.provider} went on unread: {why}."
-            )
+            notices.add(f"A {self.protocol.name} request to {self.provider} went on unread: {why}.")
         except Refusal:
             raise
         except Exception as error:

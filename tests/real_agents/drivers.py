@@ -85,7 +85,9 @@ class Dsh(Driver):
             prompt = {"mode": "queue", "content": [{"type": "text", "text": text}]}
             call("session.prompt", {"sessionId": self.session(), **prompt})
             eventually(lambda: text in steps[-1].text and not self.bench.script)
-            eventually(lambda: not any(item["running"] for item in call("session.list", {})["items"]))
+            eventually(
+                lambda: not any(item["running"] for item in call("session.list", {})["items"])
+            )
 
     def compact(self):
         with self.web() as call:
@@ -105,8 +107,15 @@ class Dsh(Driver):
         with self.served("web", "--no-open", probe="/") as client:
 
             def call(method, payload):
-                body = {"type": "client-request", "rpcId": "1", "method": method, "payload": payload}
-                result = client.post(f"/api/{method}", json=body).raise_for_status().json()["result"]
+                body = {
+                    "type": "client-request",
+                    "rpcId": "1",
+                    "method": method,
+                    "payload": payload,
+                }
+                result = (
+                    client.post(f"/api/{method}", json=body).raise_for_status().json()["result"]
+                )
                 assert result["ok"], result
                 return result.get("value")
 

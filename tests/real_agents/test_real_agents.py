@@ -12,7 +12,9 @@ CHECKPOINT = "## Keyword Index"
 def reading(driver, numbers):
     """Steps that each add about 1,700 tokens."""
     for number in numbers:
-        lines = (f"Ledger {number} has barge{number}x{row} moored at the quay." for row in range(150))
+        lines = (
+            f"Ledger {number} has barge{number}x{row} moored at the quay." for row in range(150)
+        )
         write(driver.bench.project / f"ledgers/{number}.txt", "\n".join(lines))
         yield driver.shell(f"cat ledgers/{number}.txt")
 
@@ -102,7 +104,9 @@ def test_dsh_compacts_by_itself_only_when_it_is_alone(driver, way):
         bench.run(ctxweb("connect", "--port", str(bench.port), "dsh"))
     driver.connected = way in ("connect", "alone")
     # dsh counts four characters as a token, so this passes 80% of its million.
-    bulk = [Reply("ledger " * 12_000, "bash", driver.shell(f"echo {n}").arguments) for n in range(42)]
+    bulk = [
+        Reply("ledger " * 12_000, "bash", driver.shell(f"echo {n}").arguments) for n in range(42)
+    ]
     bench.script += bulk
     driver.prompt(TASK)
 

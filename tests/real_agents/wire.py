@@ -18,8 +18,12 @@ class Request:
         return self.body.get("messages") or self.body.get("input") or []
 
     def texts(self, *roles):
-        contents = [item.get("content") or [] for item in self.messages if item.get("role") in roles]
-        blocks = [[{"text": content}] if isinstance(content, str) else content for content in contents]
+        contents = [
+            item.get("content") or [] for item in self.messages if item.get("role") in roles
+        ]
+        blocks = [
+            [{"text": content}] if isinstance(content, str) else content for content in contents
+        ]
         return [block["text"] for content in blocks for block in content if "text" in block]
 
     @property

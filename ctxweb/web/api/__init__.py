@@ -4,7 +4,7 @@ from importlib.metadata import version
 
 from ninja import NinjaAPI, Swagger
 
-from ctxweb.web.api import settings
+from ctxweb.web.api import rich_indexing, sessions, settings
 
 
 class Docs(Swagger):
@@ -20,3 +20,5 @@ api = NinjaAPI(
     ),
 )
 api.add_router("", settings.router)
+api.add_router("", sessions.router)
+api.add_router("rich-indexing", rich_indexing.router)
