@@ -1,0 +1,57 @@
+"""The gate: what a request offers the model, and which of it a session has switched off."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from msgspec import Struct
+
+Selections = Mapping[str, bool]  # by a row's key or by "group:NAME"; false is off
+
+
+class Channel(StrEnum):
+    TOOL = "tool"
+    SKILL = "skill"
+    SECTION = "section"
+
+
+# For what belongs to no server, namespace or plugin.
+OWN_GROUPS = {
+    Channel.TOOL: "Built-in tools",
+    Channel.SKILL: "Skills",
+    Channel.SECTION: "System prompt",
+}
+
+
+class Row(Struct, frozen=True):
+    channel: Channel
+    name: str
+    group: str
+    characters: int
+    tokens: int
+    critical: bool = False  # switching it off needs a confirmation
+    locked: bool = False  # it cannot be named reliably, so it is always on
+    mcp: bool = False
+    note: str = ""  # why it is locked, or how the agent can still reach it when it is off
+
+    @property
+    def key(self) -> str:
+        return f"{self.channel}:{self.name}"
+
+
+@dataclass(frozen=True)
+class Gate:
+    off: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, selections: Selections) -> "Gate":
+        return cls(frozenset(key for key, on in selections.items() if not on))
+
+    def __bool__(self) -> bool:
+        return bool(self.off)
+
+    def hides(self, row: Row) -> bool:
+        return not row.locked and (row.key in self.off or f"group:{row.group}" in self.off)
+
+    def hidden(self, rows: Iterable[Row]) -> list[Row]:
+        return [row for row in rows if self.hides(row)]
