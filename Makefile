@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: serve demo test lint bench setup requirements
+.PHONY: serve demo test test-agents lint bench setup requirements
 
 serve: .venv/.runtime
 	$(BIN)/ctxweb serve $(ARGS)
@@ -12,14 +12,25 @@ demo: .venv/.runtime
 test: setup
 	$(BIN)/pytest $(ARGS)
 
+test-agents: setup
+	bash tests/real_agents/run.sh $(ARGS)
+
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+bench: setup
+	$(BIN)/python -m bench.gateway $(ARGS)
+	$(BIN)/python -m bench.pages
+
 setup: .venv/.development
 
-# pyproject.toml declares the dependencies, and requirements.txt pins them.
+# pyproject.toml declares the dependencies, and requirements.txt pins them. This needs uv.
+requirements:
+	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file requirements.txt $(ARGS)
+
 .venv/.runtime: pyproject.toml requirements.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable .
