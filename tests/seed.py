@@ -2,13 +2,15 @@
 
 from itertools import count
 
+import msgspec
 from django.utils import timezone
 
 from ctxweb.core import config
 from ctxweb.core.checkpoint import CLOSING, OPENING
+from ctxweb.core.gate import OWN_GROUPS, Channel, Row
 from ctxweb.core.history import digest_of
 from ctxweb.store import settings
-from ctxweb.store.models import Compaction, Content, Original, Session, Step
+from ctxweb.store.models import Catalog, Compaction, Content, Original, Session, Step
 
 WINDOW = 200_000
 ROLES = {"typed": "user", "result": "user", "standing": "system"}
@@ -25,6 +27,26 @@ def configure(**rich_indexing):
 def session(public_id=None, **fields):
     defaults = {"provider": "example", "model": "large", "step_count": 1, "tokens": 50_000}
     return Session.objects.create(public_id=public_id or f"s{next(serial)}", **defaults | fields)
+
+
+def row(key, group=None, tokens=100, **flags):
+    channel, _, name = key.partition(":")
+    return Row(Channel(channel), name, group or OWN_GROUPS[channel], 4 * tokens, tokens, **flags)
+
+
+ROWS = [
+    row("tool:shell", critical=True),
+    row("tool:fetch", tokens=200),
+    row("tool:click", "browser", tokens=300, mcp=True),
+    row("tool:scroll", "browser", tokens=400, mcp=True),
+    row("skill:slides", "office", tokens=50, note="Its file can still be read with the shell."),
+    row("section:Tone", tokens=25),
+    row("section:Other text", locked=True, note="It cannot be named reliably."),
+]
+
+
+def catalog(rows=ROWS):
+    return Catalog.objects.create(digest=str(next(serial)), rows=msgspec.to_builtins(rows))
 
 
 def steps(session, sizes):

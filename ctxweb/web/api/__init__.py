@@ -4,7 +4,7 @@ from importlib.metadata import version
 
 from ninja import NinjaAPI, Swagger
 
-from ctxweb.web.api import rich_indexing, sessions, settings
+from ctxweb.web.api import context_trim, rich_indexing, sessions, settings
 
 
 class Docs(Swagger):
@@ -22,3 +22,4 @@ api = NinjaAPI(
 api.add_router("", settings.router)
 api.add_router("", sessions.router)
 api.add_router("rich-indexing", rich_indexing.router)
+api.add_router("context-trim", context_trim.router)

@@ -1,11 +1,15 @@
-"""What the session routes share."""
+"""What the routes share."""
+
+from typing import Annotated
 
 from ninja.errors import HttpError
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from ctxweb.store import sessions
 from ctxweb.store.models import Session
+
+Revision = Annotated[int, Field(ge=0, le=2_000_000_000, strict=True)]
 
 
 class Shape(BaseModel):

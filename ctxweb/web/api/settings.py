@@ -1,4 +1,4 @@
-from typing import Annotated, Any
+from typing import Any
 
 from django.http import HttpRequest
 from ninja import Router, Status
@@ -6,12 +6,13 @@ from pydantic import BaseModel, Field, SkipValidation
 
 from ctxweb.core import config
 from ctxweb.store import settings as store
+from ctxweb.web.api.base import Revision
 
 router = Router(tags=["Settings"])
 
 
 class RevisionedSettings(BaseModel):
-    revision: Annotated[int, Field(ge=0, strict=True)]
+    revision: Revision
     # Checked by `config`, whose messages the page and the command show too.
     settings: SkipValidation[config.Settings]
 

@@ -122,11 +122,12 @@ def part(request: HttpRequest, public_id: str, pk: int) -> HttpResponse:
     """A part's whole text: for its opened row, or else as plain text."""
     session = frame.found(public_id)
     bounds = Bounds.of(session)
-    original = get_object_or_404(session.originals.annotate(fate=bounds.fate()), pk=pk)
+    original = get_object_or_404(session.originals, pk=pk)
     text = original.content.text
     if "HX-Request" not in request.headers:
         return HttpResponse(text, content_type="text/plain; charset=utf-8")
-    pieces = prune.split(text, bounds.prune_limit) if original.fate == "pruned" else (text, "", "")
+    pruned = session.originals.alias(fate=bounds.fate()).filter(pk=pk, fate="pruned").exists()
+    pieces = prune.split(text, bounds.prune_limit) if pruned else (text, "", "")
     start, gone, end = (piece[:LONGEST_SHOWN] for piece in pieces)
     cut_short = len(start + gone + end) < len(text)
     context = {"part": original, "start": start, "gone": gone, "end": end, "cut_short": cut_short}
