@@ -79,14 +79,20 @@ document.addEventListener("htmx:responseError", ({ detail }) => {
   report(`ctxweb answered ${detail.xhr.status} ${detail.xhr.statusText}. ${outcome}`);
 });
 
-document.addEventListener("htmx:afterSwap", () => {
-  const dialog = document.querySelector("#dialog-host > dialog:not([open])");
-  dialog?.showModal();
+const dialogHost = document.getElementById("dialog-host");
+
+// A dialog that gives way to another closes first, so that the focus finds its way back.
+dialogHost.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  if (detail.target === dialogHost && detail.shouldSwap) dialogHost.firstElementChild?.close();
+});
+
+dialogHost.addEventListener("htmx:afterSwap", () => {
+  dialogHost.querySelector(":scope > dialog:not([open])")?.showModal();
 });
 
 // "close" does not bubble.
-document.getElementById("dialog-host").addEventListener("close", ({ target, currentTarget }) => {
-  if (target.parentNode === currentTarget) target.remove();
+dialogHost.addEventListener("close", ({ target }) => {
+  if (target.parentNode === dialogHost) target.remove();
 }, true);
 
 // <button data-copy="ID"> copies the text of that element.

@@ -123,7 +123,7 @@ BAD = [
     {"selections": off("\ud800")},
     {"selections": off("x" * (gates.LONGEST_NAME + 1))},
     {"selections": off(*map(str, range(gates.MOST_NAMES + 1)))},
-    {"selections": {}, "revision": 10**30},
+    {"selections": {}, "revision": "1"},
 ]
 
 

@@ -30,7 +30,7 @@ def test_a_row_says_what_the_session_is_and_how_full(client):
     seed.session(title="Port it", agent="codex", workspace="C:\\dev\\shop\\", cost=3, stock_cost=5)
 
     assert (
-        "Port it shop 1 step Codex large 25% 50k of 200k $2.00 just now"
+        "Port it shop 1 step Codex large 25% 50k of 200k Saved, est. $2.00 just now"
         in read(client.get("/")).text
     )
 

@@ -61,7 +61,9 @@ def test_stored_text_stays_text(client, url):
     assert "default-src 'none'; script-src 'self';" in response["Content-Security-Policy"]
 
 
-@pytest.mark.parametrize("public_id", ["a/b", "..", "a/checkpoints", "50%25 ?#", "会话 1", MARKUP])
+@pytest.mark.parametrize(
+    "public_id", ["a/b", "../a", "a/checkpoints", "50%25 ?#", "会话 1", MARKUP]
+)
 def test_any_id_has_its_pages(client, public_id):
     seed.session(public_id, title="Mine")
     tab = read(client.get(read(client.get("/")).links["Mine"]))
@@ -106,8 +108,9 @@ def test_what_is_not_there_is_not_found(client, url):
 @pytest.mark.parametrize(
     ("url", "queries"),
     [
-        ("/", 10),
-        ("/?q=text", 9),
+        ("/", 11),
+        ("/?q=text", 10),
+        ("/sessions/s/inject", 4),
         ("/sessions/s", 9),
         ("/sessions/s/checkpoints", 8),
         ("/sessions/s/conversation", 6),

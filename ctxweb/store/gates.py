@@ -75,8 +75,9 @@ def selections_of_each(listed: Sequence[Session]) -> list[dict[str, bool]]:
     climbing = list(filter(follows_parent, listed))
     while climbing:
         above = {session.parent_id for session in climbing if session.parent_id}
-        known |= Session.objects.in_bulk(above - known.keys())
-        climbing = [known[pk] for pk in above if pk in known and known[pk].subagent]
+        parents = Session.objects.in_bulk(above)
+        known |= parents
+        climbing = [parent for parent in parents.values() if parent.subagent]
 
     def root_of(session: Session) -> Session:
         while session.subagent and session.parent_id in known:

@@ -7,7 +7,7 @@ from django.urls import register_converter
 
 class SessionId:
     """Any printable string. The server decodes a path once before routing, so an id that holds
-    a slash, or is all dots, is encoded twice."""
+    a slash is encoded twice."""
 
     regex = "[^/]+"
 
@@ -15,7 +15,7 @@ class SessionId:
         return unquote(value)
 
     def to_url(self, value: str) -> str:
-        return quote(value, safe=":@") if value.strip(".") else "%2E" * len(value)
+        return quote(value, safe=":@")
 
 
 register_converter(SessionId, "session")

@@ -9,6 +9,8 @@ from django.utils.html import format_html
 
 from ctxweb import agents
 from ctxweb.core.reminder import short
+from ctxweb.store import gates
+from ctxweb.store.models import Session
 from ctxweb.web import markdown
 
 MINUS = "−"
@@ -72,6 +74,17 @@ def ago(moment: datetime) -> str:
         f"{moment:%Y-%m-%d %H:%M:%S} UTC",
         "just now" if seconds < 10 else f"{duration(seconds)} ago",
     )
+
+
+@register.filter
+def title_of(session: Session) -> str:
+    return session.title or (session.public_id if gates.has_started(session) else "New session")
+
+
+@register.filter
+def in_words(gate: gates.Status) -> str:
+    injection = f"{gate.gated_count} trimmed" if gate.gated_count else "full injection"
+    return f"locked, {injection}" if gate.locked else injection
 
 
 @register.filter

@@ -33,8 +33,8 @@ def console_errors():
 
 
 @pytest.fixture
-def page(browser, console_errors):
-    """One tab. `page.context.new_page()` opens another, watched alike."""
+def page(browser, console_errors, server):
+    """One tab, closed before the server stops. `page.context.new_page()` opens another."""
     context = browser.new_context(viewport={"width": 1280, "height": 800})
     context.on("console", lambda line: line.type == "error" and console_errors.append(line.text))
     context.on("weberror", lambda failure: console_errors.append(str(failure.error)))

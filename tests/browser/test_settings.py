@@ -142,14 +142,15 @@ def test_the_chain_is_filled_reordered_and_bounded(open_tab):
 
 def test_a_new_provider_is_checked_saved_and_offered_to_the_chain(open_tab, monkeypatch):
     monkeypatch.setenv("LOCAL_KEY", "made-up-key-value")
+    before = saved().providers
     tab = open_tab()
     press(tab, "Add primary model")
     tab.get_by_label("Route 1 Model").fill("half typed")
     card = tab.locator("#providers")
     press(card, "Add provider")
-    name = card.get_by_label("Name", exact=True)
-    name.fill("ollama")
     row = card.locator("details").last
+    expect(row.get_by_label("Name", exact=True)).to_be_focused()
+    tab.keyboard.type("ollama")
     row.get_by_label("Base URL").fill("http://127.0.0.1:1/v1")
     row.get_by_label("Key variable").fill("LOCAL_KEY")
     press(card, "Save")
@@ -159,16 +160,16 @@ def test_a_new_provider_is_checked_saved_and_offered_to_the_chain(open_tab, monk
     save(card)
 
     expected = config.Provider(base_url="http://127.0.0.1:1", api_key_env="LOCAL_KEY")
-    assert saved().providers == {"local.v2": expected}
+    assert saved().providers == before | {"local.v2": expected}
     expect(row.get_by_text("key set")).to_be_visible()
     assert "made-up-key-value" not in tab.content()
     tab.get_by_label("Route 1 Provider").select_option("local.v2")
     expect(tab.get_by_label("Route 1 Model")).to_have_value("half typed")
 
     press(row, "Remove provider")
-    expect(card.locator("details")).to_have_count(len(config.BUILT_IN_PROVIDERS))
+    expect(card.locator("details")).to_have_count(len(config.BUILT_IN_PROVIDERS | before))
     save(card)
-    assert saved().providers == {}
+    assert saved().providers == before
 
 
 def test_a_window_shows_its_source_and_can_be_set(open_tab):

@@ -9,7 +9,7 @@ from pydantic.alias_generators import to_camel
 from ctxweb.store import sessions
 from ctxweb.store.models import Session
 
-Revision = Annotated[int, Field(ge=0, le=2_000_000_000, strict=True)]
+Revision = Annotated[int, Field(ge=0, strict=True)]
 
 
 class Shape(BaseModel):

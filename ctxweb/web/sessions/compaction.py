@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_POST, require_safe
 
 from ctxweb import takeover
-from ctxweb.store import compactions, settings
+from ctxweb.store import compactions, gates, settings
 from ctxweb.store.models import Compaction
 from ctxweb.web import health, pressure
 from ctxweb.web.bill import Bill
@@ -15,6 +15,10 @@ from ctxweb.web.sessions.checkpoints import checkpoints_of
 @require_safe
 def show(request: HttpRequest, public_id: str) -> HttpResponse:
     session, current = frame.found(public_id), settings.load().settings
+    if not gates.has_started(session):
+        url = request.build_absolute_uri("/")
+        command = takeover.start_command(session.agent, session.public_id, session.workspace, url)
+        return frame.tab(request, session, "waiting", command=command)
     [level] = pressure.of([session], current)
     rungs = drawings.ladder(level)
     checkpoints = list(checkpoints_of(session))

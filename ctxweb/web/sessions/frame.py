@@ -6,7 +6,7 @@ from typing import Any
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from ctxweb.store import sessions
+from ctxweb.store import gates, sessions
 from ctxweb.store.compactions import Refused
 from ctxweb.store.models import Session
 
@@ -19,7 +19,8 @@ def found(public_id: str) -> Session:
 
 
 def tab(request: HttpRequest, session: Session, name: str, **context: Any) -> HttpResponse:
-    return render(request, f"sessions/{name}.html", {"session": session, "tab": name, **context})
+    shared = {"session": session, "tab": name, "gate": gates.statuses([session])[0]}
+    return render(request, f"sessions/{name}.html", shared | context)
 
 
 def changed() -> HttpResponse:

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_safe
 
 from ctxweb import takeover
 from ctxweb.core.config import Settings
-from ctxweb.store import notices, search, settings
+from ctxweb.store import gates, notices, search, settings
 from ctxweb.store.models import Notice, Session
 from ctxweb.web import pressure
 from ctxweb.web.bill import Bill
@@ -32,6 +32,7 @@ class Row:
     session: Session
     pressure: pressure.Pressure
     bill: Bill
+    gate: gates.Status
     nested: bool
     subagents: int
 
@@ -103,7 +104,8 @@ def rows_of(parents: list[Session], current: Settings, flat: bool) -> list[Row]:
     ]
     counts = dict(subagents.filter(parent__in=sessions).values_list("parent").annotate(Count("pk")))
     nested = set(children)
+    levels, statuses = pressure.of(sessions, current), gates.statuses(sessions)
     return [
-        Row(session, level, Bill.of(session), session in nested, counts.get(session.pk, 0))
-        for session, level in zip(sessions, pressure.of(sessions, current), strict=True)
+        Row(session, level, Bill.of(session), gate, session in nested, counts.get(session.pk, 0))
+        for session, level, gate in zip(sessions, levels, statuses, strict=True)
     ]

@@ -1,0 +1,231 @@
+"use strict";
+
+// The Inject dialog. `off` is its only state: the tree, the footer and the form are drawn from it.
+function setUpGate(dialog) {
+  const part = (name) => dialog.querySelector(`#gate-${name}`);
+  const form = part("form");
+  const off = new Set(Object.keys(JSON.parse(form.elements.selections.value)));
+  const groups = [...dialog.querySelectorAll("tbody")].map(readGroup);
+  const items = groups.flatMap((group) => group.items);
+  const byRow = new Map([...groups, ...items].map((entry) => [entry.row, entry]));
+  const isLocked = () => "locked" in dialog.dataset;
+  const isOff = (item) => !item.locked && (off.has(item.key) || off.has(item.group.key));
+  const within = (group) => group.items.filter((item) => item.matches && !item.locked);
+  let current; // the one row that Tab stops at
+
+  function draw() {
+    for (const item of items) {
+      item.box.checked = !isOff(item);
+      item.box.ariaDisabled = isLocked() || item.locked;
+      item.row.classList.toggle("off", isOff(item));
+      item.row.hidden = !item.matches || item.group.row.ariaExpanded === "false";
+    }
+    groups.forEach(drawGroup);
+    if (groups.length) part("no-match").hidden = groups.some((group) => !group.row.hidden);
+    if (!current || current.hidden) moveTo(shownRows()[0]);
+    for (const name of ["unused", "full", "apply"]) part(name).disabled = isLocked();
+    part("total").textContent = describeTrim(items, items.filter(isOff));
+    const selections = Object.fromEntries([...off].map((key) => [key, false]));
+    form.elements.selections.value = JSON.stringify(selections);
+  }
+
+  function drawGroup(group) {
+    const members = within(group);
+    const on = members.filter((item) => !isOff(item)).length;
+    const hidden = group.items.filter(isOff).length;
+    group.box.checked = on === members.length;
+    group.box.indeterminate = on > 0 && on < members.length;
+    group.box.ariaDisabled = isLocked() || !members.length;
+    group.row.hidden = !group.items.some((item) => item.matches);
+    group.tally.textContent = off.has(group.key)
+      ? `${hidden} off, and any added later`
+      : hidden ? `${hidden} of ${group.items.length} off` : group.items.length;
+  }
+
+  function switchOn(chosen, group) {
+    if (off.delete(group.key)) for (const item of group.items) if (!item.locked) off.add(item.key);
+    for (const item of chosen) off.delete(item.key);
+  }
+
+  // Under a filter, a group's box stands for the rows that match, and for no later member.
+  async function toggle(entry) {
+    const group = entry.group ?? entry;
+    const chosen = entry === group ? within(group) : [entry];
+    const whole = entry === group && group.items.every((item) => item.matches);
+    if (chosen.some(isOff)) return switchOn(chosen, group);
+    const critical = chosen.filter((item) => item.critical);
+    const needsAsking = critical.length || (whole && group.critical);
+    if (needsAsking && !(await confirmed(entry, critical, whole))) return;
+    for (const item of chosen) whole ? off.delete(item.key) : off.add(item.key);
+    if (whole) off.add(group.key);
+  }
+
+  function confirmed(entry, critical, whole) {
+    const question = part("confirm");
+    const names = new Intl.ListFormat("en").format(critical.map((item) => item.name));
+    part("question").textContent = `Switch off ${entry.name}?`;
+    part("risk").textContent = [
+      names && `The agent can hardly do its work without ${names}.`,
+      whole && "This also hides whatever joins the group later, critical or not.",
+    ].filter(Boolean).join(" ");
+    question.returnValue = "";
+    question.showModal();
+    return new Promise((resolve) => {
+      question.addEventListener("close", () => resolve(question.returnValue === "off"), { once: true });
+    });
+  }
+
+  function trimUnused() {
+    const steps = Number(part("unused").dataset.steps);
+    const spare = items.filter((item) => item.unused && !item.critical && !item.locked);
+    const trimmed = steps ? spare.filter((item) => !isOff(item)) : [];
+    for (const item of trimmed) off.add(item.key);
+    part("basis").textContent = !steps
+      ? "This workspace has no steps to judge by yet."
+      : `Switched off ${counted(trimmed.length, "item")} that this workspace never used in ${counted(steps, "step")}.`;
+  }
+
+  function filter() {
+    const words = part("filter").value.toLowerCase().split(/\s+/);
+    for (const item of items) item.matches = words.every((word) => item.words.includes(word));
+    for (const group of groups) group.row.ariaExpanded = true;
+  }
+
+  function shownRows() {
+    return [...dialog.querySelectorAll("tbody tr:not([hidden])")];
+  }
+
+  function moveTo(row) {
+    if (!row) return;
+    if (current) byRow.get(current).box.tabIndex = -1;
+    current = row;
+    byRow.get(row).box.tabIndex = 0;
+  }
+
+  function navigate(event) {
+    const entry = byRow.get(event.target.closest("tr"));
+    const rows = shownRows();
+    const at = rows.indexOf(entry?.row);
+    const last = rows.length - 1;
+    const leads = { ArrowDown: at + 1, ArrowUp: at - 1, PageDown: at + 10, PageUp: at - 10, Home: 0, End: last };
+    if (event.key in leads) {
+      byRow.get(rows[Math.max(0, Math.min(last, leads[event.key]))])?.box.focus();
+    } else if (event.key === "ArrowLeft" && entry.group) {
+      entry.group.box.focus();
+    } else if (["ArrowLeft", "ArrowRight"].includes(event.key) && !entry.group) {
+      entry.row.ariaExpanded = event.key === "ArrowRight";
+      draw();
+    } else return;
+    event.preventDefault();
+  }
+
+  function on(element, type, change) {
+    element?.addEventListener(type, (event) => {
+      change(event);
+      draw();
+    });
+  }
+
+  const tree = dialog.querySelector(".tree");
+  tree?.addEventListener("keydown", navigate);
+  tree?.addEventListener("focusin", ({ target }) => moveTo(target.closest("tbody tr")));
+  on(tree, "change", ({ target }) => {
+    if (target.ariaDisabled !== "true") toggle(byRow.get(target.closest("tr"))).then(draw);
+  });
+  for (const { row } of groups) {
+    on(row.querySelector(".twist"), "click", () => (row.ariaExpanded = row.ariaExpanded === "false"));
+  }
+  on(part("filter"), "input", filter);
+  part("filter").addEventListener("keydown", (event) => event.key === "ArrowDown" && navigate(event));
+  on(part("unused"), "click", trimUnused);
+  on(part("full"), "click", () => off.clear());
+  part("full").addEventListener("click", () => form.requestSubmit());
+  on(part("force"), "click", () => {
+    delete dialog.dataset.locked;
+    form.elements.forced.value = true;
+    part("filter").focus();
+  });
+  draw();
+  makeMovable(dialog, part("grip"));
+}
+
+function readGroup(body) {
+  const [row, ...rows] = body.rows;
+  const group = {
+    row,
+    box: row.querySelector("input"),
+    tally: row.querySelector(".tally"),
+    key: `group:${body.dataset.group}`,
+    name: body.dataset.group,
+    critical: "critical" in body.dataset,
+  };
+  group.items = rows.map((row) => ({
+    row,
+    group,
+    box: row.querySelector("input"),
+    key: row.dataset.key,
+    name: row.querySelector("label").textContent,
+    words: `${row.dataset.key} ${group.name} ${row.cells[1].textContent}`.toLowerCase(),
+    characters: Number(row.dataset.characters),
+    tokens: Number(row.dataset.tokens),
+    critical: "critical" in row.dataset,
+    locked: "locked" in row.dataset,
+    unused: "unused" in row.dataset,
+    matches: true,
+  }));
+  return group;
+}
+
+function counted(count, noun) {
+  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+function describeTrim(all, trimmed) {
+  const total = (items, field) => items.reduce((sum, item) => sum + item[field], 0);
+  if (!trimmed.length) {
+    return `full injection: ${counted(all.length, "item")}, about ${counted(total(all, "tokens"), "token")} per step`;
+  }
+  const characters = counted(total(trimmed, "characters"), "fewer character");
+  const tokens = counted(total(trimmed, "tokens"), "token");
+  return `trimmed ${counted(trimmed.length, "item")}, about ${characters} (${tokens}) per step`;
+}
+
+// Dragged by its head, or moved by the arrow keys on `grip`. CSS gives it the corner that resizes.
+function makeMovable(dialog, grip) {
+  const head = grip.closest("header");
+  const STEP = 24;
+
+  function place(x, y) {
+    dialog.style.margin = 0;
+    dialog.style.left = `clamp(0px, ${x}px, 100% - ${dialog.offsetWidth}px)`;
+    dialog.style.top = `clamp(0px, ${y}px, 100% - ${dialog.offsetHeight}px)`;
+  }
+
+  // While it is centred, it would grow on both sides, and the corner would leave the pointer.
+  dialog.addEventListener("pointerdown", () => place(dialog.offsetLeft, dialog.offsetTop));
+
+  head.addEventListener("pointerdown", (down) => {
+    if (down.button || ![null, grip].includes(down.target.closest("button"))) return;
+    const [x, y] = [dialog.offsetLeft - down.clientX, dialog.offsetTop - down.clientY];
+    head.setPointerCapture(down.pointerId);
+    head.onpointermove = (move) => place(x + move.clientX, y + move.clientY);
+  });
+  head.addEventListener("lostpointercapture", () => (head.onpointermove = null));
+
+  grip.addEventListener("keydown", (event) => {
+    const arrows = { ArrowLeft: [-STEP, 0], ArrowRight: [STEP, 0], ArrowUp: [0, -STEP], ArrowDown: [0, STEP] };
+    if (!(event.key in arrows)) return;
+    event.preventDefault();
+    const [dx, dy] = arrows[event.key];
+    const { offsetLeft: x, offsetTop: y, offsetWidth: width, offsetHeight: height } = dialog;
+    if (!event.shiftKey) return place(x + dx, y + dy);
+    Object.assign(dialog.style, { width: `${width + dx}px`, height: `${height + dy}px` });
+    place(x, y);
+  });
+}
+
+dialogHost.addEventListener("htmx:afterSwap", ({ target }) => {
+  if (target === dialogHost && target.firstElementChild?.id === "gate") {
+    setUpGate(target.firstElementChild);
+  }
+});
