@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
+from ctxweb.core.gate import Gate
 from ctxweb.core.history import START, History, Place
 
 
@@ -41,6 +42,10 @@ class Edit:
     details: dict[str, Any] = field(default_factory=dict)
     checkpoint_id: int | None = None
 
+    @property
+    def gate(self) -> Gate:
+        return Gate(frozenset(self.details["off"]))
+
 
 @dataclass(frozen=True)
 class InForce:
@@ -51,13 +56,19 @@ class InForce:
     rewritten_depth: int = 0  # what precedes this was changed under the thinking that it holds
     repaired_depth: int = 0
 
+    @property
+    def gate(self) -> Gate:
+        return self.gates[-1].gate if self.gates else Gate()
+
     def plus(self, edit: Edit, checkpoint: Checkpoint | None = None) -> "InForce":
         """With one more edit, pinned no earlier than the others."""
         if edit.kind is EditKind.REMINDER:
             return replace(self, reminders=(*self.reminders, edit))
         rewritten = replace(self, rewritten_depth=edit.pin.depth)
         if edit.kind is EditKind.GATE:
-            return replace(rewritten, gates=(*self.gates, edit))
+            return replace(
+                rewritten if edit.details["rewrites"] else self, gates=(*self.gates, edit)
+            )
         if edit.kind is EditKind.REPAIR:
             return replace(rewritten, repaired_depth=edit.pin.depth)
         # The reminders so far speak of a window that the checkpoint has emptied.

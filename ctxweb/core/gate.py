@@ -32,6 +32,7 @@ class Row(Struct, frozen=True):
     critical: bool = False  # switching it off needs a confirmation
     locked: bool = False  # it cannot be named reliably, so it is always on
     mcp: bool = False
+    namespace: str = ""  # of a tool. Until it is loaded, the namespace has a row of its own.
     note: str = ""  # why it is locked, or how the agent can still reach it when it is off
 
     @property
@@ -51,7 +52,12 @@ class Gate:
         return bool(self.off)
 
     def hides(self, row: Row) -> bool:
-        return not row.locked and (row.key in self.off or f"group:{row.group}" in self.off)
+        keys = (
+            row.key,
+            f"group:{row.group}",
+            f"tool:{row.namespace}" if row.namespace else row.key,
+        )
+        return not row.locked and not self.off.isdisjoint(keys)
 
     def hidden(self, rows: Iterable[Row]) -> list[Row]:
         return [row for row in rows if self.hides(row)]

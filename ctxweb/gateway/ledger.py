@@ -1,20 +1,27 @@
 """What a step leaves in the database, and the compaction that it may start. Blocking."""
 
+from collections import Counter
 from dataclasses import replace
 
+import msgspec
 from django.db import transaction
+from django.db.models import F
 from django.utils import timezone
 from django.utils.text import Truncator
 
 from ctxweb.agents.base import Thread
 from ctxweb.core import ladder, meter, prices, savings
+from ctxweb.core.gate import Channel
 from ctxweb.core.history import digest_of
 from ctxweb.core.messages import Kind
 from ctxweb.core.usage import Usage
+from ctxweb.gate import catalog
+from ctxweb.gateway import gating
 from ctxweb.gateway.conversation import Conversation
 from ctxweb.gateway.exchange import Exchange
+from ctxweb.gateway.gating import Offer
 from ctxweb.store import bills, compactions, notices, originals, sessions
-from ctxweb.store.models import Compaction, Session, Step
+from ctxweb.store.models import Catalog, Compaction, Session, Step
 
 LONGEST_TITLE = 120
 TRUNCATED = (
@@ -36,6 +43,7 @@ def record(exchange: Exchange, session: Session, usage: Usage | None) -> bool:
         exchange = replace(exchange, meter=meter.Meter(usage.prompt, exchange.prompt.tokens))
     elif usage:
         usage = Usage()
+    offer = gating.offer_of(conversation)
 
     with transaction.atomic():
         session = sessions.locked(session.pk)
@@ -43,13 +51,14 @@ def record(exchange: Exchange, session: Session, usage: Usage | None) -> bool:
         if step is None:
             session.step_count += 1
             step = Step(session=session, number=session.step_count, digest=history.end.digest)
+            count_uses(conversation, session, offer)
         if step.pk is None or usage is not None:
             step.tokens, step.unedited_tokens = exchange.occupancy, unedited_tokens(exchange)
         if usage and usage.prompt:
             charge(exchange, session, step, usage)
         step.save()
         if at_head and session.trail == history.tallies[-1].trail:
-            move(exchange, session)
+            move(exchange, session, offer)
         session.active_at = timezone.now()
         session.save()
         return at_head and usage is not None and climb(exchange, session)
@@ -70,8 +79,31 @@ def unedited_tokens(exchange: Exchange) -> int:
     return exchange.occupancy + round((whole - exchange.prompt.tokens) * exchange.meter.ratio)
 
 
-def move(exchange: Exchange, session: Session) -> None:
-    conversation, prompt, in_force = exchange.conversation, exchange.prompt, exchange.in_force
+def count_uses(conversation: Conversation, session: Session, offer: Offer) -> None:
+    history = conversation.history
+    # A session may begin in the middle of a history, but a subagent's is its parent's.
+    start = 0 if session.step_count == 1 and not session.subagent else history.newest_step
+    calling = (at for at in range(start, len(history)) if history.entries[at].has(Kind.CALL))
+    parts = (part for at in calling for part in conversation.message(at).parts)
+    calls = (part for part in parts if part.kind is Kind.CALL)
+    used = Counter(key for call in calls for key in catalog.used_by(call, offer.rows))
+    for key, times in used.items():
+        if not session.uses.filter(key=key).update(count=F("count") + times):
+            session.uses.create(key=key, count=times)
+
+
+def makeup_of(exchange: Exchange, offer: Offer) -> dict[str, int]:
+    gate, makeup = exchange.in_force.gate, dict(exchange.prompt.makeup)
+    listed = [row for row in offer.rows if row.channel is Channel.SKILL and not gate.hides(row)]
+    holder = "system" if offer.skills_in_system else "rest"
+    makeup["skills"] = min(sum(row.tokens for row in listed), makeup[holder])
+    makeup[holder] -= makeup["skills"]
+    scale = exchange.occupancy / max(exchange.prompt.tokens, 1)
+    return {name: round(max(size, 0) * scale) for name, size in makeup.items()}
+
+
+def move(exchange: Exchange, session: Session, offer: Offer) -> None:
+    conversation, in_force = exchange.conversation, exchange.in_force
     history = conversation.history
     for column, value in conversation.route.items():
         setattr(session, column, value)
@@ -80,13 +112,19 @@ def move(exchange: Exchange, session: Session) -> None:
     session.sends_tools, session.unmanaged = conversation.preamble.has_tools, False
     session.tokens, session.output_cap = exchange.occupancy, exchange.output_cap
     session.reported, session.counted = exchange.meter.reported, exchange.meter.counted
-    scale = exchange.occupancy / max(prompt.tokens, 1)
-    session.makeup = {name: round(size * scale) for name, size in prompt.makeup.items()}
+    session.makeup = makeup_of(exchange, offer)
+    stored = Catalog.objects.filter(digest=offer.digest).values_list("pk", flat=True).first()
+    session.catalog_id = stored or store_catalog(offer)
     session.reminder = in_force.reminders[-1].details["text"] if in_force.reminders else ""
     # A new checkpoint, a rewind or the agent's own compaction: the pointer follows the history.
     if session.checkpoint_id != in_force.checkpoint.id:
         session.checkpoint_id = in_force.checkpoint.id
         session.tier_pointer = in_force.checkpoint.tier_pointer
+
+
+def store_catalog(offer: Offer) -> int:
+    rows = msgspec.to_builtins(offer.rows)
+    return Catalog.objects.get_or_create(digest=offer.digest, defaults={"rows": rows})[0].pk
 
 
 def title_of(conversation: Conversation) -> str:

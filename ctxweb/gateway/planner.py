@@ -11,13 +11,14 @@ from django.db import Error, connection, transaction
 from ctxweb.agents.base import Purpose
 from ctxweb.core import reminder
 from ctxweb.core.edits import Checkpoint, Edit, EditKind, InForce, along
+from ctxweb.core.gate import Gate
 from ctxweb.core.messages import Role
 from ctxweb.core.meter import Meter
 from ctxweb.gateway.conversation import Conversation
 from ctxweb.gateway.exchange import Exchange
 from ctxweb.gateway.memory import Memory
 from ctxweb.gateway.render import render
-from ctxweb.store import compactions, edits, notices, sessions
+from ctxweb.store import compactions, edits, gates, notices, sessions
 from ctxweb.store.models import Compaction, Session
 from ctxweb.store.windows import Windows
 
@@ -74,12 +75,18 @@ class Planner:
         return in_force.plus(checkpoint_edit(conversation, session.public_id, latest), latest)
 
     def pin_what_is_due(self, exchange: Exchange) -> Exchange:
-        if not (session := exchange.stepping):
-            return exchange
         conversation = exchange.conversation
+        if not (session := exchange.stepping):
+            ungated = conversation.preamble.has_tools and not exchange.in_force.gates
+            change = gate_edit(exchange) if ungated else None
+            return exchange.plus(change) if change else exchange
         ready = session.compactions.filter(state=State.READY).first()
         remind = reminder.is_due(exchange.settings.reminder, conversation.history, session.subagent)
-        if not (ready or remind) or edits.was_served(session, conversation.history.end):
+        due = (ready or remind) and not edits.was_served(session, conversation.history.end)
+        if change := gate_edit(exchange):
+            self.pin(exchange, session, change)
+            exchange = exchange.plus(change)
+        if not due:
             return exchange
         if ready:
             exchange = self.take(exchange, session, ready)
@@ -177,6 +184,19 @@ def is_side_call(conversation: Conversation, session: Session) -> bool:
 def checkpoint_edit(conversation: Conversation, session_id: str, checkpoint: Checkpoint) -> Edit:
     details = {"session": session_id}
     return Edit(EditKind.CHECKPOINT, conversation.history.end, details, checkpoint.id)
+
+
+def gate_edit(exchange: Exchange) -> Edit | None:
+    """What brings the gate in force into line with the session's selections."""
+    session, history = exchange.session, exchange.conversation.history
+    if not session or (gate := Gate.of(gates.selections_of(session))) == exchange.in_force.gate:
+        return None
+    # In a new session, or after the agent's own compaction, this is no change of mind.
+    from_start = not session.step_count or session.root != history.root
+    details = {"off": sorted(gate.off), "from_start": from_start, "rewrites": False}
+    edit = Edit(EditKind.GATE, history.end, details)
+    rewrites = exchange.plus(edit).prompt.body != exchange.prompt.body
+    return replace(edit, details=details | {"rewrites": rewrites})
 
 
 def reminder_edit(exchange: Exchange) -> Edit | None:

@@ -3,6 +3,7 @@
 Items that no edit touches keep their bytes.
 """
 
+from collections import ChainMap
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +12,8 @@ from ctxweb.core.cut import Fold
 from ctxweb.core.edits import Edit, InForce
 from ctxweb.core.history import MESSAGE_OVERHEAD
 from ctxweb.core.messages import Kind, Part, Role
-from ctxweb.gateway import rereads
+from ctxweb.gate import skills, texts, tools
+from ctxweb.gateway import gating, rereads
 from ctxweb.gateway.conversation import Conversation
 from ctxweb.protocols import content
 from ctxweb.protocols.request import Request
@@ -54,12 +56,15 @@ class Draft:
     def __init__(self, conversation: Conversation, in_force: InForce) -> None:
         self.conversation, self.in_force = conversation, in_force
         self.protocol, self.history = conversation.protocol, conversation.history
-        self.fields = conversation.request.fields
+        self.gate = in_force.gate
+        self.lead = conversation.request.items[: conversation.lead]
         self.fold = Fold.of(in_force.checkpoint, self.history)
         self.head: list[Json] = []
         self.opened: dict[int, Json] = {}
-        self.removed: list[int] = []
+        self.removed: set[int] = set()
+        self.refused: set[int] = set()
         self.changed_fields: Json = {}
+        self.fields = ChainMap(self.changed_fields, conversation.request.fields)  # type: ignore[arg-type]
 
         before, after = self.history.tallies[self.fold.cut], self.history.tallies[-1]
         results = after.result_tokens - before.result_tokens
@@ -67,7 +72,6 @@ class Draft:
         self.makeup = {
             "system": conversation.preamble.system_tokens,
             "tools": conversation.preamble.tool_tokens,
-            "skills": 0,
             "checkpoint": 0,
             "results": results,
             "rest": after.tokens - before.tokens - results,
@@ -78,17 +82,57 @@ class Draft:
             self.opened[position] = self.conversation.item(position)
         return self.opened[position]
 
+    def trim_preamble(self) -> None:
+        trimmed = gating.trim_preamble(self.conversation, self.gate)
+        self.lead = trimmed.lead
+        self.changed_fields |= trimmed.changed_fields
+        self.makeup["system"] -= trimmed.system_tokens
+        self.makeup["tools"] -= trimmed.tool_tokens
+
+    def gated(self, role: Role, part: Part) -> Part:
+        if not self.gate or part.kind is not Kind.STANDING:
+            return part
+        text, saved = texts.hide(part.text, texts.is_section(role, part.text), self.gate)
+        self.makeup["rest"] -= saved
+        return Part(part.kind, text, name=part.name)
+
+    def trim_instructions(self) -> None:
+        for at in (at for at in self.history.standing if at >= self.fold.cut):
+            message, item = self.conversation.message(at), self.conversation.item(at)
+            of_use = tools.hide_in_item(item, self.gate)
+            for part in message.parts:
+                if (text := self.gated(message.role, part).text) != part.text:
+                    of_use &= texts.replace_in(item, part.text, text)
+            if item != self.conversation.item(at):
+                self.opened[at] = item
+            if not of_use:
+                self.removed.add(at)
+
+    def refuse_skills(self) -> None:
+        read, gates = self.conversation.message, self.in_force.gates
+        for (at, index), text in skills.refused(self.history, read, gates, self.fold.cut).items():
+            part, size = read(at).parts[index], self.history.entries[at].parts[index].tokens
+            if part.kind is Kind.RESULT:
+                self.protocol.edit_results(self.open(at), {part.call_id: text}.get)
+            else:
+                texts.replace_in(self.open(at), part.text, text)
+            self.makeup["results" if part.kind is Kind.RESULT else "rest"] -= size
+            self.makeup["rest"] += tokens.count(text)
+            self.refused.add(at)
+
     def fold_head(self) -> None:
         if not self.fold.cut:
             return
         standing = cut.carried(self.history, self.fold.cut)
         messages = {at: self.conversation.message(at) for at in {at for at, _ in standing}}
-        carried: list[tuple[Role, Part]] = [
-            (messages[at].role, messages[at].parts[index]) for at, index in standing
-        ]
+        parts = [(messages[at].role, messages[at].parts[index]) for at, index in standing]
+        parts = [(role, self.gated(role, part)) for role, part in parts]
+        carried = [(role, part) for role, part in parts if part.text.strip()]
         ends = sorted({0, max(self.fold.cut - 2, 0), self.fold.cut - 1})
         checkpoint = self.in_force.checkpoint
         self.head = self.protocol.fold(checkpoint.text, carried, map(self.conversation.item, ends))
+        if self.gate:
+            self.head = [item for item in self.head if tools.hide_in_item(item, self.gate)]
         self.changed_fields |= self.protocol.fields_after_fold(self.fields, carried)
         self.makeup["checkpoint"] = checkpoint.tokens + MESSAGE_OVERHEAD
         self.makeup["rest"] += sum(self.history.entries[at].parts[i].tokens for at, i in standing)
@@ -107,7 +151,7 @@ class Draft:
         for at in range(self.fold.cut, self.fold.pruned):
             if saved := prune.tokens_saved(self.history.entries[at], self.fold.limit):
                 self.protocol.edit_results(self.open(at), lambda _, text: self.pruned(text))
-                self.makeup["results"] -= saved
+                self.makeup["results"] -= 0 if at in self.refused else saved
 
     def spell_out_late_results(self) -> None:
         """A result may come long after its call, which has been folded by then."""
@@ -132,7 +176,7 @@ class Draft:
             entry = history.entries[at]
             if entry.has(Kind.THINKING):
                 if not self.protocol.drop_thinking(self.open(at)):
-                    self.removed.append(at)
+                    self.removed.add(at)
                 self.thinking_tokens -= entry.tokens_of(Kind.THINKING)
                 self.makeup["rest"] -= entry.tokens_of(Kind.THINKING)
         if in_force.repaired_depth:
@@ -170,13 +214,13 @@ class Draft:
     def finish(self) -> Prompt:
         request, lead = self.conversation.request, self.conversation.lead
         items = None
-        if self.head or self.opened:
+        if self.head or self.opened or self.lead != request.items[:lead]:
             tail = list(request.items[lead + self.fold.cut :])
             for at, item in self.opened.items():
                 tail[at - self.fold.cut] = Raw(encode(item))
-            for at in reversed(self.removed):
+            for at in sorted(self.removed, reverse=True):
                 del tail[at - self.fold.cut]
-            items = [*request.items[:lead], *(Raw(encode(item)) for item in self.head), *tail]
+            items = [*self.lead, *(Raw(encode(item)) for item in self.head), *tail]
         return Prompt(
             request, items, self.changed_fields, self.makeup, self.thinking_tokens, (*self.removed,)
         )
@@ -185,6 +229,11 @@ class Draft:
 def render(conversation: Conversation, in_force: InForce, excess: int = 0) -> Prompt:
     """`excess` tokens are taken from the largest message: only for an agent's own compaction."""
     draft = Draft(conversation, in_force)
+    if draft.gate:
+        draft.trim_preamble()
+        draft.trim_instructions()
+    if in_force.gates:
+        draft.refuse_skills()
     draft.fold_head()
     draft.prune_results()
     draft.restore_rereads()

@@ -11,9 +11,10 @@ from ctxweb.core import ladder, meter
 from ctxweb.core.checkpoint import Material
 from ctxweb.core.config import Tier
 from ctxweb.core.cut import Fold
-from ctxweb.core.edits import Checkpoint
+from ctxweb.core.edits import Checkpoint, EditKind, along
 from ctxweb.core.laws import LAWS
-from ctxweb.store import originals, sessions, settings, windows
+from ctxweb.gate import skills
+from ctxweb.store import edits, originals, sessions, settings, windows
 from ctxweb.store.models import Compaction, Original, Session
 
 State, Trigger = Compaction.State, Compaction.Trigger
@@ -158,8 +159,11 @@ def columns_of(checkpoint: Checkpoint, fold: Fold) -> dict[str, Any]:
 
 
 def with_stored_parts(material: Material, session: Session) -> Material:
+    passed = along(material.history, edits.load(session))
+    gates = [edit for edit in passed if edit.kind is EditKind.GATE]
     return replace(
         material,
+        messages=skills.as_shown(material.messages, material.history, gates),
         earlier=originals.load(session.pk, Original.Line.EARLIER),
         notes=list(session.notes.order_by("pk").values_list("text", flat=True)),
     )

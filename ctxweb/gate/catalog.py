@@ -1,0 +1,50 @@
+"""All that a request offers the model, one row a thing, and which of it a call uses."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from ctxweb.core.gate import Channel, Row
+from ctxweb.core.messages import SERVER_SIDE, Part
+from ctxweb.gate import skills
+
+REFUSED_BY_NAME = (
+    "Loading it by name is refused. You can still invoke it, and its file can be read."
+)
+READ_AS_A_FILE = "This agent reads a skill as a file, which it still can if it finds the path."
+CALLED_BY_SCRIPT = re.compile(r"\btools\.(\w+)\(")
+SKILL_FILE = re.compile(r"([\w.:-]{1,100})[/\\]+SKILL\.md")
+
+
+def merged(found: Iterable[Row]) -> list[Row]:
+    """A deferred tool is both a name in a list and, once it is loaded, a definition."""
+    by_key: dict[str, Row] = {}
+    for row in found:
+        first = by_key.setdefault(row.key, replace(row, characters=0, tokens=0))
+        by_key[row.key] = replace(
+            first, characters=first.characters + row.characters, tokens=first.tokens + row.tokens
+        )
+    has_skill_tool = f"{Channel.TOOL}:{skills.SKILL_TOOL}" in map(str.lower, by_key)
+    reach = REFUSED_BY_NAME if has_skill_tool else READ_AS_A_FILE
+    return [
+        replace(row, note=row.note or reach) if row.channel is Channel.SKILL else row
+        for row in by_key.values()
+    ]
+
+
+def used_by(call: Part, rows: Iterable[Row]) -> list[str]:
+    """The keys of the tools and skills that a call uses, by name, from a script or as a file."""
+    name = call.name.removeprefix(SERVER_SIDE)
+    tools = {name, name.removesuffix("_call"), *CALLED_BY_SCRIPT.findall(call.text)}
+    tools |= {tool.rpartition("__")[0] for tool in tools}
+    loaded = {skills.loaded_by(call)}
+    loaded.update(SKILL_FILE.findall(call.text) if "SKILL.md" in call.text else ())
+    return [
+        row.key
+        for row in rows
+        if (row.channel is Channel.TOOL and row.name in tools)
+        or (
+            row.channel is Channel.SKILL and {row.name, row.name.rpartition(":")[2]} & loaded - {""}
+        )
+    ]

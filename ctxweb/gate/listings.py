@@ -1,0 +1,100 @@
+"""The lists that agents write into prompts: skills, deferred tools, and what MCP servers say."""
+
+import html
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from ctxweb.core.gate import Row
+from ctxweb.gate import rows
+from ctxweb.gate.rows import Piece
+
+# The group in each list is the stretch that its entries fill.
+REST = r"(?:\n(?!</system-reminder>)|[^\n])*+"
+SKILL_LISTS = re.compile(
+    r"^[ \t]*+<available_skills>\r?\n(?P<a>(?:(?![ \t]*+</?available_skills>)[^\n]*+\n)*+)"
+    r"|^### Available skills\r?\n(?P<b>(?:(?!#|</skills_instructions>)[^\n]*+\n?)*+)"
+    rf"|^The following skills are[^\n]*? Skill tool[^\n]*+\n\s*+(?P<c>{REST}\n?)",
+    re.MULTILINE,
+)
+SKILL_ELEMENT = re.compile(
+    r"^[ \t]*+<skill>\s*+<name>([^<\n]++)</name>(?:(?!</?skill>).)*+</skill>[ \t\r]*+\n?",
+    re.MULTILINE | re.DOTALL,
+)
+SKILL_LINE = re.compile(r"^- `?([^\s`]+?)`?(?::(?= |\r?$)|\r?$)", re.MULTILINE)
+DEFERRED_NAMES = re.compile(
+    r"^The following deferred tools[^\n]*+\n+((?:[\w.:-]++\r?(?:\n|\Z))++)", re.MULTILINE
+)
+NAMESPACES = re.compile(r"^[^\n]{0,40}tool namespaces:\r?\n((?:- [^\n]*+\n?)++)", re.MULTILINE)
+NAMESPACE_LINE = re.compile(r"^- ([\w.-]++)", re.MULTILINE)
+NAME_LINE = re.compile(r"^(\S++)", re.MULTILINE)
+SERVER_TEXTS = re.compile(
+    r"^# MCP Server Instructions\r?\n"
+    r"((?:(?!\nThe following skills are)(?:\n(?!</system-reminder>)|.))*+)",
+    re.MULTILINE,
+)
+SERVER_HEADING = re.compile(r"^## ([^\r\n]{1,80})", re.MULTILINE)
+SERVER_ELEMENT = re.compile(
+    r"^[ \t]*+<server name=\"([^\"\n]++)\">(?:(?!</?server\b).)*+</server>[ \t\r]*+\n?",
+    re.MULTILINE | re.DOTALL,
+)
+LOOKS_LIKE_SKILLS = re.compile(
+    r"^[ \t]*+(?:<(?:available_)?skills\b[^\n>]*+>|The following skills are)", re.MULTILINE
+)
+UNREAD = "ctxweb does not know this catalog's format, so it passes unchanged."
+NOT_YET_LOADED = "Its tools are listed once the agent loads them. A search can still name them."
+
+
+def entries(
+    start_of: re.Pattern[str], text: str, span: tuple[int, int]
+) -> Iterator[tuple[str, int, int]]:
+    """Each entry's name and extent. One runs on to the next, since it may take several lines."""
+    found = list(start_of.finditer(text, *span))
+    ends = [each.start() for each in found[1:]] + [span[1]]
+    for each, end in zip(found, ends, strict=False):
+        yield each[1], each.start(), end
+
+
+def skills(text: str) -> list[Piece]:
+    found = []
+    for listing in SKILL_LISTS.finditer(text):
+        span = listing.span(listing.lastgroup or 0)
+        elements = [(html.unescape(m[1]), *m.span()) for m in SKILL_ELEMENT.finditer(text, *span)]
+        listed = elements or list(entries(SKILL_LINE, text, span))
+        if listed and listing.lastgroup == "c":  # nothing closes this list but a blank line
+            name, start, end = listed.pop()
+            blank = text.find("\n\n", start, end)
+            listed.append((name, start, blank + 1 if blank > 0 else end))
+        found += [Piece(rows.skill(name, text[a:b]), a, b) for name, a, b in listed]
+        if not listed and not text[slice(*span)].strip():
+            return found
+    if not found and LOOKS_LIKE_SKILLS.search(text):
+        unread = replace(rows.skill("Skill catalog", ""), locked=True, note=UNREAD)
+        return [Piece(unread, 0, 0)]
+    return found
+
+
+def deferred_tools(text: str) -> Iterator[Piece]:
+    for listing in DEFERRED_NAMES.finditer(text):
+        for name, start, end in entries(NAME_LINE, text, listing.span(1)):
+            yield Piece(rows.tool(name, text[start:end]), start, end)
+    for listing in NAMESPACES.finditer(text):
+        for name, start, end in entries(NAMESPACE_LINE, text, listing.span(1)):
+            yield Piece(rows.tool(name, text[start:end], name, NOT_YET_LOADED), start, end)
+
+
+def server_instructions(text: str) -> Iterator[Piece]:
+    def row(server: str, start: int, end: int) -> Row:
+        # A server's tools are named with _ for whatever a tool's name may not hold.
+        group = re.sub(r"[^\w-]", "_", server.strip())
+        return rows.section(f"Instructions of {server.strip()}", text[start:end], group)
+
+    found = [(each[1], *each.span()) for each in SERVER_ELEMENT.finditer(text)]
+    for listing in SERVER_TEXTS.finditer(text):
+        found += entries(SERVER_HEADING, text, listing.span(1))
+    return (Piece(row(*each), *each[1:]) for each in found)
+
+
+def pieces_in(text: str) -> list[Piece]:
+    return [*skills(text), *deferred_tools(text), *server_instructions(text)]
