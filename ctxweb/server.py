@@ -16,7 +16,7 @@ from django.core.handlers.asgi import ASGIHandler
 
 from ctxweb import access, protocols
 from ctxweb.core import tokens
-from ctxweb.gateway import asgi
+from ctxweb.gateway import asgi, bodies
 from ctxweb.gateway.asgi import Receive, Scope, Send
 from ctxweb.gateway.refusal import Refusal
 from ctxweb.gateway.relay import Relay
@@ -62,8 +62,21 @@ class Application:
         elif scope["path"].startswith("/p/"):
             await Relay(self.services, scope, receive, send).run()
         else:
+            await self.show_page(scope, receive, send)
+
+    async def show_page(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Django would spool a body of any size to disk, even one sent to the sign-in page."""
+        declared = asgi.as_mapping(scope["headers"]).get("content-length", "")
+        try:
+            with self.services.in_flight.share(bodies.LARGEST_FORM) as share:
+                body = await share.receive(receive, declared)
+        except Refusal as refusal:
+            await asgi.respond(send, refusal.status, {"detail": str(refusal)}, refusal.headers)
+        except bodies.ClientLeft:
+            pass
+        else:
             await self.catch_up()
-            await self.pages(scope, receive, send)
+            await self.pages(scope, asgi.replaying(body, receive), send)
 
     async def catch_up(self) -> None:
         """So that a page or a script sees every step that has been answered."""

@@ -157,7 +157,7 @@ def responses(call, text, prompt, cached, finish):
 
 
 class Provider:
-    """Set `on_step` or `on_summary` to a function of a Call; where it returns None, all is as usual."""
+    """`on_step` and `on_summary` are functions of a Call; where they return None, all is usual."""
 
     def __init__(self, window=20_000, tls=None):
         self.window = window

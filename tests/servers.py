@@ -1,5 +1,6 @@
 """ctxweb as the tests run it: in a thread on the test database, or as a process of its own."""
 
+import html
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import httpx
 import yaml
+from django.utils.html import strip_tags
 
 from ctxweb import server as application
 from tests.agent import HTTP, Agent
@@ -48,6 +50,20 @@ class Ctxweb:
     def compact(self, session="s1"):
         response = HTTP.post(f"{self.url}/api/rich-indexing/compact", json={"sessionId": session})
         assert response.status_code == 202, response.text
+
+    def text(self, path="/", **query):
+        """What a page says."""
+        return " ".join(html.unescape(strip_tags(self.get(path, **query).text)).split())
+
+    def settled(self, session="s1"):
+        """The session's state, once no compaction of its is queued or running."""
+
+        def at_rest():
+            state = self.state(session)
+            pending = state["engine"]["pending"]
+            return state if not pending or pending["state"] == "ready" else None
+
+        return until(at_rest)
 
     def configure(self, section, **values):
         """Changes keys of one top-level section; its name may have _ for -."""

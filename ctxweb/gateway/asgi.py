@@ -59,6 +59,16 @@ async def respond(
     await send({"type": f"{via}.response.body", "body": data})
 
 
+def replaying(body: bytes, receive: Receive) -> Receive:
+    """For an application that is handed a request whose body has been read already."""
+    unread = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Mapping[str, Any]:
+        return unread.pop() if unread else await receive()
+
+    return replay
+
+
 async def disconnect(receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass

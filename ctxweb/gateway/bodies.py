@@ -13,11 +13,16 @@ import zstandard
 
 from ctxweb.gateway.asgi import Receive
 from ctxweb.gateway.refusal import Refusal
+from ctxweb.protocols.base import Protocol
+from ctxweb.protocols.request import Request
 from ctxweb.protocols.wire import Unreadable
 
 MEGABYTE = 2**20
 LARGEST_BODY = 256 * MEGABYTE  # after decompression
+LARGEST_FORM = 8 * MEGABYTE  # for pages and the API
 IN_FLIGHT = 1024 * MEGABYTE
+# Decoded, a value takes up to a hundred times the memory of its bytes.
+MOST_MESSAGES, MOST_VALUES = 200_000, 5_000_000
 
 DECOMPRESSORS: dict[str, Callable[[IO[bytes]], IO[bytes] | gzip.GzipFile]] = {
     "gzip": lambda packed: gzip.GzipFile(fileobj=packed),
@@ -36,8 +41,8 @@ class InFlight:
     total: int = 0
 
     @contextmanager
-    def share(self) -> Iterator["Share"]:
-        share = Share(self)
+    def share(self, largest: int) -> Iterator["Share"]:
+        share = Share(self, largest)
         try:
             yield share
         finally:
@@ -49,11 +54,12 @@ class Share:
     """One request's part of the bytes in flight."""
 
     in_flight: InFlight
+    largest: int
     size: int = 0
 
     def check(self, body_size: int, more: int) -> None:
-        if body_size > LARGEST_BODY:
-            raise Refusal(413, f"the body is over the limit of {LARGEST_BODY // MEGABYTE} MB")
+        if body_size > self.largest:
+            raise Refusal(413, f"the body is over the limit of {self.largest // MEGABYTE} MB")
         if self.in_flight.total + more > IN_FLIGHT:
             raise Refusal(503, f"over {IN_FLIGHT // MEGABYTE} MB of requests are in flight")
 
@@ -88,3 +94,29 @@ class Share:
         except (OSError, EOFError, zlib.error, zstandard.ZstdError):
             raise Unreadable(f"it is not valid {encoding}") from None
         return body.getvalue()
+
+
+def split(protocol: Protocol, body: bytes) -> Request:
+    if has_too_many_values(body):
+        raise Refusal(413, f"the body is over the limit of {MOST_VALUES:,} values")
+    request = Request.split(protocol, body)
+    if len(request.items) > MOST_MESSAGES:
+        raise Refusal(413, f"the history is over the limit of {MOST_MESSAGES:,} messages")
+    return request
+
+
+def has_too_many_values(body: bytes) -> bool:
+    """Without decoding: outside strings, a comma or a bracket stands before each value."""
+
+    def marks(text: bytes) -> int:
+        return sum(map(text.count, b",[{"))
+
+    if len(body) <= MOST_VALUES or marks(body) <= MOST_VALUES:
+        return False
+    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
+    values = in_string = 0
+    for start in range(0, len(unescaped), MEGABYTE):
+        pieces = unescaped[start : start + MEGABYTE].split(b'"')
+        values += marks(b"".join(pieces[in_string::2]))
+        in_string = (in_string + len(pieces) - 1) % 2
+    return values > MOST_VALUES

@@ -77,6 +77,9 @@ class Bookkeeper:
         self._writes.add(book.last_write)
         book.last_write.add_done_callback(self._writes.discard)
 
-    async def settled(self, patience: float | None = PATIENCE) -> None:
+    async def settled(self) -> None:
         if self._writes:
-            await asyncio.wait(self._writes, timeout=patience)
+            await asyncio.wait(self._writes, timeout=PATIENCE)
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*self._writes)

@@ -9,6 +9,7 @@ class Refusal(Exception):
     def __init__(self, status: int, reason: str, body: Json | None = None) -> None:
         super().__init__(reason)
         self.status = status
+        self.headers = [(b"retry-after", b"2")] if status == 503 else []
         self._body = body
 
     def body(self, protocol: Protocol | None) -> Json:

@@ -12,7 +12,7 @@ from django.db import Error
 from ctxweb import protocols
 from ctxweb.agents.base import Purpose
 from ctxweb.core.usage import Usage
-from ctxweb.gateway import address, asgi, ledger, recovery
+from ctxweb.gateway import address, asgi, bodies, ledger, recovery
 from ctxweb.gateway.asgi import Receive, Scope, Send
 from ctxweb.gateway.bodies import ClientLeft, Share
 from ctxweb.gateway.conversation import Conversation
@@ -22,7 +22,6 @@ from ctxweb.gateway.services import Services
 from ctxweb.gateway.stream import Stream
 from ctxweb.protocols import errors
 from ctxweb.protocols.base import Protocol
-from ctxweb.protocols.request import Request
 from ctxweb.protocols.wire import HiddenHistory, TooDeep, Unreadable
 from ctxweb.store import notices
 from ctxweb.store.models import Session
@@ -33,7 +32,7 @@ from ctxweb.worker.loans import Credentials, SentPrompt
 MOST_RETRIES = 4
 # Seconds for which a reply's opening events are held while no content comes: long only where
 # an overflow is plausible, since the agent sees nothing meanwhile.
-HOLD, HOLD_NEAR_THE_LIMIT = 0.5, 15.0
+HOLD, LONG_HOLD = 0.5, 15.0
 NEAR_THE_LIMIT, SMALLEST_LIKELY_WINDOW = 0.6, 50_000
 DISCOVERY_PATIENCE = 0.9
 
@@ -59,15 +58,16 @@ class Relay:
     async def run(self) -> None:
         started, outcome = time.monotonic(), "left"
         try:
-            with self.services.in_flight.share() as share:
+            with self.services.in_flight.share(bodies.LARGEST_BODY) as share:
                 self.received = await share.receive(
                     self.receive, self.headers.get("content-length", "")
                 )
                 outcome = await self.unless_client_leaves(share)
         except Refusal as refusal:
             outcome = str(refusal.status)
-            retry = [(b"retry-after", b"2")] if refusal.status == 503 else []
-            await asgi.respond(self.send, refusal.status, refusal.body(self.protocol), retry)
+            await asgi.respond(
+                self.send, refusal.status, refusal.body(self.protocol), refusal.headers
+            )
         except ClientLeft:
             pass
         session = self.exchange and self.exchange.session
@@ -148,7 +148,7 @@ class Relay:
             )
 
     def read(self, protocol: Protocol, body: bytes, place: address.Address) -> Conversation | None:
-        request = Request.split(protocol, body)
+        request = bodies.split(protocol, body)
         if refusal := protocol.refusal(request.fields):
             raise Refusal(400, "a mode that hides the history", refusal)
         read = partial(self.services.reader.read, address=place, headers=self.headers)
@@ -169,6 +169,8 @@ class Relay:
     async def plan(self, conversation: Conversation, known: Windows, path: str) -> None:
         services = self.services
         async with services.books.turn(conversation.key):
+            if not known.find(self.provider, conversation.model):  # the last step may have found it
+                known = await services.threads.run(services.memory.known)
             self.exchange = await services.threads.run(services.planner.plan, conversation, known)
             if session := self.exchange.stepping:
                 headers = asgi.as_mapping(asgi.for_provider(self.scope["headers"]))
@@ -204,7 +206,7 @@ class Relay:
             stream = await self.send_upstream()
             if self.exchange is None or self.counts_tokens or not retries_left:
                 break
-            await stream.hold(self.patience(self.exchange))
+            await stream.hold(self.patience(self.exchange, stream.status))
             error = None if stream.reply.started else stream.reply.error
             overflow = errors.overflow_in(stream.status, error)
             if not overflow and (repaired or not errors.refuses_signature(error)):
@@ -232,9 +234,9 @@ class Relay:
         return self.stream
 
     @staticmethod
-    def patience(exchange: Exchange) -> float:
+    def patience(exchange: Exchange, status: int) -> float:
         near = exchange.occupancy > NEAR_THE_LIMIT * (exchange.room or SMALLEST_LIKELY_WINDOW)
-        return HOLD_NEAR_THE_LIMIT if near else HOLD
+        return LONG_HOLD if near or status >= 400 else HOLD
 
     async def mend(self, exchange: Exchange, overflow: errors.Overflow | None) -> Exchange | None:
         services = self.services
@@ -246,6 +248,8 @@ class Relay:
                 if overflow is None:
                     return await services.threads.run(services.planner.repair, exchange)
                 exchange = await services.threads.run(recovery.learn_from, exchange, overflow)
+                if overflow.leaves_no_room(exchange.output_cap):
+                    return None
                 return await self.recovery.shrink(exchange)
         except Exception as error:
             notices.failure("mend a request that the provider refused", error)

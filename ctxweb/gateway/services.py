@@ -28,6 +28,6 @@ class Services:
 
     async def aclose(self) -> None:
         await self.discovery.stop()
-        await self.books.settled(None)
+        await self.books.aclose()
         for threads in (self.threads, self.writers, self.slow_threads):
             threads.close()

@@ -18,9 +18,7 @@ class Stream:
         self.committed = False  # the agent has been sent its status
         self._response = response
         self._chunks = response.aiter_raw()
-        self._reader = protocol and ReplyReader(
-            protocol, self.status, response.headers.get("content-type", "")
-        )
+        self._reader = protocol and ReplyReader(protocol, self.status)
         self._held: list[bytes] = []
         self._holding: asyncio.Task[None] | None = None
         self._releasing = False

@@ -30,6 +30,7 @@ OUTPUT_COUNTS = re.compile(
 SIGNATURE = re.compile(r"invalid .?signature.? in .?thinking|bound to a different conv", re.I)
 ROLE_ORDER = re.compile(r"roles? must alternate|unexpected role|after role|jinja|template", re.I)
 LONGEST_MESSAGE = 300
+OWN_WORDS = 1_000  # characters; what an error says after them is likely a quotation
 SHORTEST_KEY = 4
 
 
@@ -39,10 +40,22 @@ class Overflow:
     prompt: int = 0
     counts_output: bool = False
 
+    def leaves_no_room(self, output_cap: int) -> bool:
+        """The output cap alone is too much, so no history is short enough."""
+        return self.counts_output and output_cap >= self.limit > 0
+
 
 def detail_of(error: Any) -> Any:
     first = error[0] if isinstance(error, list) and error else error  # Gemini sends a list
     return at(first, "error") or first
+
+
+def wording_of(error: Any) -> str:
+    """Without the request that a validation error quotes, which may be about overflows itself."""
+    detail = detail_of(error)
+    fields = [at(detail, name) for name in ("message", "detail", "code", "type")]
+    texts = [detail, *fields, at(detail, "metadata", "raw")]  # OpenRouter wraps its upstream's
+    return " ".join(text[:OWN_WORDS] for text in texts if isinstance(text, str))
 
 
 def message_of(error: Any, keys: Iterable[str]) -> str:
@@ -57,8 +70,7 @@ def message_of(error: Any, keys: Iterable[str]) -> str:
 def overflow_in(status: int, error: Any) -> Overflow | None:
     if not error or status == 429:  # a throttle may speak of tokens too
         return None
-    detail = detail_of(error)
-    text = as_text(detail)[:20_000]
+    detail, text = detail_of(error), wording_of(error)
     found = next(filter(None, (pattern.search(text) for pattern in OVERFLOWS)), None)
     if found is None:
         return None
@@ -73,9 +85,9 @@ def overflow_in(status: int, error: Any) -> Overflow | None:
 
 
 def refuses_signature(error: Any) -> bool:
-    return bool(error) and bool(SIGNATURE.search(as_text(detail_of(error))[:20_000]))
+    return bool(SIGNATURE.search(wording_of(error)))
 
 
 def refuses_roles(error: Any) -> bool:
     """A local model's template did, which llama.cpp reports as a failure of its own."""
-    return bool(ROLE_ORDER.search(as_text(detail_of(error))[:20_000]))
+    return bool(ROLE_ORDER.search(wording_of(error)))

@@ -41,15 +41,18 @@ class EventParser:
 
 
 class ReplyReader:
-    def __init__(self, protocol: Protocol, status: int, content_type: str) -> None:
+    def __init__(self, protocol: Protocol, status: int) -> None:
         self.reply = Reply()
         self._protocol, self._status = protocol, status
-        # ChatGPT's backend streams without saying so.
-        streamed = status < 300 and ("event-stream" in content_type or not content_type)
-        self._events = EventParser() if streamed else None
+        self._events: EventParser | None = None
         self._whole = bytearray()
 
     def feed(self, chunk: bytes) -> None:
+        # The first byte tells a stream from JSON: a Content-Type may be missing or wrong.
+        if not (self._events or self._whole):
+            chunk = chunk.lstrip()
+            if self._status < 300 and chunk[:1] not in b"{[":
+                self._events = EventParser()
         if self._events:
             for data in self._events.feed(chunk):
                 self._absorb(data)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -26,12 +27,13 @@ class TooDeep(Exception):
 
 
 def decode(data: bytes | Raw) -> Any:
-    try:
+    with suppress(ValueError):
         return msgspec.json.decode(data)
-    except ValueError:
-        # Node writes half a surrogate pair when it cuts a string in an emoji. Providers take
-        # it and msgspec does not, and it comes back with every later step.
+    # Node writes half a surrogate pair when it cuts a string in an emoji. Providers take it and
+    # msgspec does not, and it comes back with every later step.
+    with suppress(ValueError):
         return json.loads(bytes(data))
+    raise Unreadable("it is not valid JSON")
 
 
 def encode(value: Any, sort_keys: bool = False) -> bytes:

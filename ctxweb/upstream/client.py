@@ -1,8 +1,9 @@
 """The HTTP client for providers."""
 
 import os
+import re
 from collections.abc import Mapping
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import aiohttp
 import httpx
@@ -16,6 +17,7 @@ HeaderList = list[tuple[bytes, bytes]]
 TIMEOUT = httpx.Timeout(660, connect=15).as_dict()
 FAILURES = (httpx.HTTPError, httpx.InvalidURL, aiohttp.ClientError, OSError)
 KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+KEY_NAME = re.compile(r"(auth|authorization|cookie|(?<!idempotency-)key|secret|(?<!ctxweb-)token)$")
 
 
 def connect() -> httpx.AsyncClient:
@@ -24,6 +26,17 @@ def connect() -> httpx.AsyncClient:
     # A proxy from the environment cannot reach this machine's own servers.
     direct = dict.fromkeys(("http://127.0.0.1", "http://localhost", "http://[::1]"))
     return HttpxAiohttpClient(limits=limits, mounts=direct)
+
+
+def problem_in_environment() -> str:
+    """Why no client can be made, if so. A proxy's address may hold a password, so it is unsaid."""
+    try:
+        connect()
+    except OSError as error:
+        return f"SSL_CERT_FILE names no file of certificates: {error.strerror}"
+    except (ValueError, httpx.InvalidURL):
+        return "HTTPS_PROXY, HTTP_PROXY, ALL_PROXY or NO_PROXY holds something that is no address"
+    return ""
 
 
 async def send(
@@ -50,13 +63,15 @@ def configured_key(provider: Provider) -> str:
     return os.environ.get(provider.api_key_env or "", "").strip()
 
 
-def keys_in(headers: Mapping[str, str]) -> list[str]:
-    return [headers[name].split()[-1] for name in KEY_HEADERS if headers.get(name, "").strip()]
+def keys_in(headers: Mapping[str, str], query: str = "") -> list[str]:
+    """Proxies and local servers have names of their own for a key."""
+    named = [*headers.items(), *parse_qsl(query)]
+    return [value.split()[-1] for name, value in named if KEY_NAME.search(name) and value.strip()]
 
 
 def describe(error: Exception) -> str:
     """Names a failure to reach a provider. The messages may hold its address, query and all."""
-    cause: BaseException = error.__cause__ or error
+    cause = error.__cause__ if isinstance(error, httpx.HTTPError) and error.__cause__ else error
     if isinstance(cause, aiohttp.ClientConnectorCertificateError):
         reason = getattr(cause.certificate_error, "verify_message", "not trusted")
         return f"its TLS certificate was refused: {reason}; a private CA goes in SSL_CERT_FILE"

@@ -5,6 +5,7 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from email.utils import parsedate_to_datetime
+from urllib.parse import urlsplit
 
 import httpx
 from django.utils import timezone
@@ -19,6 +20,7 @@ from ctxweb.upstream import client
 from ctxweb.worker.loans import Credentials
 
 SECONDS = 300
+LARGEST_ANSWER = 32 * 2**20  # bytes, with a stream's framing
 LONGEST_RETRY_AFTER = 3600  # seconds
 OWN_HEADERS = {
     "content-type": "application/json",
@@ -70,10 +72,11 @@ async def ask(http: httpx.AsyncClient, endpoint: Endpoint, body: Json) -> Answer
             asyncio.timeout(SECONDS),
             aclosing(await client.send(http, "POST", endpoint.url, headers, encode(body))) as sent,
         ):
-            content_type = sent.headers.get("content-type", "")
-            reader = ReplyReader(endpoint.protocol, sent.status_code, content_type)
+            reader = ReplyReader(endpoint.protocol, sent.status_code)
             async for chunk in sent.aiter_bytes():
                 reader.feed(chunk)
+                if sent.num_bytes_downloaded > LARGEST_ANSWER:
+                    return Answer(error="its answer did not end")
     except (*client.FAILURES, ValueError) as error:  # ValueError: a key that is no header value
         return Answer(error=client.describe(error))
 
@@ -83,13 +86,14 @@ async def ask(http: httpx.AsyncClient, endpoint: Endpoint, body: Json) -> Answer
         return Answer(
             text, fault_of(reply, text), reply.usage, status, form_refused=reply.calls_tool
         )
-    message = errors.message_of(reply.error, client.keys_in(endpoint.headers))
+    keys = client.keys_in(endpoint.headers, urlsplit(endpoint.url).query)
+    message = errors.message_of(reply.error, keys)
     overflow = errors.overflow_in(status, reply.error)
     return Answer(
         error=f"HTTP {status}: {message}",
         status=status,
         overflow=overflow,
-        retry_at=retry_time(sent.headers.get("retry-after", "")),
+        retry_at=retry_time(sent.headers),
         form_refused=status in (400, 413, 422)
         or bool(overflow)
         or errors.refuses_roles(reply.error),
@@ -104,10 +108,12 @@ def fault_of(reply: Reply, text: str) -> str:
     return "" if text.strip() else "its answer was empty"
 
 
-def retry_time(retry_after: str) -> datetime | None:
-    now = timezone.now()
+def retry_time(headers: httpx.Headers) -> datetime | None:
+    now, retry_after = timezone.now(), headers.get("retry-after", "")
     try:
-        if retry_after[:1].isdigit():
+        if headers.get("retry-after-ms", "")[:1].isdigit():
+            seconds = float(headers["retry-after-ms"]) / 1_000
+        elif retry_after[:1].isdigit():
             seconds = float(retry_after)
         else:
             seconds = (parsedate_to_datetime(retry_after) - now).total_seconds()
