@@ -1,5 +1,6 @@
 """Django's settings. What users tune is in the settings document (`ctxweb.core.config`)."""
 
+import logging
 import os
 import secrets
 from pathlib import Path
@@ -9,8 +10,9 @@ import dj_database_url
 from django.core.exceptions import ImproperlyConfigured
 
 CTXWEB_HOME = Path(os.environ.get("CTXWEB_HOME") or "~/.ctxweb").expanduser().absolute()
-CTXWEB_TOKEN = os.environ.get("CTXWEB_TOKEN", "")
+CTXWEB_TOKEN = os.environ.get("CTXWEB_TOKEN", "").strip()
 CTXWEB_DEMO = os.environ.get("CTXWEB_DEMO") == "1"  # `ctxweb demo` sets it for its own server
+PATIENCE = 5  # seconds that a query waits for a lock or a connection
 
 
 def database(url: str) -> dict[str, Any]:
@@ -19,15 +21,25 @@ def database(url: str) -> dict[str, Any]:
         return {
             "ENGINE": "django.db.backends.sqlite3",
             "NAME": CTXWEB_HOME / "ctxweb.sqlite3",
-            "OPTIONS": {"transaction_mode": "IMMEDIATE", "timeout": 5, "init_command": pragmas},
+            "OPTIONS": {
+                "transaction_mode": "IMMEDIATE",
+                "timeout": PATIENCE,
+                "init_command": pragmas,
+            },
         }
     if not url.startswith(("postgres://", "postgresql://")):
         raise ImproperlyConfigured("CTXWEB_DATABASE_URL must start with postgresql://")
     try:
-        config = dict(dj_database_url.parse(url))
+        config: dict[str, Any] = dict(dj_database_url.parse(url))
     except ValueError:
         raise ImproperlyConfigured("CTXWEB_DATABASE_URL is not a valid URL") from None
-    return config | {"OPTIONS": {"connect_timeout": 5, **config.get("OPTIONS", {})}}  # type: ignore[dict-item]
+    # Neither a lock, nor a node that hangs while it holds one, nor a dead link stalls an agent.
+    patience = {
+        "connect_timeout": PATIENCE,
+        "tcp_user_timeout": 2_000 * PATIENCE,
+        "options": f"-c lock_timeout={PATIENCE}s -c idle_in_transaction_session_timeout=60s",
+    }
+    return config | {"OPTIONS": patience | config.get("OPTIONS", {})}
 
 
 DATABASES = {"default": database(os.environ.get("CTXWEB_DATABASE_URL", ""))}
@@ -66,11 +78,21 @@ STATICFILES_DIRS = [_assets / "static"]
 USE_I18N = False
 TIME_ZONE = "UTC"
 
+
+def is_news(record: logging.LogRecord) -> bool:
+    """The gateway drops a connection on purpose when its provider did, and logs that itself."""
+    return not str(record.msg).startswith("ASGI callable returned without completing")
+
+
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"line": {"format": "%(asctime)s %(message)s", "datefmt": "%Y-%m-%dT%H:%M:%SZ"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"ctxweb": {"level": "INFO"}, "django.request": {"level": "ERROR"}},
+    "loggers": {
+        "ctxweb": {"level": "INFO"},
+        "django.request": {"level": "ERROR"},
+        "uvicorn.error": {"filters": [is_news]},
+    },
 }

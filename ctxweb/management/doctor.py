@@ -22,6 +22,7 @@ from ctxweb.store import settings as saved_settings
 from ctxweb.store import windows
 from ctxweb.store.models import Attempt, Session
 from ctxweb.takeover import record
+from ctxweb.upstream import client
 
 LOW_DISK = 500 * 10**6  # bytes
 RECENT = timedelta(days=2)  # older sessions and summary calls say little about the set-up
@@ -37,6 +38,8 @@ class Finding:
 def examine(server_url: str) -> Iterator[Finding]:
     yield data_folder(django_settings.CTXWEB_HOME)
     yield disk_space(django_settings.CTXWEB_HOME)
+    if problem := client.problem_in_environment():
+        yield Finding("problem", f"{problem}.", "Correct or unset it where the server starts.")
     yield (stored := database())
     if stored.level == "ok":
         yield from search_index()
@@ -178,6 +181,8 @@ def server(url: str) -> Finding:
         return Finding("problem", f"The program at {url} does not answer.", move)
     except httpx.HTTPError:
         return taken
+    except (OSError, ValueError, ImportError, httpx.InvalidURL):
+        return Finding("note", f"{url} was not tried: the proxy or certificates are set up amiss.")
     if '"rich-indexing"' in answer.text or access.TOKEN_HEADER in answer.text:
         return Finding("ok", f"The server answers at {url}.")
     if answer.is_server_error:

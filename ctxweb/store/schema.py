@@ -15,6 +15,7 @@ def prepare() -> None:
     # Processes that start together take turns: on one machine by a file, else by PostgreSQL.
     with FileLock(settings.CTXWEB_HOME / "migrate.lock"), connection.cursor() as cursor:
         if connection.vendor == "postgresql":
+            cursor.execute("SET lock_timeout = 0")
             cursor.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):

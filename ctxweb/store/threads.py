@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
 
-from django.db import Error, connection
+from django.db import connection
 
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
@@ -19,11 +19,10 @@ class Threads:
 
     async def run(self, work: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
         def guarded() -> Result:
-            try:
-                return work(*arguments)
-            except Error:
-                connection.close()  # it may be dead, and the next query opens another
-                raise
+            # PostgreSQL may have been restarted since; the next query then connects anew.
+            if connection.connection and not connection.is_usable():
+                connection.close()
+            return work(*arguments)
 
         return await asyncio.get_running_loop().run_in_executor(self._pool, guarded)
 

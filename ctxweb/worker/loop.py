@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from contextlib import suppress
 
 import httpx
@@ -32,13 +31,13 @@ class Worker:
         self._leases = Threads("leases", 1)  # so that a long index never delays a renewal
         self._running: dict[int, asyncio.Task[None]] = {}
         self._woken = asyncio.Event()
-        self._next_expiry = 0.0
 
     def wake(self) -> None:
         self._woken.set()
 
     async def run(self) -> None:
         """Until it is cancelled; the jobs that it holds are then released."""
+        expiring = asyncio.create_task(self._expire_sessions())
         try:
             while True:
                 self._woken.clear()
@@ -51,9 +50,10 @@ class Worker:
                     async with asyncio.timeout(POLL_SECONDS):
                         await self._woken.wait()
         finally:
-            for running in self._running.values():
-                running.cancel()
-            await asyncio.gather(*self._running.values(), return_exceptions=True)
+            tasks = [expiring, *self._running.values()]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
             self._threads.close()
             self._leases.close()
 
@@ -71,9 +71,14 @@ class Worker:
         self.loans.expire()
         if notices.unsaved():
             await self._leases.run(notices.save)
-        if time.monotonic() >= self._next_expiry:
-            self._next_expiry = time.monotonic() + EXPIRY_SECONDS
-            await self._threads.run(expire_sessions)
+
+    async def _expire_sessions(self) -> None:
+        while True:
+            try:
+                await self._threads.run(expire_sessions)
+            except Exception as error:
+                notices.failure("expire idle sessions", error)
+            await asyncio.sleep(EXPIRY_SECONDS)
 
     async def _hold(self, job: Compaction) -> None:
         work = asyncio.create_task(self._work_on(job))

@@ -54,30 +54,34 @@ def chain_for(task: Task, credentials: Credentials | None) -> list[Link]:
     for name, model, effort, is_own in (route for route in wanted if route not in tried):
         provider = providers[name]
         endpoint = endpoint_for(session, name, provider, is_own, credentials)
-        obstacle = resting(session, name, model)
+        obstacle = resting(session, name, model, borrows_key(session, name, provider, is_own))
         if endpoint is None and name != session.provider:
             obstacle = f"{provider.api_key_env} is not set"
         links.append(Link(name, model, effort, is_own, provider.base_url, endpoint, obstacle))
     return links
 
 
+def borrows_key(session: Session, name: str, provider: Provider, own: bool) -> bool:
+    """The caller's key goes to the provider that it was sent to, and to no other."""
+    return name == session.provider and (own or not client.configured_key(provider))
+
+
 def endpoint_for(
     session: Session, name: str, provider: Provider, own: bool, credentials: Credentials | None
 ) -> Endpoint | None:
-    """The caller's key goes to the provider that it was sent to, and to no other."""
-    key, same_provider = client.configured_key(provider), name == session.provider
-    if credentials and same_provider and (own or not key):
+    if credentials and borrows_key(session, name, provider, own):
         return Endpoint.borrowed(credentials)
-    needs_key = session.sends_key if same_provider else bool(provider.api_key_env)
+    key = client.configured_key(provider)
+    needs_key = session.sends_key if name == session.provider else bool(provider.api_key_env)
     if needs_key and not key:
         return None
     return Endpoint.with_key(provider, session.protocol if own else provider.protocol, key)
 
 
-def resting(session: Session, provider: str, model: str) -> str:
-    """On a session's own route, the limit is that of its caller's key."""
+def resting(session: Session, provider: str, model: str, on_callers_key: bool) -> str:
+    """A limit on one caller's key is none on another's."""
     limited = Attempt.objects.filter(
-        Q(own_route=False) | Q(compaction__session=session),
+        Q(compaction__session=session) if on_callers_key else Q(own_route=False),
         provider=provider,
         model=model,
         retry_at__gt=timezone.now(),

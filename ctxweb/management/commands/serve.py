@@ -10,6 +10,7 @@ from ctxweb import access, server
 from ctxweb.core import config, config_file
 from ctxweb.management import base
 from ctxweb.store import settings as stored
+from ctxweb.upstream import client
 
 
 class Command(base.Command):
@@ -25,6 +26,8 @@ class Command(base.Command):
     def handle(self, host: str, port: int, **options: Any) -> None:
         if not access.is_loopback(host) and not settings.CTXWEB_TOKEN:
             raise CommandError(f"--host {host} lets other machines in, so it needs CTXWEB_TOKEN")
+        if problem := client.problem_in_environment():
+            raise CommandError(problem)
         try:
             listener = server.listen(host, port)
         except OverflowError:
