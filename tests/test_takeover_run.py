@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from tests import commands
-from tests.real_agents.wire import Provider
+from tests.originals import session_with
 from tests.test_takeover import OWN, own_file
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -20,8 +20,9 @@ STAND_IN = f"""#!{sys.executable}
 import json, os, pathlib, sys, time
 paths = [pathlib.Path(argument.rpartition("=")[2]) for argument in sys.argv[1:]]
 folders = {{path.parent for path in paths if path.parent.name.startswith("ctxweb-run-")}}
-files = {{str(path): path.read_text() for folder in folders for path in folder.iterdir()}}
-print(json.dumps({{"arguments": sys.argv[1:], "env": dict(os.environ), "files": files}}), flush=True)
+files = {{str(path): path.read_text() for folder in folders for path in folder.glob("*.*")}}
+report = {{"arguments": sys.argv[1:], "env": dict(os.environ), "files": files}}
+print(json.dumps(report), flush=True)
 time.sleep(float(os.environ.get("STAY", 0)))
 sys.exit(3)
 """
@@ -38,9 +39,9 @@ def env(tmp_path):
 
 
 @pytest.fixture
-def url():
-    with Provider(answer=None) as healthy:
-        yield healthy.url
+def url(provider):
+    """Anything that answers /healthz will do for the server."""
+    return provider.url
 
 
 def started(*arguments, **env):
@@ -87,6 +88,15 @@ def test_claude_codes_own_settings_option_is_merged(env, url):
     assert settings["model"] == "mine"
     assert settings["env"]["ANTHROPIC_BASE_URL"].startswith(f"{url}/p/127.0.0.1-9/s/run-")
     assert "DJANGO_SETTINGS_MODULE" not in got["env"]
+
+
+def test_the_agents_shell_can_recall_though_ctxweb_is_not_on_its_path(env, url):
+    session_with("s", "the toll is paid in salt")
+    (env["PATH"] / "pi").write_text("#!/bin/sh\nexec ctxweb recall --session s toll\n")
+
+    done = commands.ctxweb("run", "--url", url, "pi", **env)
+
+    assert "the toll is paid in salt" in done.stdout, done.stderr
 
 
 def test_a_proxy_is_not_used_for_loopback(env, url):

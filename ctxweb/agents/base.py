@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ctxweb.agents.injected import Injected
 from ctxweb.agents.setup import Gateway, Launch, Run, Setup, Values
-from ctxweb.core.messages import Kind, Part, Role
+from ctxweb.core.messages import Kind, Message, Part, Role
 
 Headers = Mapping[str, str]  # names in lower case
 
@@ -46,6 +46,14 @@ class Agent:
         """`last_text` is the last text block on the user's side of the request."""
         return Purpose.STEP
 
+    def sorted(self, message: Message) -> Message:
+        """A message as its protocol read it, with each text told by who wrote it and why."""
+        parts: list[Part] = []
+        for part in message.parts:
+            is_text = part.kind in (Kind.TYPED, Kind.STANDING)
+            parts += self.sort(message.role, part.text) if is_text else [part]
+        return Message(message.role, tuple(parts) or (Part(Kind.OTHER, ""),))
+
     def sort(self, role: Role, text: str) -> list[Part]:
         """Splits one text block of a user or system message by who wrote it and why."""
         kind = Kind.TYPED if role is Role.USER else Kind.STANDING
@@ -62,6 +70,10 @@ class Agent:
 
     def is_unchanged_stub(self, result: str) -> bool:
         return False
+
+    def server_of(self, tool: str) -> str:
+        """The MCP server of a tool, where the agent does not name it `mcp__server__tool`."""
+        return ""
 
     def configuration(self, setup: Setup) -> Path:
         """The file that `ctxweb connect` writes to."""

@@ -24,7 +24,7 @@ from ctxweb.agents.setup import (
     take_option,
     text_at,
 )
-from ctxweb.core.messages import Kind, Part, Role
+from ctxweb.core.messages import UNCHANGED, Kind, Message, Part, Role
 
 SESSION_HEADER = "x-claude-code-session-id"
 REQUEST_CLASSES = {
@@ -58,6 +58,7 @@ REMINDERS = {
     "# Environment": standing(),
     "# MCP Server Instructions": standing(),
     "The following skills": standing(),
+    "New skills discovered": standing(),
     "The following deferred tools": standing(),
     "The following MCP servers have disconnected": standing(),
     "The following agent types": standing(),
@@ -80,8 +81,9 @@ REMINDERS = {
 NEXT_REMINDER = re.compile(rf"(?<=\n\n)(?={'|'.join(map(re.escape, REMINDERS))})")
 REMINDER = Injected(openings=REMINDERS)
 COMMAND = re.compile(r"\s*+<command-message>[^<]*+</command-message>\s*+<command-name>([^<]*+)<")
+SKILL_BODY = "Base directory for this skill:"  # a built-in skill's has no such opening
 NOTICES = (
-    "Base directory for this skill:",
+    SKILL_BODY,
     "[Request interrupted by user",
     "[Image: ",
     "Continue from where you left off.",
@@ -94,7 +96,8 @@ NOTICES = (
     "<bash-stdout>",
     "<bash-input>",
 )
-UNCHANGED = re.compile(r"(?:<system-reminder>\s*+)?(?:Wasted call . f|F)ile unchanged since")
+SKILL_STUB = "Launching skill"  # the result; the body follows as a text of its own
+UNCHANGED_STUB = re.compile(r"(?:<system-reminder>\s*+)?(?:Wasted call . f|F)ile unchanged since")
 
 BEHIND_A_GATEWAY = {
     "ENABLE_TOOL_SEARCH": "true",  # off by default behind any other base URL
@@ -136,6 +139,32 @@ class ClaudeCode(Agent):
             return Purpose.COMPACTION
         return Purpose.SIDE if opening.startswith(SIDE_REQUESTS) or not has_tools else Purpose.STEP
 
+    def sorted(self, message: Message) -> Message:
+        parts: list[Part] = []
+        bodies_due = 0  # a skill's body follows its stub or its command, and looks as if typed
+        for part in super().sorted(message).parts:
+            if part.kind is Kind.RESULT:
+                bodies_due += part.text.startswith(SKILL_STUB)
+                parts += self.sort_result(part)
+            elif part.kind is Kind.TYPED and parts and COMMAND.match(parts[-1].text):
+                bodies_due += 1
+                parts.append(part)
+            elif bodies_due and (part.kind is Kind.TYPED or part.text.startswith(SKILL_BODY)):
+                bodies_due -= 1
+                parts.append(Part(Kind.EVENT, part.text))
+            else:
+                parts.append(part)
+        return Message(message.role, tuple(parts))
+
+    def sort_result(self, result: Part) -> list[Part]:
+        """For some models, the reminders that follow a result are put at its end."""
+        if UNCHANGED_STUB.match(result.text):
+            result = Part(result.kind, result.text, result.call_id, UNCHANGED)
+        if not result.text.rstrip().endswith("</system-reminder>"):
+            return [result]
+        appended = self.sort(Role.USER, "-\n" + result.text)[1:]
+        return [result, *(part for part in appended if part.kind is Kind.STANDING)]
+
     def sort(self, role: Role, text: str) -> list[Part]:
         if role is Role.USER and (command := COMMAND.match(text)):
             arguments = text.partition("<command-args>")[2].rpartition("</command-args>")[0]
@@ -161,7 +190,7 @@ class ClaudeCode(Agent):
             return ""
 
     def is_unchanged_stub(self, result: str) -> bool:
-        return bool(UNCHANGED.match(result))
+        return bool(UNCHANGED_STUB.match(result))
 
     def configuration(self, setup: Setup) -> Path:
         return setup.folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json"

@@ -1,6 +1,7 @@
 """Codex."""
 
 import json
+import re
 import tomllib
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from ctxweb.agents.setup import (
     take_option,
     text_at,
 )
-from ctxweb.core.messages import Kind, Part, Role
+from ctxweb.core.messages import Kind, Message, Part, Role
 
 METADATA_HEADER = "x-codex-turn-metadata"
 EVENT_TAGS = (
@@ -41,6 +42,7 @@ EVENT_TAGS = (
     "rollout_budget",
     "image_resize_notice",
 )
+NEW_TASK = re.compile(r'"Message Type: NEW_TASK\\nTask name: ([\w/.-]+)')  # in an item's JSON
 
 # Codex's built-in provider takes no headers, so one that needs the token stands in for it.
 STAND_IN = "ctxweb-openai"
@@ -83,13 +85,21 @@ class Codex(Agent):
             return Purpose.COMPACTION
         return Purpose.STEP if kind == "turn" else Purpose.SIDE
 
+    def sorted(self, message: Message) -> Message:
+        """A subagent's task is encrypted. No summary can stand for it, so it is carried whole."""
+        first = message.parts[0] if message.parts else None
+        if first and first.kind is Kind.EVENT and (task := NEW_TASK.search(first.text[:1_000])):
+            parts = Part(Kind.TYPED, f"Task {task[1]}"), Part(Kind.RECORD, first.text, name="task")
+            return Message(message.role, parts)
+        return super().sorted(message)
+
     def sort(self, role: Role, text: str) -> list[Part]:
         if role is Role.USER:
             return [by_extent(part) for part in super().sort(role, text)]
-        tag = found[1] if (found := OPENING_TAG.match(text)) else "developer"
+        tag = found[1] if (found := OPENING_TAG.match(text)) else ""
         if tag in EVENT_TAGS:
             return [Part(Kind.EVENT, text)]
-        # A developer block replaces the last one with its tag, but <tools> lists only changes.
+        # A block replaces the last one with its tag. Untagged ones add up, and so does <tools>.
         return [Part(Kind.STANDING, text, name="" if tag == "tools" else tag)]
 
     def configuration(self, setup: Setup) -> Path:
@@ -132,7 +142,9 @@ class Codex(Agent):
         values[*recall, "command"] = run.recall["command"]
         values[*recall, "args"] = run.recall["args"]
         values[*recall, "default_tools_approval_mode"] = "approve"
-        values |= {(*recall, "env", name): value for name, value in run.recall["env"].items()}
+        # Else Codex starts without it, and its tools break the cache when they come.
+        values[*recall, "required"] = True
+        values[*recall, "startup_timeout_sec"] = 60
         ours = [
             f"{'.'.join(key)}={tomlkit.item(value).as_string()}" for key, value in values.items()
         ]

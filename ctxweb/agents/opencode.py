@@ -38,6 +38,9 @@ NOTICES = (
     "<path>",
 )
 
+# An MCP tool is `server_tool`. These have such a name and are opencode's own.
+OWN_TOOLS = re.compile(r"apply_patch|plan_(?:enter|exit)|(?:list|read)_mcp_\w+")
+
 SCHEMA = "https://opencode.ai/config.json"
 FILE_NAMES = ("opencode.json", "opencode.jsonc")
 PACKAGES: dict[str, ProtocolName] = {
@@ -83,6 +86,10 @@ class Opencode(Agent):
     def sort(self, role: Role, text: str) -> list[Part]:
         return [Part(Kind.SUMMARY, text)] if text == SUMMARY_QUESTION else super().sort(role, text)
 
+    def server_of(self, tool: str) -> str:
+        server, underscore, _ = tool.partition("_")
+        return server if underscore and not OWN_TOOLS.fullmatch(tool) else ""
+
     def configuration(self, setup: Setup) -> Path:
         folder = setup.folder("XDG_CONFIG_HOME", ".config") / "opencode"
         plain, commented = (folder / name for name in FILE_NAMES)
@@ -116,7 +123,7 @@ class Opencode(Agent):
 
     def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
         command = [run.recall["command"], *run.recall["args"]]
-        server = {"type": "local", "command": command, "environment": run.recall["env"]}
+        server = {"type": "local", "command": command}
         ours = as_document(self.managed(setup, gateway) | {("mcp", RECALL_SERVER): server})
         content = json.dumps(merged([inline_config(setup), ours]))
         return Launch(list(setup.arguments), {"OPENCODE_CONFIG_CONTENT": content})

@@ -44,7 +44,6 @@ class Gateway:
 class McpServer(TypedDict):
     command: str
     args: list[str]
-    env: dict[str, str]
 
 
 @dataclass(frozen=True)

@@ -4,27 +4,18 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from django.conf import settings
-
 from ctxweb import access
 from ctxweb.agents.base import Agent
 from ctxweb.agents.setup import CannotConnect, McpServer, Run
-from ctxweb.takeover import server
+from ctxweb.takeover import itself, server
 from ctxweb.takeover.files import naming, user_setup
 from ctxweb.takeover.routing import Router
-
-WITH_DATABASE = """\
-import os, runpy
-os.environ["CTXWEB_DATABASE_URL"] = {url!r}
-runpy.run_module("ctxweb", run_name="__main__")
-"""
 
 
 def run(agent: Agent, arguments: list[str], router: Router, say: Callable[[str], None]) -> int:
@@ -35,7 +26,10 @@ def run(agent: Agent, arguments: list[str], router: Router, say: Callable[[str],
     with tempfile.TemporaryDirectory(prefix="ctxweb-run-") as folder:
         scratch = Path(folder)
         setup = user_setup(project_folders(), arguments)
-        recall = recall_server(router.session, scratch)
+        ctxweb = itself.command_in(scratch)
+        recall = McpServer(
+            command=ctxweb[0], args=[*ctxweb[1:], "mcp", f"--session={router.session}"]
+        )
         with naming(agent.configuration(setup)):
             launch = agent.launch(setup, router.gateway(), Run(scratch, recall))
         for path, text in launch.files.items():
@@ -43,7 +37,8 @@ def run(agent: Agent, arguments: list[str], router: Router, say: Callable[[str],
         lines = [*router.save(), *server.ensure_up(router.server_url), launch.note]
         for line in filter(None, [*lines, f"Dashboard: {router.server_url}"]):
             say(line)
-        return wait_for([program, *launch.arguments], environment(router.server_url) | launch.env)
+        env = environment(router.server_url, itself.folder_with(ctxweb, scratch))
+        return wait_for([program, *launch.arguments], env | launch.env)
 
 
 def project_folders() -> list[Path]:
@@ -56,23 +51,9 @@ def project_folders() -> list[Path]:
     return folders[::-1]
 
 
-def recall_server(session_id: str, scratch: Path) -> McpServer:
-    entry = ["-m", "ctxweb"]
-    if url := os.environ.get("CTXWEB_DATABASE_URL"):
-        # It may hold a password, and some agents take their MCP servers on the command line.
-        script = scratch / "recall.py"
-        script.write_text(WITH_DATABASE.format(url=url), encoding="utf-8")
-        entry = [str(script)]
-    return McpServer(
-        command=sys.executable,
-        args=[*entry, "mcp", "--session", session_id],
-        # The server starts in the user's project, whose modules must not shadow Python's own.
-        env={"CTXWEB_HOME": str(settings.CTXWEB_HOME), "PYTHONSAFEPATH": "1"},
-    )
-
-
-def environment(server_url: str) -> dict[str, str]:
+def environment(server_url: str, programs: Path) -> dict[str, str]:
     env = {name: value for name, value in os.environ.items() if not name.startswith("CTXWEB_")}
+    env["PATH"] = os.pathsep.join([str(programs), *os.get_exec_path()])
     host = urlsplit(server_url).hostname or ""
     proxied = any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in env)
     if proxied and access.is_loopback(host):

@@ -11,6 +11,7 @@ from django.conf import settings
 
 from ctxweb import access
 from ctxweb.agents.setup import CannotConnect
+from ctxweb.takeover import itself
 
 START_SECONDS = 60
 
@@ -33,8 +34,8 @@ def ensure_up(server_url: str) -> list[str]:
     address = ["--host", str(url.hostname), "--port", str(url.port or 80)]
     with log_path.open("ab") as log:
         server = subprocess.Popen(
-            [sys.executable, "-P", "-m", "ctxweb", "serve", *address],
-            cwd=settings.CTXWEB_HOME,
+            [sys.executable, "-m", "ctxweb", "serve", *address],
+            cwd=itself.IMPORT_ROOT,
             env=os.environ | {"CTXWEB_HOME": str(settings.CTXWEB_HOME)},
             stdin=subprocess.DEVNULL,
             stdout=log,
