@@ -1,4 +1,4 @@
-"""The lists that agents write into prompts: skills, deferred tools, and what MCP servers say."""
+"""The lists that agents write into prompts: skills, tools, and what MCP servers say."""
 
 import html
 import re
@@ -15,7 +15,8 @@ REST = r"(?:\n(?!</system-reminder>)|[^\n])*+"
 SKILL_LISTS = re.compile(
     r"^[ \t]*+<available_skills>\r?\n(?P<a>(?:(?![ \t]*+</?available_skills>)[^\n]*+\n)*+)"
     r"|^### Available skills\r?\n(?P<b>(?:(?!#|</skills_instructions>)[^\n]*+\n?)*+)"
-    rf"|^The following skills are[^\n]*? Skill tool[^\n]*+\n\s*+(?P<c>{REST}\n?)",
+    r"|^(?:The following skills are|New skills discovered)[^\n]*? Skill tool[^\n]*+\n\s*+"
+    rf"(?P<c>{REST}\n?)",
     re.MULTILINE,
 )
 SKILL_ELEMENT = re.compile(
@@ -27,7 +28,8 @@ DEFERRED_NAMES = re.compile(
     r"^The following deferred tools[^\n]*+\n+((?:[\w.:-]++\r?(?:\n|\Z))++)", re.MULTILINE
 )
 NAMESPACES = re.compile(r"^[^\n]{0,40}tool namespaces:\r?\n((?:- [^\n]*+\n?)++)", re.MULTILINE)
-NAMESPACE_LINE = re.compile(r"^- ([\w.-]++)", re.MULTILINE)
+SUMMED_UP_TOOLS = re.compile(r"^Available tools:\r?\n((?:- [\w.-]++: [^\n]*+\n?)++)", re.MULTILINE)
+LIST_LINE = re.compile(r"^- ([\w.-]++)", re.MULTILINE)
 NAME_LINE = re.compile(r"^(\S++)", re.MULTILINE)
 SERVER_TEXTS = re.compile(
     r"^# MCP Server Instructions\r?\n"
@@ -75,12 +77,13 @@ def skills(text: str) -> list[Piece]:
     return found
 
 
-def deferred_tools(text: str) -> Iterator[Piece]:
-    for listing in DEFERRED_NAMES.finditer(text):
-        for name, start, end in entries(NAME_LINE, text, listing.span(1)):
-            yield Piece(rows.tool(name, text[start:end]), start, end)
+def tools(text: str) -> Iterator[Piece]:
+    for lists, line in ((DEFERRED_NAMES, NAME_LINE), (SUMMED_UP_TOOLS, LIST_LINE)):
+        for listing in lists.finditer(text):
+            for name, start, end in entries(line, text, listing.span(1)):
+                yield Piece(rows.tool(name, text[start:end]), start, end)
     for listing in NAMESPACES.finditer(text):
-        for name, start, end in entries(NAMESPACE_LINE, text, listing.span(1)):
+        for name, start, end in entries(LIST_LINE, text, listing.span(1)):
             yield Piece(rows.tool(name, text[start:end], name, NOT_YET_LOADED), start, end)
 
 
@@ -97,4 +100,4 @@ def server_instructions(text: str) -> Iterator[Piece]:
 
 
 def pieces_in(text: str) -> list[Piece]:
-    return [*skills(text), *deferred_tools(text), *server_instructions(text)]
+    return [*skills(text), *tools(text), *server_instructions(text)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from ctxweb.agents.claude_code import SKILL_STUB
 from ctxweb.core.edits import Edit
 from ctxweb.core.gate import Gate
 from ctxweb.core.history import History
@@ -10,7 +11,6 @@ from ctxweb.gate import rows
 from ctxweb.protocols.wire import at, decode
 
 SKILL_TOOL = "skill"
-STUB = "Launching skill"  # Claude Code's result; the body follows as a text of its own
 
 Position = tuple[int, int]  # of a message, and of a part in it
 
@@ -49,7 +49,9 @@ def refused(
             elif part.kind is Kind.RESULT and (name := loading.pop(part.call_id, "")):
                 message = read(position)
                 bodies = bodies or bodies_in(message)
-                body = next(bodies, None) if message.parts[index].text.startswith(STUB) else None
+                body = (
+                    next(bodies, None) if message.parts[index].text.startswith(SKILL_STUB) else None
+                )
                 if gate_at(history, position, gates).hides(rows.skill(name, "")):
                     replaced[position, index] = refusal(name)
                     replaced |= {} if body is None else {(position, body): ""}

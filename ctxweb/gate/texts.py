@@ -42,6 +42,8 @@ def edit_blocks(blocks: Any, change: Callable[[str], str]) -> Any:
         return change(blocks) if isinstance(blocks, str) else blocks
 
     def changed(block: Json) -> Json | None:
+        if block.get("type") == "tool_result" and block.get("content"):
+            return block | {"content": edit_blocks(block["content"], change)}
         if not content.is_text(block) or (text := change(block["text"])) == block["text"]:
             return block
         return block | {"text": text} if text.strip() else None

@@ -5,6 +5,7 @@ from threading import Lock
 
 import msgspec
 from cachetools import LRUCache, cached
+from msgspec.structs import replace
 
 from ctxweb.core import cut
 from ctxweb.core.gate import Channel, Gate, Row
@@ -29,10 +30,21 @@ def standing_of(conversation: Conversation) -> list[tuple[int, int]]:
     return cut.carried(conversation.history, len(conversation.history))
 
 
+def declared_tools(conversation: Conversation, lead: list[Json]) -> list[Row]:
+    lists = conversation.request.fields.get("tools"), *(item.get("tools") for item in lead)
+    return [
+        replace(row, group=server, mcp=True)
+        if not row.namespace and (server := conversation.agent.server_of(row.name))
+        else row
+        for declared in lists
+        for row in tools.rows_of(declared)
+    ]
+
+
 def offer_key(conversation: Conversation) -> tuple[str, ...]:
     entries = conversation.history.entries
     standing = (entries[at].parts[index].digest for at, index in standing_of(conversation))
-    return conversation.preamble.digest, *standing
+    return conversation.agent.name, conversation.preamble.digest, *standing
 
 
 @cached(LRUCache(64), key=offer_key, lock=Lock())
@@ -44,8 +56,7 @@ def offer_of(conversation: Conversation) -> Offer:
     prompts = [block["text"] for block in blocks if content.is_text(block)]
     found = [piece.row for text in prompts for piece in texts.pieces_in(text, True)]
     skills_in_system = any(row.channel is Channel.SKILL for row in found)
-    for declared in (request.fields.get("tools"), *(item.get("tools") for item in lead)):
-        found += tools.rows_of(declared)
+    found += declared_tools(conversation, lead)
 
     for position, index in standing_of(conversation):
         message = conversation.message(position)
@@ -69,7 +80,10 @@ class Trimmed:
 
 def trim_preamble(conversation: Conversation, gate: Gate) -> Trimmed:
     request = conversation.request
-    trimmed = Trimmed(changed_fields=tools.changed_fields(request.fields, gate))
+    lead = [decode(raw) for raw in request.items[: conversation.lead]]
+    # Only the agent knows some tools' groups, so from here on tools go by name.
+    by_name = Gate(frozenset(row.key for row in gate.hidden(declared_tools(conversation, lead))))
+    trimmed = Trimmed(changed_fields=tools.changed_fields(request.fields, by_name))
 
     def hide(text: str) -> str:
         left, saved = texts.hide(text, True, gate)
@@ -78,17 +92,16 @@ def trim_preamble(conversation: Conversation, gate: Gate) -> Trimmed:
 
     def count_hidden(declared: object) -> None:
         loaded = [tool for tool in tools.definitions(declared) if not tool.get("defer_loading")]
-        trimmed.tool_tokens += sum(row.tokens for row in gate.hidden(tools.rows_of(loaded)))
+        trimmed.tool_tokens += sum(row.tokens for row in by_name.hidden(tools.rows_of(loaded)))
 
     count_hidden(request.fields.get("tools"))
     name = request.protocol.system_field
     if (system := texts.edit_blocks(request.fields.get(name), hide)) != request.fields.get(name):
         trimmed.changed_fields[name] = None if texts.is_empty(system) else system
 
-    for raw in request.items[: conversation.lead]:
-        item = decode(raw)
+    for raw, item in zip(request.items, lead, strict=False):
         count_hidden(item.get("tools"))
-        of_use = tools.hide_in_item(item, gate) and texts.edit_item(item, hide)
+        of_use = tools.hide_in_item(item, by_name) and texts.edit_item(item, hide)
         if of_use:
             trimmed.lead.append(raw if item == decode(raw) else Raw(encode(item)))
     return trimmed
