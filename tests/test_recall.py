@@ -3,12 +3,12 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from django.db import connection
 from mcp import Client, StdioServerParameters
 
 from ctxweb.core import prune
 from ctxweb.recall.answers import MAX_ANSWER, Recall, Refused
 from ctxweb.recall.tools import speaking_as
+from tests.climbing import climb_to_checkpoint
 from tests.commands import CTXWEB, ctxweb, environment
 from tests.originals import add, long_result, session_with
 
@@ -24,8 +24,14 @@ def handles_in(answer):
     return re.findall(r"handle ([0-9a-f]{12})", answer)
 
 
-def test_the_command_finds_a_line_and_reads_around_it(transactional_db):
-    session_with("s", LONG, "compile with -Werror 数据库")
+def fold_the_long_result(server, provider):
+    agent = server.agent(session="s", opening="compile with -Werror 数据库")
+    agent.add_step(LONG)
+    assert "test_case_1000" not in climb_to_checkpoint(server, agent, provider, "s").text
+
+
+def test_the_command_finds_a_folded_line_and_reads_around_it(server, provider):
+    fold_the_long_result(server, provider)
 
     found = ctxweb("recall", "--session", "s", "test_case_1000").stdout
     assert "999- test_case_0999 passed\n1000: test_case_1000 passed\n1001- " in found
@@ -47,13 +53,15 @@ def test_an_unknown_session_is_one_line(transactional_db):
     assert result.stderr.splitlines() == [result.stderr.strip()] and "'absent'" in result.stderr
 
 
-def test_an_mcp_client_reaches_its_own_session_and_no_other(transactional_db):
-    session_with("other", "a foreign secret")
+def test_an_mcp_client_reaches_its_own_session_and_no_other(server, provider):
+    other = server.agent(session="other")
+    other.add_step("a foreign secret")
+    other.send()
     command, *arguments = [*CTXWEB, "mcp", "--session", "s"]
-    server = StdioServerParameters(command=command, args=arguments, env=environment())
+    recall = StdioServerParameters(command=command, args=arguments, env=environment())
 
     async def talk():
-        async with Client(server, read_timeout_seconds=60) as client:
+        async with Client(recall, read_timeout_seconds=60) as client:
 
             async def call(tool, **arguments):
                 result = await client.call_tool(tool, arguments)
@@ -64,7 +72,7 @@ def test_an_mcp_client_reaches_its_own_session_and_no_other(transactional_db):
             failed, text = await call("recall_search", query="test_case_1000")
             assert failed and "nothing of this conversation yet" in text
 
-            pool.submit(lambda: (session_with("s", LONG), connection.close())).result()
+            pool.submit(fold_the_long_result, server, provider).result()
             failed, text = await call("recall_search", query="test_case_1000")
             assert not failed and "1000: test_case_1000 passed" in text
             _, text = await call("recall_read", handle=handles_in(text)[0], lines="1999-")

@@ -2,9 +2,7 @@
 
 import json
 import os
-import socket
 import subprocess
-import sys
 import time
 from collections import deque
 from contextlib import ExitStack, contextmanager
@@ -14,7 +12,9 @@ import httpx
 from ctxweb import agents
 from ctxweb.agents.base import Purpose
 from ctxweb.core.laws import SECTIONS
-from tests.real_agents.wire import Provider, Reply
+from tests import rules
+from tests.commands import CTXWEB, free_port
+from tests.real_agents.wire import Provider, Reply, Tap
 
 WINDOW = 80_000
 PATIENCE = 120  # seconds
@@ -22,11 +22,6 @@ RULE = "Name every ledger after a river."
 SKILL = "fold-paper-cranes"
 SUMMARY = "".join(f"## {heading}\nThe ledgers are being read.\n\n" for heading in SECTIONS)
 OWN_SUMMARY = "The agent folded its own history."
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def eventually(condition):
@@ -50,21 +45,24 @@ def write(path, content):
 
 
 class Bench(ExitStack):
-    """Put the main thread's next replies into `script`. `seen` sorts what the provider got."""
+    """Put the main thread's next replies, or functions that give them, into `script`.
+
+    `seen` sorts what the provider got. The folder has it too, to look at when a test has failed.
+    """
 
     def __init__(self, folder):
         super().__init__()
         self.folder = folder.resolve()
         self.home, self.project = self.folder / "home", self.folder / "river ledgers"
         self.port = free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = self.entrance = f"http://127.0.0.1:{self.port}"
         self.script = deque()
+        self.refusals = []  # what a strict provider would have refused
         self.seen = {kind: [] for kind in ("step", "subagent", "side", "summary", "compaction")}
         self.provider = self.enter_context(Provider(self.answer))
         self.env = {
             "HOME": str(self.home),
             "PATH": os.pathsep.join([os.environ["CTXWEB_TEST_AGENTS"], os.defpath]),
-            "CTXWEB_HOME": str(self.folder / "ctxweb"),
             "DSH_TELEMETRY_DISABLED": "1",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "DISABLE_AUTOUPDATER": "1",
@@ -85,21 +83,31 @@ class Bench(ExitStack):
     def answer(self, request):
         kind = kind_of(request)
         self.seen[kind].append(request)
+        kept = {"headers": request.headers, "body": request.body}
+        write(self.folder / f"requests/{kind}-{len(self.seen[kind])}.json", kept)
+        # Codex's default model has a `tool_choice`, and its tools inside `input`.
+        checked = {name: value for name, value in request.body.items() if name != "tool_choice"}
+        if refusal := rules.refusal(rules.protocol_of(request.path), checked):
+            self.refusals.append(f"{kind} {len(self.seen[kind])}: {refusal}")
         if kind == "step":
-            return self.script.popleft() if self.script else Reply("All done.")
+            reply = self.script.popleft() if self.script else Reply("All done.")
+            return reply() if callable(reply) else reply
         texts = {"summary": SUMMARY, "compaction": OWN_SUMMARY}
         return Reply(f"<summary>{texts[kind]}</summary>" if kind in texts else "Very well")
 
-    def serve(self, protocol, model):
+    def serve(self, protocol, *models):
         provider = {"baseUrl": self.provider.url, "protocol": protocol}
-        provider["models"] = {model: {"contextWindow": WINDOW}}
+        provider["models"] = {model: {"contextWindow": WINDOW} for model in models}
         write(self.folder / "settings.yaml", {"providers": {"scripted": provider}})
         options = ["--port", str(self.port), "--config", str(self.folder / "settings.yaml")]
         self.enter_context(self.background(ctxweb("serve", *options)))
         eventually(lambda: answers(f"{self.url}/healthz"))
 
-    def through_ctxweb(self, *command, options=()):
-        return ctxweb("run", "--port", str(self.port), *options, *command)
+    def tap(self):
+        """From here on, agents come through a Tap."""
+        tap = self.enter_context(Tap(self.url))
+        self.entrance = tap.url
+        return tap
 
     def run(self, command):
         done = subprocess.run(
@@ -126,12 +134,24 @@ class Bench(ExitStack):
     def get(self, path, **query):
         return httpx.get(self.url + path, params=query).raise_for_status().json()
 
+    def put(self, path, body, **query):
+        httpx.put(self.url + path, params=query, json=body).raise_for_status()
+
+    def compact_now(self, session_id):
+        def last():
+            state = self.get("/api/rich-indexing/state", sessionId=session_id)["state"]
+            return state["session"]["lastCompaction"]
+
+        before, body = last(), {"sessionId": session_id}
+        httpx.post(f"{self.url}/api/rich-indexing/compact", json=body).raise_for_status()
+        eventually(lambda: last() != before)
+
     def sessions(self):
         return self.get("/api/sessions")["sessions"]
 
 
 def ctxweb(*arguments):
-    return [sys.executable, "-m", "ctxweb", *arguments]
+    return [*CTXWEB, *arguments]
 
 
 def kind_of(request):

@@ -17,5 +17,6 @@ def driver(request, tmp_path):
     with Bench(tmp_path) as bench:
         driver = DRIVERS[request.param](bench)
         driver.configure()
-        bench.serve(driver.protocol, driver.model)
+        bench.serve(driver.protocol, *{each.model for each in DRIVERS.values()})
         yield driver
+    assert bench.refusals == []

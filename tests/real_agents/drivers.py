@@ -2,31 +2,34 @@
 
 import json
 import subprocess
+import sys
 from contextlib import contextmanager
+from pathlib import Path
 from threading import Timer
 
 import httpx
+import tomlkit
 
-from tests.real_agents.bench import PATIENCE, answers, eventually, free_port, write
+from tests.commands import free_port
+from tests.real_agents.bench import PATIENCE, answers, ctxweb, eventually, write
 from tests.real_agents.wire import Reply
 
 KEY = "made-up-key"
+ALMANAC = {"command": sys.executable, "args": [str(Path(__file__).with_name("almanac.py"))]}
 
 
 class Driver:
     name = model = ""
     protocol = "chat"
-    recall_tool = ""
 
     def __init__(self, bench):
         self.bench = bench
         self.connected = False  # then the agent is started by itself
-        self.options = []  # for `ctxweb run`
 
     def command(self, *arguments):
         if self.connected:
             return [self.name, *arguments]
-        return self.bench.through_ctxweb(self.name, *arguments, options=self.options)
+        return ctxweb("run", "--url", self.bench.entrance, self.name, *arguments)
 
     def run(self, *arguments):
         return self.bench.run(self.command(*arguments))
@@ -34,8 +37,11 @@ class Driver:
     def shell(self, command):
         return Reply(tool="bash", arguments={"command": command, "description": "Run it"})
 
-    def recall(self, query):
-        return [Reply(tool=self.recall_tool, arguments={"query": query})]
+    def use_mcp(self, server, tool, **arguments):
+        return [Reply(tool=f"mcp__{server}__{tool}", arguments=arguments)]
+
+    def load_skill(self, name):
+        return Reply(tool="skill", arguments={"name": name})
 
     def thread_id(self, header):
         return self.bench.seen["step"][-1].headers[header]
@@ -71,13 +77,19 @@ class Driver:
 
 class Dsh(Driver):
     name, model = "dsh", "deepseek-v4-flash"
-    recall_tool = "mcp__ctxweb__recall_search"
+    patches = ()
 
     def configure(self):
         self.bench.env |= {"DEEPSEEK_BASE_URL": self.bench.provider.url, "DEEPSEEK_API_KEY": KEY}
 
+    def add_almanac(self):
+        server = {"serverName": "almanac", "transport": "stdio", **ALMANAC}
+        client = {"id": "mcp-almanac", "name": "@deepseek-ai/dsh-mcp-client", "config": server}
+        write(self.bench.folder / "almanac.yml", [{"insert": [client]}])
+        self.patches = ["--patch", str(self.bench.folder / "almanac.yml")]
+
     def prompt(self, text):
-        self.run("--profile", "headless", text)
+        self.run(*self.patches, "--profile", "headless", text)
 
     def resume(self, text):
         steps = self.bench.seen["step"]
@@ -125,13 +137,16 @@ class Dsh(Driver):
 
 class ClaudeCode(Driver):
     name, model, protocol = "claude", "claude-opus-5-6", "messages"
-    recall_tool = "mcp__ctxweb__recall_search"
 
     def configure(self):
         env = {"ANTHROPIC_BASE_URL": self.bench.provider.url}
-        settings = {"model": self.model, "env": env, "permissions": {"allow": ["Bash", "Skill"]}}
+        allowed = ["Bash", "Skill", "mcp__almanac"]
+        settings = {"model": self.model, "env": env, "permissions": {"allow": allowed}}
         write(self.bench.home / ".claude/settings.json", settings)
         self.bench.env["ANTHROPIC_API_KEY"] = KEY
+
+    def add_almanac(self):
+        write(self.bench.home / ".claude.json", {"mcpServers": {"almanac": ALMANAC}})
 
     def prompt(self, text):
         self.run("-p", text)
@@ -142,20 +157,31 @@ class ClaudeCode(Driver):
     def compact(self):
         self.resume("/compact")
 
+    def read(self, path):
+        return Reply(tool="Read", arguments={"file_path": str(path)})
+
     def shell(self, command):
         return Reply(tool="Bash", arguments={"command": command})
 
     def delegate(self, task):
         return [Reply(tool="Agent", arguments={"description": "Count", "prompt": task})]
 
-    def recall(self, query):
-        search = Reply(tool="ToolSearch", arguments={"query": f"select:{self.recall_tool}"})
-        return [search, *super().recall(query)]
+    def use_mcp(self, server, tool, **arguments):
+        search = Reply(tool="ToolSearch", arguments={"query": f"select:mcp__{server}__{tool}"})
+        return [search, *super().use_mcp(server, tool, **arguments)]
+
+    def load_skill(self, name):
+        return Reply(tool="Skill", arguments={"skill": name})
+
+
+class ClaudeCodeWithReminders(ClaudeCode):
+    """For this model, what it injects is in tagged blocks and not in system messages."""
+
+    model = "claude-sonnet-4-5"
 
 
 class Codex(Driver):
     name, model, protocol = "codex", "scripted-model", "responses"
-    recall_tool = "recall_search"
 
     def configure(self):
         config = (
@@ -164,6 +190,13 @@ class Codex(Driver):
         )
         write(self.bench.home / ".codex/config.toml", config)
         self.bench.env["MY_KEY"] = KEY
+        # Its login shell may reset PATH, so ctxweb is there as an installer would put it.
+        write(self.bench.home / ".profile", f'PATH="$PATH:{Path(sys.executable).parent}"\n')
+
+    def add_almanac(self):
+        server = ALMANAC | {"default_tools_approval_mode": "approve", "required": True}
+        with (self.bench.home / ".codex/config.toml").open("a") as config:
+            config.write(tomlkit.dumps({"mcp_servers": {"almanac": server}}))
 
     def prompt(self, text):
         self.run("exec", text)
@@ -186,13 +219,45 @@ class Codex(Driver):
     def delegate(self, task):
         return [Reply(tool="spawn_agent", arguments={"message": task}, namespace="multi_agent_v1")]
 
-    def recall(self, query):
-        return [Reply(tool=self.recall_tool, arguments={"query": query}, namespace="mcp__ctxweb")]
+    def use_mcp(self, server, tool, **arguments):
+        return [Reply(tool=tool, arguments=arguments, namespace=f"mcp__{server}")]
+
+    def load_skill(self, name):
+        return self.shell(f"cat .agents/skills/{name}/SKILL.md")
+
+
+class CodexWithToolSearch(Codex):
+    model = "gpt-5.5"
+
+    def use_mcp(self, server, tool, **arguments):
+        search = Reply(tool="tool_search", arguments={"query": f"{server} {tool}"})
+        return [search, *super().use_mcp(server, tool, **arguments)]
+
+
+class CodexInCodeMode(Codex):
+    """Its default model calls tools from a script."""
+
+    model = "gpt-6.3-astra"
+
+    def shell(self, command):
+        return self.script("exec_command", {"cmd": command})
+
+    def use_mcp(self, server, tool, **arguments):
+        return [self.script(f"mcp__{server}__{tool}", arguments)]
+
+    def delegate(self, task):
+        arguments = {"task_name": "count", "message": task}
+        return [
+            Reply(tool="spawn_agent", arguments=arguments, namespace="collaboration"),
+            Reply(tool="wait_agent", namespace="collaboration"),
+        ]
+
+    def script(self, tool, arguments):
+        return Reply(tool="exec", arguments=f"text(await tools.{tool}({json.dumps(arguments)}))")
 
 
 class Opencode(Driver):
     name, model = "opencode", "scripted-model"
-    recall_tool = "ctxweb_recall_search"
 
     def configure(self):
         provider = {
@@ -203,6 +268,10 @@ class Opencode(Driver):
         config = {"$schema": "https://opencode.ai/config.json", "model": f"mine/{self.model}"}
         config["provider"] = {"mine": provider}
         write(self.bench.home / ".config/opencode/opencode.json", config)
+
+    def add_almanac(self):
+        server = {"type": "local", "command": [ALMANAC["command"], *ALMANAC["args"]]}
+        write(self.bench.project / "opencode.json", {"mcp": {"almanac": server}})
 
     def prompt(self, text):
         self.run("run", *text.split())  # it puts quotes around an argument with spaces
@@ -218,6 +287,9 @@ class Opencode(Driver):
     def delegate(self, task):
         arguments = {"description": "Count", "prompt": task, "subagent_type": "general"}
         return [Reply(tool="task", arguments=arguments)]
+
+    def use_mcp(self, server, tool, **arguments):
+        return [Reply(tool=f"{server}_{tool}", arguments=arguments)]
 
 
 class Pi(Driver):
@@ -240,8 +312,26 @@ class Pi(Driver):
         with self.json_lines("--continue", "--mode", "rpc") as ask:
             assert ask({"type": "compact"}, '"command":"compact"')["success"]
 
+    def add_almanac(self):
+        """It takes no MCP servers."""
+
     def delegate(self, task):
         return []
 
+    def use_mcp(self, server, tool, **arguments):
+        return []
 
-DRIVERS = {driver.name: driver for driver in (Dsh, ClaudeCode, Codex, Opencode, Pi)}
+    def load_skill(self, name):
+        return Reply(tool="read", arguments={"path": f".agents/skills/{name}/SKILL.md"})
+
+
+DRIVERS = {
+    "dsh": Dsh,
+    "claude": ClaudeCode,
+    "claude-reminders": ClaudeCodeWithReminders,
+    "codex": Codex,
+    "codex-tool-search": CodexWithToolSearch,
+    "codex-code-mode": CodexInCodeMode,
+    "opencode": Opencode,
+    "pi": Pi,
+}

@@ -1,12 +1,19 @@
 """Each real agent, through the real server, against a scripted provider."""
 
+import re
+
 import pytest
 
+from ctxweb.takeover.options import AGENT_NAMES
 from tests.real_agents.bench import OWN_SUMMARY, RULE, SKILL, ctxweb, write
+from tests.real_agents.drivers import CodexInCodeMode
 from tests.real_agents.wire import Reply
 
 TASK = "Reconcile the river ledgers"
+ERRAND = "Count the barges"
 CHECKPOINT = "## Keyword Index"
+
+each_agent = pytest.mark.parametrize("driver", AGENT_NAMES, indirect=True)
 
 
 def reading(driver, numbers):
@@ -30,7 +37,7 @@ def only_root(bench):
 
 def test_an_agent_works_through_two_compactions_a_resume_and_its_own_compact(driver):
     bench, steps = driver.bench, driver.bench.seen["step"]
-    delegation = driver.delegate("Count the barges")
+    delegation = driver.delegate(ERRAND)
     bench.script += [*delegation, *reading(driver, range(36))]
     driver.prompt(TASK)
 
@@ -43,13 +50,21 @@ def test_an_agent_works_through_two_compactions_a_resume_and_its_own_compact(dri
     assert root["workspace"] == str(bench.project)
     assert root["tierPointer"] >= 1
 
+    recall = driver.use_mcp("ctxweb", "recall_search", query="barge0x42")
+    recall = [] if driver.name == "dsh" else recall  # only its web app resumes
+    bench.script += recall
     driver.resume("Now total them")
 
+    assert ("Ledger 0 has barge0x42 moored" in steps[-1].text) == bool(recall)
     assert "Now total them" in steps[-1].text
     assert checkpoints(steps[-1:])
     for text in (TASK, RULE, SKILL):
         assert all(text in step.text for step in steps), text
     assert not bench.seen["compaction"]
+    assert bool(bench.seen["side"]) == (driver.name in ("dsh", "opencode"))  # their title calls
+    [checkpoint] = checkpoints(steps[-1:])
+    typed = checkpoint.partition("## User Messages")[2].partition(CHECKPOINT)[0]
+    assert typed.strip().splitlines()[1:] == [TASK]
 
     driver.compact()
     driver.resume("And file the totals")
@@ -61,21 +76,66 @@ def test_an_agent_works_through_two_compactions_a_resume_and_its_own_compact(dri
     after = only_root(bench)
     assert (after["id"], after["title"], after["steps"]) == (root["id"], TASK, len(steps))
     subagents = [session for session in bench.sessions() if session["subagent"]]
-    assert [session["parentId"] for session in subagents] == [root["id"]] * len(delegation)
+    title = "Task /root/count" if isinstance(driver, CodexInCodeMode) else ERRAND  # it is encrypted
+    expected = [(root["id"], title, str(bench.project))] if delegation else []
+    assert [(each["parentId"], each["title"], each["workspace"]) for each in subagents] == expected
 
 
-@pytest.mark.parametrize("driver", ["dsh", "claude", "codex", "opencode"], indirect=True)
-def test_run_offers_recall(driver):
-    driver.bench.script += [*reading(driver, [7]), *driver.recall("barge7x42")]
+def test_an_agent_recalls_a_folded_line_by_mcp_and_by_the_checkpoints_command(driver):
+    bench, steps = driver.bench, driver.bench.seen["step"]
+
+    def after_a_compaction():
+        bench.compact_now(only_root(bench)["id"])
+        return driver.shell("echo folded")
+
+    def as_the_checkpoint_says():
+        [checkpoint] = checkpoints(steps[-1:])
+        return driver.shell(re.search("run: (.*) QUERY", checkpoint)[1] + " barge0x77")
+
+    by_mcp = driver.use_mcp("ctxweb", "recall_search", query="barge0x42")
+    bench.script += [*reading(driver, range(8)), after_a_compaction, as_the_checkpoint_says]
+    bench.script += by_mcp
     driver.prompt(TASK)
 
-    first, last = driver.bench.seen["step"][1], driver.bench.seen["step"][-1]
-    assert last.text.count("barge7x42 moored") > first.text.count("barge7x42 moored")
+    assert "Ledger 0 has" not in steps[9].text
+    assert "Ledger 0 has barge0x77 moored" in steps[-1].text
+    assert ("Ledger 0 has barge0x42 moored" in steps[-1].text) == bool(by_mcp)
 
 
+@pytest.mark.parametrize("driver", ["claude", "claude-reminders"], indirect=True)
+def test_claude_code_gets_a_file_again_that_it_thinks_the_model_still_has(driver):
+    bench, steps = driver.bench, driver.bench.seen["step"]
+    charter = bench.project / "charter.txt"
+    write(charter, "Tolls are paid in salt.")
+    bench.script += [driver.read(charter), *reading(driver, range(20)), driver.read(charter)]
+    tap = bench.tap()
+    driver.prompt(TASK)
+
+    assert max(body.count(b"paid in salt") for body in tap.bodies) == 1
+    assert "paid in salt" not in steps[-2].text
+    assert "paid in salt" in steps[-1].text
+
+
+@pytest.mark.parametrize("driver", ["claude"], indirect=True)
+def test_claude_codes_checkpoint_outlasts_a_switch_of_model(driver):
+    bench, steps = driver.bench, driver.bench.seen["step"]
+    bench.script += reading(driver, range(14))
+    driver.prompt(TASK)
+    before = steps[-1]
+
+    driver.run("--model", "claude-sonnet-4-5", "--continue", "-p", "Now total them")
+
+    assert steps[-1].body["model"] == "claude-sonnet-4-5"
+    assert checkpoints(steps[-1:]) == checkpoints([before]) != set()
+    assert RULE in steps[-1].text and SKILL in steps[-1].text
+    assert only_root(bench)["steps"] == len(steps)
+
+
+@each_agent
 def test_a_connected_agent_comes_by_itself_and_a_released_one_does_not(driver):
     bench = driver.bench
-    before = {path: path.read_bytes() for path in bench.home.rglob("*") if path.is_file()}
+    files = [path for path in bench.home.rglob("*") if ".ctxweb" not in path.parts]
+    before = {path: path.read_bytes() for path in files if path.is_file()}
     bench.run(ctxweb("connect", "--port", str(bench.port), driver.name))
     driver.connected = True
     driver.prompt(TASK)

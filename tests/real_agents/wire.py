@@ -4,14 +4,21 @@ import json
 import threading
 import uuid
 from dataclasses import dataclass, field
+from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx
 
 
 @dataclass
 class Request:
     path: str
     headers: dict
-    body: dict
+    raw: bytes
+
+    @cached_property
+    def body(self):
+        return json.loads(self.raw)
 
     @property
     def messages(self):
@@ -26,7 +33,7 @@ class Request:
         ]
         return [block["text"] for content in blocks for block in content if "text" in block]
 
-    @property
+    @cached_property
     def text(self):
         return json.dumps(self.body, ensure_ascii=False)
 
@@ -39,13 +46,12 @@ class Request:
 class Reply:
     text: str = ""
     tool: str = ""
-    arguments: dict = field(default_factory=dict)
+    arguments: dict | str = field(default_factory=dict)  # text, for a custom tool on Responses
     namespace: str = ""  # of the tool, on Responses
-    tokens: int | None = None  # the prompt size to report, if not the true one
 
 
 def chat(reply, model, tokens):
-    message = {"role": "assistant", "content": reply.text}
+    message = {"role": "assistant", "content": reply.text, "reasoning_content": "Hm."}
     if reply.tool:
         function = {"name": reply.tool, "arguments": json.dumps(reply.arguments)}
         call = {"index": 0, "id": new_id("call"), "type": "function", "function": function}
@@ -85,10 +91,7 @@ def messages(reply, model, tokens):
 
 def responses(reply, model, tokens):
     if reply.tool:
-        item = {"type": "function_call", "id": new_id("fc"), "call_id": new_id("call")}
-        item |= {"name": reply.tool, "arguments": json.dumps(reply.arguments)}
-        item |= {"namespace": reply.namespace} if reply.namespace else {}
-        deltas = []
+        item, deltas = {"id": new_id("fc"), "call_id": new_id("call"), **call_item(reply)}, []
     else:
         content = [{"type": "output_text", "text": reply.text, "annotations": []}]
         item = {"type": "message", "id": new_id("msg"), "role": "assistant", "content": content}
@@ -96,15 +99,24 @@ def responses(reply, model, tokens):
         deltas = [{"type": "response.output_text.delta", "delta": reply.text} | where]
     usage = {"input_tokens": tokens, "output_tokens": 9, "total_tokens": tokens + 9}
     head = {"id": new_id("resp"), "object": "response", "created_at": 1, "model": model}
-    whole = head | {"status": "completed", "output": [item], "usage": usage}
-    events = [
-        {"type": "response.created", "response": head},
-        {"type": "response.output_item.added", "output_index": 0, "item": item},
-        *deltas,
-        {"type": "response.output_item.done", "output_index": 0, "item": item},
-        {"type": "response.completed", "response": whole},
-    ]
-    return whole, events
+    reasoning = {"type": "reasoning", "id": new_id("rs"), "summary": [], "encrypted_content": "Hm"}
+    output = [reasoning, item] if item["type"] == "function_call" else [item]
+    events = [{"type": "response.created", "response": head}]
+    for index, each in enumerate(output):
+        where = {"output_index": index, "item": each}
+        events += [{"type": "response.output_item.added"} | where, *deltas]
+        events.append({"type": "response.output_item.done"} | where)
+    whole = head | {"status": "completed", "output": output, "usage": usage}
+    return whole, [*events, {"type": "response.completed", "response": whole}]
+
+
+def call_item(reply):
+    if reply.tool == "tool_search":
+        return {"type": "tool_search_call", "execution": "client", "arguments": reply.arguments}
+    name = {"name": reply.tool} | ({"namespace": reply.namespace} if reply.namespace else {})
+    if isinstance(reply.arguments, str):
+        return {"type": "custom_tool_call", "input": reply.arguments, **name}
+    return {"type": "function_call", "arguments": json.dumps(reply.arguments), **name}
 
 
 def new_id(prefix):
@@ -117,16 +129,18 @@ PROTOCOLS = {"completions": chat, "messages": messages, "responses": responses}
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
+    def read(self):
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        return Request(self.path, headers, self.rfile.read(int(headers.get("content-length", 0))))
+
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        request = Request(self.path, {k.lower(): v for k, v in self.headers.items()}, body)
+        request = self.read()
         protocol = PROTOCOLS.get(self.path.split("?")[0].rsplit("/", 1)[-1])
         if protocol is None:
             return self.do_GET()
-        self.server.requests.append(request)
         reply = self.server.answer(request)
-        whole, events = protocol(reply, body["model"], reply.tokens or request.tokens)
-        if not body.get("stream"):
+        whole, events = protocol(reply, request.body["model"], request.tokens)
+        if not request.body.get("stream"):
             return self.send(200, "application/json", json.dumps(whole))
         if protocol is chat:
             lines = [f"data: {data}\n\n" for data in [*map(json.dumps, events), "[DONE]"]]
@@ -135,7 +149,7 @@ class Handler(BaseHTTPRequestHandler):
         return self.send(200, "text/event-stream", "".join(lines))
 
     def do_GET(self):
-        self.send(200 if self.path == "/healthz" else 404, "application/json", "{}")
+        self.send(404, "application/json", "{}")
 
     def send(self, status, content_type, text):
         self.send_response(status)
@@ -148,16 +162,40 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-class Provider(ThreadingHTTPServer):
-    """`answer` turns each Request into a Reply; `requests` keeps them all."""
+class TapHandler(Handler):
+    def do_GET(self):
+        request = self.read()
+        self.server.bodies.add(request.raw)
+        headers = {name: value for name, value in request.headers.items() if name != "host"}
+        url = self.server.target + self.path
+        answer = httpx.request(self.command, url, headers=headers, content=request.raw, timeout=300)
+        self.send(answer.status_code, answer.headers["content-type"], answer.text)
 
-    def __init__(self, answer):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.answer = answer
-        self.requests = []
+    do_POST = do_GET
+
+
+class Server(ThreadingHTTPServer):
+    def __init__(self, handler):
+        super().__init__(("127.0.0.1", 0), handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+
+
+class Provider(Server):
+    """`answer` turns each Request into a Reply."""
+
+    def __init__(self, answer):
+        self.answer = answer
+        super().__init__(Handler)
+
+
+class Tap(Server):
+    """Stands in front of ctxweb, and keeps the bodies as the agents sent them."""
+
+    def __init__(self, target):
+        self.target, self.bodies = target, set()
+        super().__init__(TapHandler)
