@@ -48,6 +48,7 @@ class Application:
 
     def __init__(self) -> None:
         self.pages: Callable[..., Awaitable[None]] = ASGIHandler()
+        self._forms = bodies.InFlight()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -68,7 +69,7 @@ class Application:
         """Django would spool a body of any size to disk, even one sent to the sign-in page."""
         declared = asgi.as_mapping(scope["headers"]).get("content-length", "")
         try:
-            with self.services.in_flight.share(bodies.LARGEST_FORM) as share:
+            with self._forms.share(bodies.LARGEST_FORM) as share:
                 body = await share.receive(receive, declared)
         except Refusal as refusal:
             await asgi.respond(send, refusal.status, {"detail": str(refusal)}, refusal.headers)

@@ -284,4 +284,16 @@ def test_what_cannot_be_made_to_fit_gets_the_providers_error(server, provider, p
 def test_a_provider_that_always_says_too_long_is_called_a_few_times_only(server, provider):
     provider.on_step = lambda call: failure(400, "Your input exceeds the context window")
     assert grown(server, steps=20).post().status_code == 400
-    assert len(provider.calls) <= 16
+    assert len(provider.calls) <= 16 and server.state()["window"] == LIMIT
+
+
+def test_a_document_that_overflows_does_not_shrink_everyones_window(server, provider):
+    agent = server.agent("responses")
+    for _ in range(5):
+        agent.step()
+    agent.add_step([{"type": "input_file", "file_id": "a-whole-book"}])
+    too_long = failure(400, "Your input exceeds the context window")
+    provider.on_step = lambda call: "a-whole-book" in call.text and too_long
+
+    agent.send()
+    assert provider.steps[-1].checkpoint and server.state()["window"] == LIMIT

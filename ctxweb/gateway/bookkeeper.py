@@ -11,6 +11,7 @@ from ctxweb.store.models import Session
 
 PATIENCE = 1.0  # seconds that a request or a page waits for earlier writes
 QUICK_REPLY = 0.05  # seconds: a step that ends within them is recorded once, not twice
+MOST_WAITING = 32  # writes of one session; each holds its request, and a later one covers it
 
 Work = Callable[[], Awaitable[None]]
 
@@ -20,6 +21,7 @@ class Book:
     planning: asyncio.Lock = field(default_factory=asyncio.Lock)
     last_write: asyncio.Task[None] | None = None
     put_off: Work | None = None
+    waiting: int = 0
 
 
 class Bookkeeper:
@@ -61,6 +63,10 @@ class Bookkeeper:
 
     def write(self, key: Hashable, work: Work) -> None:
         book = self.book(key)
+        if book.waiting >= MOST_WAITING:
+            notices.add("The database is too slow to record every step, so totals will be low.")
+            return
+        book.waiting += 1
 
         async def after(earlier: asyncio.Task[None] | None) -> None:
             if earlier:
@@ -70,6 +76,7 @@ class Bookkeeper:
                     await work()
             except Exception as error:
                 notices.failure("record a step; the next one will make up for it", error)
+            book.waiting -= 1
             if book.last_write is asyncio.current_task():
                 book.last_write = None
 

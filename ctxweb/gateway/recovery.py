@@ -14,6 +14,7 @@ from ctxweb.core import checkpoint, cut
 from ctxweb.core.checkpoint import Material
 from ctxweb.core.config import Tier
 from ctxweb.core.cut import Fold
+from ctxweb.core.messages import Kind
 from ctxweb.core.meter import Meter
 from ctxweb.core.window import Source, Window
 from ctxweb.gateway.exchange import Exchange
@@ -54,9 +55,9 @@ def squeeze_of(exchange: Exchange) -> Squeeze:
     return Squeeze(tier, room, budget, cut.squeeze(history, base, keep, budget, own_room))
 
 
-def learn_from(exchange: Exchange, overflow: Overflow) -> Exchange:
+def as_refused(exchange: Exchange, overflow: Overflow) -> Exchange:
     """The exchange as the provider's error shows it to be: too large."""
-    conversation, known = exchange.conversation, exchange.window
+    known = exchange.window
     if overflow.prompt:
         exchange = replace(exchange, meter=Meter(overflow.prompt, exchange.prompt.tokens))
     counts_output = overflow.counts_output or bool(known and known.counts_output)
@@ -65,14 +66,26 @@ def learn_from(exchange: Exchange, overflow: Overflow) -> Exchange:
         size = round(exchange.occupancy * UNSTATED_LIMIT) + exchange.output_cap * counts_output
     if size:
         exchange = replace(exchange, window=Window(size, Source.OVERFLOW, counts_output))
-        try:
-            sizes: dict[str, int | None] = {conversation.model: size}
-            windows.learn(conversation.provider, Source.OVERFLOW, sizes, counts_output)
-        except Error as error:
-            notices.failure("store a model's window", error)
     if exchange.fits and exchange.room:  # and yet it did not, so the count is too low
         exchange = replace(exchange, meter=Meter(exchange.room + 1, exchange.prompt.tokens))
     return exchange
+
+
+def has_unmeasured_media(exchange: Exchange) -> bool:
+    """A document may take a hundred times the tokens that ctxweb assumes."""
+    history = exchange.conversation.history
+    unmeasured = history.entries[history.newest_step if exchange.meter.reported else 0 :]
+    return any(entry.has(Kind.MEDIA) for entry in unmeasured)
+
+
+def store_window(exchange: Exchange) -> None:
+    conversation, window = exchange.conversation, exchange.window
+    assert window is not None
+    sizes: dict[str, int | None] = {conversation.model: window.size}
+    try:
+        windows.learn(conversation.provider, Source.OVERFLOW, sizes, window.counts_output)
+    except Error as error:
+        notices.failure("store a model's window", error)
 
 
 @dataclass
@@ -83,6 +96,21 @@ class Recovery:
     threads: Threads
     worker: Worker
     deadline: float = field(default_factory=lambda: time.monotonic() + PATIENCE)
+    guess: Exchange | None = None  # with a window that no error has stated
+
+    async def after_overflow(self, exchange: Exchange, overflow: Overflow) -> Exchange | None:
+        refused = as_refused(exchange, overflow)
+        if overflow.limit:
+            self.guess = None
+            await self.threads.run(store_window, refused)
+        elif refused.window != exchange.window and not has_unmeasured_media(exchange):
+            self.guess = refused
+        return None if overflow.leaves_no_room(exchange.output_cap) else await self.shrink(refused)
+
+    async def after_success(self) -> None:
+        """A window holds for every session, so a guess is kept only once it has worked."""
+        if self.guess:
+            await self.threads.run(store_window, self.guess)
 
     async def shrink(self, exchange: Exchange) -> Exchange | None:
         """None: nothing can make it fit."""

@@ -216,6 +216,8 @@ class Relay:
                 break
             self.exchange = mended
             await stream.close()
+        if stream.status < 300 and not stream.reply.error:
+            await self.recovery.after_success()
         return stream
 
     async def send_upstream(self) -> Stream:
@@ -247,10 +249,7 @@ class Relay:
                     return refreshed
                 if overflow is None:
                     return await services.threads.run(services.planner.repair, exchange)
-                exchange = await services.threads.run(recovery.learn_from, exchange, overflow)
-                if overflow.leaves_no_room(exchange.output_cap):
-                    return None
-                return await self.recovery.shrink(exchange)
+                return await self.recovery.after_overflow(exchange, overflow)
         except Exception as error:
             notices.failure("mend a request that the provider refused", error)
             return None
