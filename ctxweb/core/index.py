@@ -9,33 +9,45 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 
 from ctxweb.core import calls, tokens
 from ctxweb.core.messages import Kind, Message, Part
 from ctxweb.core.terms import Shape, shape_of, terms_in
 
 # What the agent or the user wrote counts most; what merely passed by in a result, least.
-WEIGHTS = {Kind.CALL: 4.0, Kind.TYPED: 4.0, Kind.SAID: 3.0, Kind.SUMMARY: 2.0, Kind.EVENT: 0.5}
+WEIGHTS = {Kind.CALL: 9.0, Kind.TYPED: 9.0, Kind.SAID: 4.0, Kind.SUMMARY: 2.0, Kind.EVENT: 0.5}
 RESULT_WEIGHT = 1.0
+FOUND = 3.0  # a file that a search found is often the next to be opened
 HALF_LIFE = 150  # messages
-EDITED, READ = 3.0, 1.5  # how much a file lends to the names in it
+EDITED, READ = 3.0, 0.8  # how much a file lends to the names in it
+RARE: dict[Shape | None, float] = {Shape.ERROR: 5, Shape.VERSION: 3, Shape.HASH: 2}  # and telling
 STILL_VISIBLE = 0.02  # a name that the tail shows anyway comes last
 COMMANDS_SHARE = 0.05
+HEADING_TOKENS = 60
 LONGEST_COMMAND = 140
 SEARCH_HIT = re.compile(r"^([\w~./@-]{1,200}\.\w{1,8})[:-]\d+[:-](.*)", re.MULTILINE)
 LOOKING_AROUND = re.compile(r"(?:cat|sed|nl|head|tail|ls|rg|grep|find|wc|pwd|echo|sleep)\b")
+WORDS_OR = re.compile(r"[A-Za-z][A-Za-z-]*(?:/[A-Za-z-]+)+")  # "creates/updates", or a folder
 CHANGE_OF_FOLDER = re.compile(r"^cd \S+ && ")
 
 INTRODUCTION = "Exact names from the folded history. After a file come the names seen in it."
 GROUPS = {
     Shape.ERROR: "Error names",
-    Shape.PATH: "Other paths",
     Shape.URL: "Addresses",
     Shape.VERSION: "Versions",
     Shape.HASH: "Hashes and ids",
-    Shape.NAME: "Other names",
     Shape.WORD: "Recurring words",
 }
+FORMS = {  # of the names that belong to no file
+    "Options": r"--",
+    "Constants and variables": r"[A-Z\d_]+$",
+    "Types and exported names": r"[A-Z]\w+$",
+    "Members": r"\w+\.\w",
+    "Functions and fields": r"\w+$",
+    "Other names": r"",
+}
+TITLES = [*GROUPS.values(), *FORMS]
 
 
 @dataclass
@@ -44,6 +56,7 @@ class Sighting:
     times: int = 0
     last: int = 0  # the position of a message
     homes: Counter[str] = field(default_factory=Counter)  # the files that it was seen in
+    literal: bool = False  # it has stood in a call or in quotes
 
 
 @dataclass
@@ -63,6 +76,8 @@ class Survey:
             hits = SEARCH_HIT.findall(part.text)
             files = self._files_of_call.get(part.call_id, [])
             self._see(position, part.text, RESULT_WEIGHT, files[0] if len(files) == 1 else "")
+            for path in {path.removeprefix("./") for path, _ in hits} & self.terms.keys():
+                self.terms[path].weight += FOUND
             for path, line in hits[:200]:
                 for term in terms_in(line):
                     if term in self.terms:
@@ -75,15 +90,19 @@ class Survey:
         self._files_of_call[part.call_id] = call.files
         self.edited.update(call.edited)
         self.files.update(dict.fromkeys(call.files, position))
-        self._see(position, call.text, WEIGHTS[Kind.CALL], "".join(call.files[:1]))
+        self._see(position, call.text, WEIGHTS[Kind.CALL], "".join(call.files[:1]), literal=True)
         command = CHANGE_OF_FOLDER.sub("", call.command.strip())
         worth_repeating = command.isprintable() and not LOOKING_AROUND.match(command)
         if worth_repeating and 0 < len(command) <= LONGEST_COMMAND:
             note(self.commands, command, position, 1.0)
 
-    def _see(self, position: int, text: str, weight: float, home: str) -> None:
+    def _see(
+        self, position: int, text: str, weight: float, home: str, literal: bool = False
+    ) -> None:
         for term in terms_in(text):
             sighting = note(self.terms, term, position, weight)
+            if "/" in term and not sighting.literal and WORDS_OR.fullmatch(term):
+                sighting.literal = literal or any(quote + term in text for quote in "`\"'")
             if home:
                 sighting.homes[home] += round(2 * weight)
 
@@ -107,13 +126,20 @@ def parts_of(term: str) -> Iterator[str]:
         yield term[separator.end() :]
 
 
+def folders_of(path: str) -> Iterator[str]:
+    """Each run of two or more of its folders."""
+    names = path.split("/")[:-1][-12:]
+    for first, last in combinations(range(len(names)), 2):
+        yield "/".join(names[first : last + 1])
+
+
 class Index:
     """Fills a budget, best first, and lays the result out."""
 
     def __init__(self, survey: Survey, now: int) -> None:
         self.survey, self.now = survey, now
-        self.files: dict[str, list[str]] = {}
-        self.groups: dict[Shape, list[str]] = {shape: [] for shape in GROUPS}
+        self.files: list[str] = []
+        self.terms: dict[str, int] = {}  # in order of rank, with what each costs
         self.commands: list[str] = []
         self.shown: set[str] = set()
         # A file may be named in full by one call and from the project's folder by the next.
@@ -123,6 +149,8 @@ class Index:
             for part in (path, *(path[at + 1 :] for at, char in enumerate(path) if char == "/"))
             if "/" in part or part == path
         }
+        real = (term for term in survey.terms if "/" in term and not WORDS_OR.fullmatch(term))
+        self.folders = {folder for path in real for folder in folders_of(path)}
         self.edited = {self.full_path[path] for path in survey.edited}
         self.last_opened = {
             self.full_path[path]: at
@@ -148,12 +176,14 @@ class Index:
         shape = shape_of(term)
         if shape is Shape.WORD and seen.times < 2:
             return 0.0
+        if WORDS_OR.fullmatch(term) and not seen.literal and term not in self.folders:
+            return 0.0
         pull = max((self.pull_of(self.full_path.get(home, home)) for home in seen.homes), default=0)
         worth = math.sqrt(seen.weight) * recency(self.now - seen.last) * (1 + pull)
-        return worth * (2 if shape in (Shape.ERROR, Shape.VERSION) else 1) / cost_of(term) ** 0.7
+        return worth * RARE.get(shape, 1) / cost_of(term)
 
     def fill(self, budget: int, visible: set[str]) -> None:
-        left = budget - tokens.count(INTRODUCTION) - 6 * (len(GROUPS) + 4)
+        left = budget - tokens.count(INTRODUCTION) - HEADING_TOKENS
         for path in sorted(self.last_opened, key=self.pull_of, reverse=True):
             if left - cost_of(path) > budget * 0.5:
                 left -= self.add_file(path)
@@ -173,40 +203,46 @@ class Index:
             for term in self.survey.terms
         }
         for term in sorted(worths, key=worths.__getitem__, reverse=True):
-            if left < 4 or not worths[term]:
+            if left < 3 or not worths[term]:
                 break
             if term not in self.shown:
                 left -= self.add_term(term, left)
 
     def add_file(self, path: str) -> int:
-        self.files[path] = []
+        self.files.append(path)
         self.shown.update([path], parts_of(path))
         return tokens.count(path) + 3
 
     def add_term(self, term: str, left: int) -> int:
-        cost = tokens.count(f", {term}")
-        shape = shape_of(term)
-        if cost > left or shape is None:
+        cost = tokens.count(f" {term}")
+        if cost > left:
             return 0
-        self.files.get(self.home_of(term), self.groups[shape]).append(term)
+        self.terms[term] = cost
         self.shown.update([term], parts_of(term))
-        return cost
+        return cost - sum(self.terms.pop(part, 0) for part in parts_of(term))
 
     def text(self) -> str:
-        def files(edited: bool) -> list[str]:
-            return [
-                f"- {path}: {', '.join(names)}" if names else f"- {path}"
-                for path, names in self.files.items()
-                if (path in self.edited) == edited
-            ]
+        paths = [term for term in self.terms if shape_of(term) is Shape.PATH]
+        names: dict[str, list[str]] = {path: [] for path in [*self.files, *paths]}
+        groups: dict[str, list[str]] = {title: [] for title in TITLES}
+        for term in self.terms:
+            if (home := self.home_of(term)) in names:
+                names[home].append(term)
+            elif shape_of(term) is not Shape.PATH:
+                groups[title_of(term)].append(term)
+
+        def lines(files: Iterable[str]) -> list[str]:
+            return [f"- {path}: {' '.join(names[path])}".removesuffix(": ") for path in files]
 
         sections = {
-            "Files edited": files(edited=True),
-            "Files read": files(edited=False),
+            "Files edited": lines(path for path in self.files if path in self.edited),
+            "Files read or searched": lines(path for path in self.files if path not in self.edited),
+            "Files found by searches": lines(path for path in paths if names[path]),
             "Commands run": [f"- `{command}`" for command in self.commands],
-            **{GROUPS[shape]: lines_of(shape, terms) for shape, terms in self.groups.items()},
+            "Other paths": by_folder([path for path in paths if not names[path]]),
+            **{title: [" ".join(sorted(terms))] for title, terms in groups.items() if terms},
         }
-        blocks = [f"### {title}\n" + "\n".join(lines) for title, lines in sections.items() if lines]
+        blocks = [f"### {title}\n" + "\n".join(rows) for title, rows in sections.items() if rows]
         return "\n".join([INTRODUCTION, *blocks]) if blocks else ""
 
 
@@ -214,17 +250,20 @@ def cost_of(term: str) -> float:
     return 1 + len(term) / 4
 
 
-def lines_of(shape: Shape, terms: list[str]) -> list[str]:
-    """Paths stand by folder, so that they read as a tree; the rest stay in order of rank."""
-    if shape is not Shape.PATH:
-        return [", ".join(terms)] if terms else []
+def title_of(term: str) -> str:
+    shape = shape_of(term) or Shape.NAME
+    return GROUPS.get(shape) or next(title for title, form in FORMS.items() if re.match(form, term))
+
+
+def by_folder(paths: list[str]) -> list[str]:
+    """So that they read as a tree."""
     folders: dict[str, list[str]] = {}
-    for path in sorted(terms):
+    for path in sorted(paths):
         top, slash, _ = path.lstrip("/.").partition("/")
         folders.setdefault(top if slash else "", []).append(path)
-    alone = [paths[0] for paths in folders.values() if len(paths) == 1]
-    rows = [*(paths for paths in folders.values() if len(paths) > 1), alone]
-    return [f"- {', '.join(paths)}" for paths in rows if paths]
+    alone = [inside[0] for inside in folders.values() if len(inside) == 1]
+    rows = [*(inside for inside in folders.values() if len(inside) > 1), alone]
+    return [f"- {' '.join(row)}" for row in rows if row]
 
 
 def build(folded: Sequence[Message], visible: Iterable[str], budget: int) -> str:

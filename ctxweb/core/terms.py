@@ -6,6 +6,11 @@ from functools import lru_cache
 
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, Japanese, Chinese, Korean
 CANDIDATE = re.compile(r"https?://[^\s\"'`<>()\[\]{}\\,]+|\b[A-Z]:\\[\w.\\-]+|[\w~./@-]{2,}")
+NO_PART_OF_A_NAME = re.compile(
+    r"\\(?:u[0-9a-f]{4}|x[0-9a-f]{2}|[nt](?![a-z]+[\\_.]))"  # an escape, but not in C:\temp\a
+    r"|</"  # of a closing tag
+    r"|-(?:(?<=\.[a-z]-)|(?<=\.[a-z]{2}-)|(?<=\.[a-z]{3}-)|(?<=\.[a-z]{4}-))\d+-"  # grep's a.py-12-
+)
 SCRIPT_CHANGE = re.compile(f"(?<=[{UNSPACED}])(?=[A-Za-z0-9])|(?<=[A-Za-z0-9])(?=[{UNSPACED}])")
 LONGEST = 160  # characters; longer is data, not a name
 MOST_READ = 400_000  # characters of one text, half from each end
@@ -32,6 +37,7 @@ SHAPES = [
     for shape, pattern in (
         (Shape.URL, r"https?://.+"),
         (Shape.VERSION, r"(?:[\w@/-]+[@-])?(?:v\d+\.\d+|\d+\.\d+\.\d+)[\w.-]*"),
+        (Shape.NAME, r"\d{1,3}(?:_\d{3})+|(?=.*\d)(?=.*[a-f])[0-9a-f]{6}"),  # 200_000, a colour
         (None, NOISE),
         (Shape.HASH, r"(?=.*\d)(?:[0-9a-f]{7,64}|[0-9a-f]{8}(?:-[0-9a-f]{4,12}){4})"),
         (None, r"(?=.*\d)[0-9a-f]{1,6}"),
@@ -55,7 +61,7 @@ def terms_in(text: str) -> list[str]:
     if len(text) > MOST_READ:
         text = f"{text[: MOST_READ // 2]} {text[-MOST_READ // 2 :]}"
     found: dict[str, None] = {}
-    for candidate in dict.fromkeys(CANDIDATE.findall(text)):
+    for candidate in dict.fromkeys(CANDIDATE.findall(NO_PART_OF_A_NAME.sub(" ", text))):
         if len(candidate) > LONGEST or (candidate.isascii() and is_plain_word(candidate)):
             continue
         # Chinese or Japanese prose runs straight into the paths and names that it mentions.

@@ -1,6 +1,7 @@
 """The user's own words in a checkpoint: verbatim, in order, and shortened only under duress."""
 
 from collections.abc import Sequence
+from itertools import product
 
 from ctxweb.core import prune, tokens
 
@@ -16,13 +17,13 @@ def user_messages(typed: Sequence[str], current: int, budget: int) -> str:
     # A long current request is not paid for by forgetting everything before it.
     excess = sum(sizes[: len(older)]) + min(sum(sizes[len(older) :]), budget // 2) - budget
 
-    for limit in LIMITS:
-        for number in older:
-            if excess > 0 and len(typed[number]) > limit:
-                shown[number] = prune.shorten(typed[number], limit)
-                size = tokens.count(shown[number]) + HEADING_TOKENS
-                excess -= sizes[number] - size
-                sizes[number] = size
+    # The one before the current request may be the real one, which a "go on" has followed.
+    for limit, number in [*product(LIMITS, older[:-1]), *product(LIMITS, older[-1:])]:
+        if excess > 0 and len(typed[number]) > limit:
+            shown[number] = prune.shorten(typed[number], limit)
+            size = tokens.count(shown[number]) + HEADING_TOKENS
+            excess -= sizes[number] - size
+            sizes[number] = size
     for number in [*older[1:], *older[:1]]:  # the opening request goes last
         if excess > 0:
             excess -= sizes[number]

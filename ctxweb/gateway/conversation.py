@@ -19,7 +19,7 @@ from ctxweb import agents
 from ctxweb.agents.base import Agent, Purpose
 from ctxweb.core import tokens
 from ctxweb.core.history import Entry, History, digest_of
-from ctxweb.core.messages import UNCHANGED, Kind, Message, Part, Role
+from ctxweb.core.messages import Kind, Message, Role
 from ctxweb.gateway.address import LONGEST_WORKSPACE, Address
 from ctxweb.protocols import content, wire
 from ctxweb.protocols.base import Protocol
@@ -88,7 +88,7 @@ class Conversation:
         return wire.decode(self.request.items[self.lead + position])
 
     def message(self, position: int) -> Message:
-        return sorted_by(self.agent, self.protocol.read(self.item(position)))
+        return self.agent.sorted(self.protocol.read(self.item(position)))
 
 
 def checked(raw: Raw) -> Json:
@@ -97,18 +97,6 @@ def checked(raw: Raw) -> Json:
     if not isinstance(item, dict):
         raise Unreadable("a message is not a JSON object")
     return item
-
-
-def sorted_by(agent: Agent, message: Message) -> Message:
-    parts: list[Part] = []
-    for part in message.parts:
-        if part.kind in (Kind.TYPED, Kind.STANDING):
-            parts += agent.sort(message.role, part.text)
-        elif part.kind is Kind.RESULT and agent.is_unchanged_stub(part.text):
-            parts.append(Part(Kind.RESULT, part.text, part.call_id, UNCHANGED))
-        else:
-            parts.append(part)
-    return Message(message.role, tuple(parts) or (Part(Kind.OTHER, ""),))
 
 
 def read_preamble(request: Request, lead: int) -> Preamble:
@@ -187,7 +175,7 @@ class Reader:
             preamble,
             lead,
             history,
-            sends_key=bool(client.keys_in(headers)) or "key=" in address.query,
+            sends_key=bool(client.keys_in(headers, address.query)),
         )
 
     def _preamble(self, request: Request, lead: list[bytes]) -> Preamble:
@@ -214,7 +202,7 @@ def continued(
     kept = next(compress(count(), map(ne, fingerprints, before.fingerprints)), shortest)
     seen = dict(zip(before.fingerprints[kept:], before.history.entries[kept:], strict=True))
     added = [
-        seen.get(mark) or Entry.of(sorted_by(agent, protocol.read(checked(raw))))
+        seen.get(mark) or Entry.of(agent.sorted(protocol.read(checked(raw))))
         for mark, raw in zip(fingerprints[kept:], items[kept:], strict=True)
     ]
     return before.history.continued(kept, added)

@@ -1,0 +1,28 @@
+"""Driving a session up the ladder, one settled step at a time."""
+
+from itertools import pairwise
+
+
+def climb(server, agent, steps, session="s1"):
+    for _ in range(steps):
+        agent.step()
+        server.settled(session)
+
+
+def climb_to_checkpoint(server, agent, provider, session="s1"):
+    """Steps until the provider gets another checkpoint than the last, and returns that call."""
+    before = provider.steps[-1].checkpoint if provider.steps else None
+    for _ in range(60):
+        climb(server, agent, 1, session)
+        if provider.steps[-1].checkpoint not in (None, before):
+            return provider.steps[-1]
+    raise AssertionError("no checkpoint came")
+
+
+def cache_breaks(calls):
+    """The numbers of the calls whose prompt does not extend the one before."""
+    return [
+        number
+        for number, (before, after) in enumerate(pairwise(calls), 1)
+        if after.units[: len(before.units)] != before.units
+    ]
