@@ -9,7 +9,7 @@ function setUpGate(dialog) {
   const items = groups.flatMap((group) => group.items);
   const byRow = new Map([...groups, ...items].map((entry) => [entry.row, entry]));
   const isLocked = () => "locked" in dialog.dataset;
-  const isOff = (item) => !item.locked && (off.has(item.key) || off.has(item.group.key));
+  const isOff = (item) => !item.locked && item.keys.some((key) => off.has(key));
   const within = (group) => group.items.filter((item) => item.matches && !item.locked);
   let current; // the one row that Tab stops at
 
@@ -42,9 +42,12 @@ function setUpGate(dialog) {
       : hidden ? `${hidden} of ${group.items.length} off` : group.items.length;
   }
 
-  function switchOn(chosen, group) {
-    if (off.delete(group.key)) for (const item of group.items) if (!item.locked) off.add(item.key);
-    for (const item of chosen) off.delete(item.key);
+  // What was off only through a group or a namespace that now opens stays off, by its own name.
+  function switchOn(chosen) {
+    const staying = items.filter((item) => isOff(item) && !chosen.includes(item));
+    const opened = new Set(chosen.flatMap((item) => item.keys));
+    for (const key of opened) off.delete(key);
+    for (const item of staying) if (!isOff(item) && !opened.has(item.key)) off.add(item.key);
   }
 
   // Under a filter, a group's box stands for the rows that match, and for no later member.
@@ -52,7 +55,7 @@ function setUpGate(dialog) {
     const group = entry.group ?? entry;
     const chosen = entry === group ? within(group) : [entry];
     const whole = entry === group && group.items.every((item) => item.matches);
-    if (chosen.some(isOff)) return switchOn(chosen, group);
+    if (chosen.some(isOff)) return switchOn(chosen);
     const critical = chosen.filter((item) => item.critical);
     const needsAsking = critical.length || (whole && group.critical);
     if (needsAsking && !(await confirmed(entry, critical, whole))) return;
@@ -77,8 +80,7 @@ function setUpGate(dialog) {
 
   function trimUnused() {
     const steps = Number(part("unused").dataset.steps);
-    const spare = items.filter((item) => item.unused && !item.critical && !item.locked);
-    const trimmed = steps ? spare.filter((item) => !isOff(item)) : [];
+    const trimmed = steps ? items.filter((item) => item.unused && !isOff(item)) : [];
     for (const item of trimmed) off.add(item.key);
     part("basis").textContent = !steps
       ? "This workspace has no steps to judge by yet."
@@ -146,7 +148,7 @@ function setUpGate(dialog) {
     part("filter").focus();
   });
   draw();
-  makeMovable(dialog, part("grip"));
+  makeMovable(dialog, part("grip"), part("corner"));
 }
 
 function readGroup(body) {
@@ -164,6 +166,7 @@ function readGroup(body) {
     group,
     box: row.querySelector("input"),
     key: row.dataset.key,
+    keys: [row.dataset.key, group.key, row.dataset.namespace].filter(Boolean), // each one hides it
     name: row.querySelector("label").textContent,
     words: `${row.dataset.key} ${group.name} ${row.cells[1].textContent}`.toLowerCase(),
     characters: Number(row.dataset.characters),
@@ -190,37 +193,38 @@ function describeTrim(all, trimmed) {
   return `trimmed ${counted(trimmed.length, "item")}, about ${characters} (${tokens}) per step`;
 }
 
-// Dragged by its head, or moved by the arrow keys on `grip`. CSS gives it the corner that resizes.
-function makeMovable(dialog, grip) {
-  const head = grip.closest("header");
+// It is dragged by its head and resized by its corner. The arrow keys on `grip` do both.
+function makeMovable(dialog, grip, corner) {
   const STEP = 24;
+  const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
-  function place(x, y) {
+  function move(from, dx, dy) {
     dialog.style.margin = 0;
-    dialog.style.left = `clamp(0px, ${x}px, 100% - ${dialog.offsetWidth}px)`;
-    dialog.style.top = `clamp(0px, ${y}px, 100% - ${dialog.offsetHeight}px)`;
+    dialog.style.left = `clamp(0px, ${from.x + dx}px, 100% - ${dialog.offsetWidth}px)`;
+    dialog.style.top = `clamp(0px, ${from.y + dy}px, 100% - ${dialog.offsetHeight}px)`;
   }
 
-  // While it is centred, it would grow on both sides, and the corner would leave the pointer.
-  dialog.addEventListener("pointerdown", () => place(dialog.offsetLeft, dialog.offsetTop));
+  function resize(from, dx, dy) {
+    dialog.style.width = `${from.width + dx}px`;
+    dialog.style.height = `${from.height + dy}px`;
+    move(from, 0, 0);
+  }
 
-  head.addEventListener("pointerdown", (down) => {
-    if (down.button || ![null, grip].includes(down.target.closest("button"))) return;
-    const [x, y] = [dialog.offsetLeft - down.clientX, dialog.offsetTop - down.clientY];
-    head.setPointerCapture(down.pointerId);
-    head.onpointermove = (move) => place(x + move.clientX, y + move.clientY);
-  });
-  head.addEventListener("lostpointercapture", () => (head.onpointermove = null));
+  for (const [handle, change] of [[grip.closest("header"), move], [corner, resize]]) {
+    handle.addEventListener("pointerdown", (down) => {
+      if (down.button || ![null, grip].includes(down.target.closest("button"))) return;
+      const from = dialog.getBoundingClientRect();
+      handle.setPointerCapture(down.pointerId);
+      handle.onpointermove = (to) => change(from, to.clientX - down.clientX, to.clientY - down.clientY);
+    });
+    handle.addEventListener("lostpointercapture", () => (handle.onpointermove = null));
+  }
 
   grip.addEventListener("keydown", (event) => {
-    const arrows = { ArrowLeft: [-STEP, 0], ArrowRight: [STEP, 0], ArrowUp: [0, -STEP], ArrowDown: [0, STEP] };
-    if (!(event.key in arrows)) return;
+    if (!(event.key in ARROWS)) return;
     event.preventDefault();
-    const [dx, dy] = arrows[event.key];
-    const { offsetLeft: x, offsetTop: y, offsetWidth: width, offsetHeight: height } = dialog;
-    if (!event.shiftKey) return place(x + dx, y + dy);
-    Object.assign(dialog.style, { width: `${width + dx}px`, height: `${height + dy}px` });
-    place(x, y);
+    const [dx, dy] = ARROWS[event.key];
+    (event.shiftKey ? resize : move)(dialog.getBoundingClientRect(), dx * STEP, dy * STEP);
   });
 }
 

@@ -10,6 +10,7 @@ pytestmark = pytest.mark.django_db
 
 MARKUP = '"><script>alert(1)</script><img src=x> ![a](/a.png) [b](javascript:c) {{ 7 }}'
 TABS = ["/sessions/s", "/sessions/s/checkpoints", "/sessions/s/conversation"]
+DIALOGS = ["/sessions/s/inject", "/sessions/s/delete"]
 ODD = [
     "\0",
     "a\0b",
@@ -29,7 +30,9 @@ ODD = [
 
 def fill(public_id, size, text="text"):
     about = dict.fromkeys(["title", "workspace", "reminder"], text)
-    session = seed.session(public_id, **about)
+    rows = [seed.row(f"tool:{text}{at}", text, note=text, namespace=text) for at in range(size)]
+    gate = {"catalog": seed.catalog(rows), "selections": {text: False}}
+    session = seed.session(public_id, **about | gate)
     seed.steps(session, [(50_000, 150_000 * at) for at in range(size + 2)])
     for at in range(size):
         seed.session(parent=session, subagent=True, **about | {"model": text})
@@ -47,7 +50,9 @@ def configured(db):
     seed.configure()
 
 
-@pytest.mark.parametrize("url", ["/", *TABS, "/sessions/s/conversation?q=script", "/release"])
+@pytest.mark.parametrize(
+    "url", ["/", *TABS, "/sessions/s/conversation?q=script", "/release", *DIALOGS]
+)
 def test_stored_text_stays_text(client, url):
     fill("s", 1, MARKUP)
     response = client.get(url)
@@ -78,9 +83,19 @@ def test_any_id_has_its_pages(client, public_id):
 @pytest.mark.parametrize("value", ODD, ids=range(len(ODD)))
 def test_any_query_is_only_a_string(client, value):
     fill("s", 1)
-    for url in ["/", *TABS]:
+    for url in ["/", "/new-session", *TABS]:
         for name in ("q", "page", "agent", "workspace", "under", "only"):
             assert client.get(url, {name: value}).status_code == 200
+
+
+@pytest.mark.parametrize("value", ODD, ids=range(len(ODD)))
+def test_any_field_of_the_gate_is_taken_or_refused(client, value):
+    fill("s", 1)
+    good = {"selections": "{}", "base": "{}", "revision": 0, "template_revision": 0}
+    good |= {"workspace": "/a", "agent": "pi"}
+    for url in ["/sessions/s/inject", "/sessions/s/inject/template", "/new-session"]:
+        for name in good:
+            assert client.post(url, good | {name: value}).status_code in (200, 409, 422, 423)
 
 
 @pytest.mark.parametrize(
@@ -108,13 +123,13 @@ def test_what_is_not_there_is_not_found(client, url):
 @pytest.mark.parametrize(
     ("url", "queries"),
     [
-        ("/", 11),
-        ("/?q=text", 10),
-        ("/sessions/s/inject", 4),
-        ("/sessions/s", 9),
-        ("/sessions/s/checkpoints", 8),
-        ("/sessions/s/conversation", 6),
-        ("/sessions/s/conversation?q=text", 6),
+        ("/", 12),
+        ("/?q=text", 11),
+        ("/sessions/s/inject", 5),
+        ("/sessions/s", 10),
+        ("/sessions/s/checkpoints", 9),
+        ("/sessions/s/conversation", 7),
+        ("/sessions/s/conversation?q=text", 7),
         ("/release", 5),
         ("/api/sessions", 4),
         ("/api/rich-indexing/state?sessionId=s", 7),

@@ -150,6 +150,25 @@ def test_a_fork_has_the_checkpoints_that_it_shares_and_no_others(client, session
     assert client.get(f"/sessions/fork/checkpoints/{later.pk}").status_code == 404
 
 
+def test_a_fork_redoes_a_shared_checkpoint_for_itself(client, session):
+    shared = seed.checkpoint(session)
+    fork = seed.session("fork", parent=session, checkpoint=shared)
+
+    client.post(f"/sessions/fork/checkpoints/{shared.pk}/redo", {"law": "maximum"})
+    assert (fork.compactions.get().replaces, session.compactions.get()) == (shared, shared)
+
+
+def test_the_users_words_and_the_index_are_folded_below_the_summary(client, session):
+    words = "Mind this:\n## Keyword Index\nis a heading of mine"
+    seed.checkpoint(session, f"Summary.\n\n## User Messages\n{words}\n\n## Keyword Index\na.py")
+
+    assert read(client.get("/sessions/s/checkpoints")).texts("prose") == [
+        "Summary.",
+        "Mind this: Keyword Index is a heading of mine",
+        "a.py",
+    ]
+
+
 def test_a_checkpoint_downloads_as_a_hand_off_file(client, session):
     seed.checkpoint(session)
     response = client.get(read(client.get("/sessions/s/checkpoints")).links["Download hand-off"])
@@ -209,6 +228,7 @@ def test_a_line_from_the_middle_of_a_folded_result_is_found(client, session, par
 
 
 def test_a_match_leads_to_its_place(client, session):
+    seed.conversation(session, [("thinking", "")] * 5)
     parts = seed.conversation(session, [("said", f"word{at}.") for at in range(130)])
     link = read(client.get("/sessions/s/conversation", {"q": "word120."})).links["Show in place"]
     place = client.get(link)["Location"]

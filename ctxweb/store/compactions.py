@@ -72,11 +72,9 @@ def latest_to_change(session: Session) -> Compaction:
 
 
 @transaction.atomic
-def redo(
-    compaction: Compaction, law: str, guidance: str, session: Session | None = None
-) -> Compaction:
-    """Writes the latest checkpoint again, over the same stretch. A fork gives its `session`."""
-    session = sessions.locked((session or compaction.session).pk)
+def redo(session: Session, compaction: Compaction, law: str, guidance: str) -> Compaction:
+    """Writes the latest checkpoint again, over the same stretch. A fork's may be inherited."""
+    session = sessions.locked(session.pk)
     if law not in LAWS:
         raise Refused(f"The law must be one of {', '.join(LAWS)}.")
     if latest_to_change(session) != compaction or not compaction.text:

@@ -130,6 +130,16 @@ def test_a_critical_row_goes_only_after_a_question_and_comes_back_without(
     assert saved(page) == set()
 
 
+def test_a_tool_that_is_off_with_its_namespace_can_come_back_alone(page, open_gate):
+    rows = [seed.row(f"tool:web__{name}", "web", namespace="web") for name in ("get", "post")]
+    change(catalog=seed.catalog(rows), selections={"tool:web": False})
+    open_gate()
+    expect(box(page, "web")).not_to_be_checked()
+    box(page, "web__get").check()
+    press(page, "Apply")
+    assert saved(page) == {"tool:web__post"}
+
+
 def test_the_refresh_keeps_the_dialog_and_its_ticks(page, open_gate):
     page.clock.install()
     open_gate()
@@ -145,7 +155,7 @@ def test_the_refresh_keeps_the_dialog_and_its_ticks(page, open_gate):
 
 def test_it_is_moved_and_resized_by_mouse_and_by_keyboard(page, open_gate):
     def outline():
-        return [round(side) for side in page.locator("#gate").bounding_box().values()]
+        return [int(side) for side in page.locator("#gate").bounding_box().values()]
 
     def drag(x, y, dx, dy):
         page.mouse.move(x, y)
@@ -155,7 +165,7 @@ def test_it_is_moved_and_resized_by_mouse_and_by_keyboard(page, open_gate):
 
     open_gate()
     x, y, width, height = outline()
-    drag(x + width - 5, y + height - 5, -100, -200)
+    drag(x + width - 8, y + height - 8, -100, -200)
     drag(x + 300, y + 20, 50, 60)
     assert outline() == [x + 50, y + 60, width - 100, height - 200]
 
@@ -181,6 +191,7 @@ def test_among_500_rows_a_group_under_a_filter_switches_only_what_matches(page, 
 
 
 def test_trim_unused_rests_on_the_steps_of_the_workspace(page, open_gate):
+    change(catalog=seed.catalog([*seed.ROWS, seed.row("tool:ctxweb_recall_read", "ctxweb")]))
     open_gate()
     press(page, "Trim unused")
     expect(page.get_by_text("no steps to judge by")).to_be_visible()

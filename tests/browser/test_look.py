@@ -6,11 +6,22 @@ from axe_playwright_python.sync_playwright import Axe
 from tests import seed
 
 TABS = ["/sessions/s", "/sessions/s/checkpoints", "/sessions/s/conversation"]
+PAGES = [
+    "/",
+    "/settings",
+    "/release",
+    "/sessions/waiting",
+    "/sessions/s/conversation?q=long",
+    *TABS,
+]
 UNBROKEN = "very_long_name_" * 12
 
 
 def fill():
     about = {"title": UNBROKEN, "workspace": UNBROKEN, "makeup": {"tools": 9, "rest": 20}}
+    rows = [*seed.ROWS, seed.row(f"tool:{UNBROKEN}", UNBROKEN)]
+    about |= {"catalog": seed.catalog(rows), "selections": {"group:office": False}}
+    seed.session("waiting", step_count=0, **about)
     session = seed.session("s", tier_pointer=0, reminder="Context window: 1k", **about)
     seed.session(parent=session, subagent=True, model=UNBROKEN)
     seed.steps(session, [(40_000, 90_000), (70_000, 150_000), (30_000, 250_000)])
@@ -41,12 +52,13 @@ def test_no_page_has_a_serious_fault(server, page, scheme, width):
     assert faults(page) == []
 
     fill()
-    for path in ["/", "/release", "/sessions/s/conversation?q=long", *TABS]:
+    for path in PAGES:
         page.goto(server.url + path)
         assert faults(page) == [], path
-    page.get_by_role("button", name="Delete").click()
-    page.get_by_role("dialog").wait_for()
-    assert faults(page) == []
+    for button, heading in [("Inject", "What reaches the model"), ("New session", "New session")]:
+        page.get_by_role("button", name=button).click()
+        page.get_by_role("heading", name=heading).wait_for()
+        assert faults(page) == [], heading
 
 
 def test_the_api_docs_work_with_nothing_from_elsewhere(server, page):

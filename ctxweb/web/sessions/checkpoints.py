@@ -50,6 +50,13 @@ def checkpoints_of(session: Session) -> QuerySet[Compaction]:
     return Compaction.objects.filter(every).defer("text", "summary").order_by("pk")
 
 
+def parts_of(text: str) -> dict[str, str]:
+    """ctxweb's two parts are many screens long, so the page folds them."""
+    rest, found, index = body_of(text).rpartition("\n## Keyword Index\n")
+    summary, _, words = (rest if found else index).partition("\n## User Messages\n")
+    return {"summary": summary, "words": words, "index": index if found else ""}
+
+
 @require_safe
 def show(request: HttpRequest, public_id: str, pk: int | None = None) -> HttpResponse:
     session = frame.found(public_id)
@@ -69,7 +76,7 @@ def show(request: HttpRequest, public_id: str, pk: int | None = None) -> HttpRes
         page=page,
         numbered=[(newest - at, checkpoint) for at, checkpoint in enumerate(page)],
         checkpoint=shown,
-        body=body_of(shown.text) if shown else "",
+        body=parts_of(shown.text) if shown else None,
         number=number,
         is_latest=number == len(ids),
         attempts=shown.attempts.order_by("pk") if shown else [],
@@ -97,7 +104,7 @@ def redo(request: HttpRequest, public_id: str, pk: int) -> HttpResponse:
     form = RedoForm(posted, initial={"law": checkpoint.law, "guidance": checkpoint.guidance})
     if form.is_valid():
         try:
-            compactions.redo(checkpoint, form.cleaned_data["law"], form.cleaned_data["guidance"])
+            compactions.redo(session, checkpoint, **form.cleaned_data)
             return frame.changed()
         except compactions.Refused as refused:
             form.add_error(None, str(refused))

@@ -63,12 +63,17 @@ class Bounds(NamedTuple):
         )
 
 
+def readable(session: Session) -> QuerySet[Original]:
+    """Reasoning that the provider keeps sealed would add an empty row to every step."""
+    return session.originals.exclude(kind=Kind.THINKING, characters=0)
+
+
 @require_safe
 def show(request: HttpRequest, public_id: str) -> HttpResponse:
     session = frame.found(public_id)
     query, only = search.cleaned(request.GET.get("q", "")), request.GET.get("only", "")
     fates = Bounds.of(session).fate()
-    originals = search.matching(session, query) if query else session.originals.all()
+    originals = search.matching(session, query) if query else readable(session)
     counts = dict(originals.order_by().values_list(fates).annotate(Count("pk")))
     if only in FATES:
         originals = originals.alias(fate=fates).filter(fate=only)
@@ -103,7 +108,7 @@ def parts_of(originals: QuerySet[Original], fates: Case, query: str) -> list[dic
             "speaker": SPEAKERS.get(Kind(part["kind"])) or part["kind"].capitalize(),
             "prose": part["kind"] in PROSE,
             "whole": part["characters"] <= PREVIEW,
-            "excerpt": search.excerpt(part["text"], query) if query else None,
+            "excerpt": search.excerpt(part["text"], query, context=1, limit=3) if query else None,
         }
         for part in parts
     ]
@@ -112,7 +117,7 @@ def parts_of(originals: QuerySet[Original], fates: Case, query: str) -> list[dic
 @require_safe
 def locate(request: HttpRequest, public_id: str, pk: int) -> HttpResponse:
     """Leads to the page of the conversation that holds a part."""
-    originals = frame.found(public_id).originals
+    originals = readable(frame.found(public_id))
     page = originals.filter(pk__lt=get_object_or_404(originals, pk=pk).pk).count() // PAGE_SIZE + 1
     return redirect(f"{reverse('conversation', args=[public_id])}?page={page}#part-{pk}")
 

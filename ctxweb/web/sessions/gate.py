@@ -69,6 +69,11 @@ class Group:
         return self.name == OWN_GROUPS[Channel.TOOL] or any(row.critical for row, _ in self.members)
 
 
+def is_needed(row: Row) -> bool:
+    """Trim unused spares it. Recall is seldom used, but every checkpoint points to it."""
+    return row.critical or row.locked or row.name.endswith(("recall_search", "recall_read"))
+
+
 def grouped(rows: list[Row], uses: dict[str, int]) -> list[Group]:
     def place(row: Row) -> tuple[int, bool]:
         return list(Channel).index(row.channel), row.group != OWN_GROUPS[row.channel]
@@ -85,13 +90,15 @@ def inject(request: HttpRequest, public_id: str) -> HttpResponse:
     session = frame.found(public_id)
     if request.method == "POST":
         return apply(request, session)
+    rows = gates.rows_in(session.catalog)
     context = {
         "session": session,
         "locked": gates.is_locked(session),
         "started": gates.has_started(session),
         "follows_parent": gates.follows_parent(session),
         "selections": json.dumps(gates.selections_of(session)),
-        "groups": grouped(gates.rows_in(session.catalog), gates.uses_in(session.workspace)),
+        "groups": grouped(rows, gates.uses_in(session.workspace)),
+        "needed": set(filter(is_needed, rows)),
         "steps": gates.steps_in(session.workspace),
         "template": gates.template_of(session.workspace),
     }
