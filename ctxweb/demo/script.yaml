@@ -49,8 +49,9 @@ stories:
     concepts:
       - Amounts are `Decimal`, rounded once a line with `ROUND_HALF_EVEN`.
       - The public API must keep its field names; the mobile app reads them.
+    forced_off: [group:browser, group:office, section:Checking pages in a browser]
     chapters:
-      - ask: Move invoice totals from float to Decimal. Some are a cent off the bank statement, and the API's field names must not change.
+      - ask: Move invoice totals from float to Decimal; some are a cent off
         file: totals.py
         function: sum_lines
         old: return sum(float(line.amount) for line in lines)
@@ -63,7 +64,7 @@ stories:
         new: return (net * rate).quantize(CENT, ROUND_HALF_EVEN)
         error: "TypeError: unsupported operand type(s) for *: 'decimal.Decimal' and 'float'"
         finding: VAT rates were float literals; they are Decimal now, and each line is rounded once.
-      - ask: Careful with JPY and KWD, they don't have two decimal places.
+      - ask: Careful with JPY and KWD, they don't have two decimal places. And the API's field names must not change.
         file: currency.py
         function: minor_unit
         old: return Decimal("0.01")

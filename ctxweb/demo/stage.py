@@ -49,17 +49,22 @@ class Stage:
 
     def play(self) -> None:
         for story in SCRIPT.stories:
-            if story.off:
-                self.gateway.put(
-                    "/api/context-trim/defaults",
-                    params={"workspace": story.workspace},
-                    json={"revision": 0, "selections": dict.fromkeys(story.off, False)},
-                ).raise_for_status()
+            self.trim("defaults", story.off, workspace=story.workspace)
         parts = [
             chain(repeat(None, SUBAGENT_WAITS if agent.story.parent else 0), agent.work())
             for agent in reversed(self.agents)
         ]
         self.in_rounds(zip_longest(*parts), ROUND_SECONDS)
+        for story in SCRIPT.stories:
+            self.trim("selection", story.forced_off, sessionId=story.id)
+
+    def trim(self, route: str, off: list[str], **which: str) -> None:
+        if not off:
+            return
+        body = {"revision": 0, "selections": dict.fromkeys(off, False), "forced": True}
+        answer = self.gateway.put(f"/api/context-trim/{route}", params=which, json=body)
+        if answer.status_code not in (404, 409):  # the user's own Delete or change came first
+            answer.raise_for_status()
 
     def linger(self) -> None:
         """Keeps two agents stepping, so that what the user changes on a page takes effect."""

@@ -30,6 +30,7 @@ class Story(Struct, frozen=True):
     chapters: list[Chapter]
     parent: str = ""
     off: list[str] = []  # what its workspace's gate hides
+    forced_off: list[str] = []  # what a forced change hides, once its story is over
 
     @property
     def workspace(self) -> str:
