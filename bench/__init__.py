@@ -1,0 +1,8 @@
+"""Benchmarks, run as `python -m bench.NAME`. They use the tests' throwaway data folder."""
+
+import os
+
+import django
+
+os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
+django.setup()
