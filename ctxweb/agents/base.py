@@ -68,9 +68,6 @@ class Agent:
         """Names what a call reads, if the agent answers a repeat of it with a stub."""
         return ""
 
-    def is_unchanged_stub(self, result: str) -> bool:
-        return False
-
     def server_of(self, tool: str) -> str:
         """The MCP server of a tool, where the agent does not name it `mcp__server__tool`."""
         return ""

@@ -189,9 +189,6 @@ class ClaudeCode(Agent):
         except (ValueError, KeyError, TypeError):
             return ""
 
-    def is_unchanged_stub(self, result: str) -> bool:
-        return bool(UNCHANGED_STUB.match(result))
-
     def configuration(self, setup: Setup) -> Path:
         return setup.folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json"
 

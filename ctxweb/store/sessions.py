@@ -4,6 +4,7 @@ import secrets
 from dataclasses import dataclass
 
 from django.db import IntegrityError, transaction
+from django.db.models import Exists
 
 from ctxweb.agents.base import Thread
 from ctxweb.core.history import History
@@ -92,7 +93,8 @@ def create(caller: Caller, history: History, fields: dict[str, object]) -> Sessi
             workspace=parent.workspace if parent else caller.workspace,
             parent=parent,
         )
-        template = parent or named or Workspace.objects.filter(name=session.workspace).first()
+        sibling = named if named and named.workspace == session.workspace else None
+        template = parent or sibling or Workspace.objects.filter(name=session.workspace).first()
         session.selections = template.selections if template else {}
     session.given_id, session.thread = caller.given_id, caller.thread.id
     session.agent, session.subagent = caller.agent, caller.thread.subagent
@@ -109,9 +111,16 @@ def parent_of(caller: Caller, named: Session | None) -> Session | None:
     if caller.thread.parent:
         return by_thread(caller.given_id, caller.thread.parent) or named
     roots = Session.objects.filter(agent=caller.agent, workspace=caller.workspace, subagent=False)
-    return named or roots.order_by("-active_at").first()
+    roots = roots.order_by("-active_at")  # one launch may hold several conversations
+    return roots.filter(given_id=caller.given_id).first() or named or roots.first()
 
 
 def remember_id(session: Session, given_id: str) -> None:
-    if given_id != session.given_id and not session.subagent and given_id and not find(given_id):
+    """A resumed thread also answers to its new launch's id, and now belongs to that launch."""
+    if given_id in ("", session.given_id) or session.subagent:
+        return
+    if not find(given_id):
         Alias.objects.get_or_create(name=given_id, defaults={"session": session})
+    if not session.given_id or session.given_id.startswith(RUN_PREFIX):
+        same_thread = Session.objects.filter(thread=session.thread, given_id=given_id)
+        Session.objects.filter(~Exists(same_thread), pk=session.pk).update(given_id=given_id)
