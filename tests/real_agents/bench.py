@@ -75,10 +75,10 @@ class Bench(ExitStack):
         self.add_skill(SKILL, "Folds cranes.", "Crease along the diagonal first.")
         subprocess.run(["git", "init", "-q", self.project], env=self.env, check=True)
 
-    def add_skill(self, name, description, body):
+    def add_skill(self, name, description, body, folder="."):
         text = f"---\nname: {name}\ndescription: {description}\n---\n\n{body}\n"
-        for folder in (".agents", ".claude"):
-            write(self.project / folder / "skills" / name / "SKILL.md", text)
+        for own in (".agents", ".claude"):
+            write(self.project / folder / own / "skills" / name / "SKILL.md", text)
 
     def answer(self, request):
         kind = kind_of(request)

@@ -1,11 +1,12 @@
 """How a person uses each real agent: set it up, give it a task, resume, compact."""
 
 import json
+import os
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from threading import Timer
+from threading import Thread, Timer
 
 import httpx
 import tomlkit
@@ -16,6 +17,13 @@ from tests.real_agents.wire import Reply
 
 KEY = "made-up-key"
 ALMANAC = {"command": sys.executable, "args": [str(Path(__file__).with_name("almanac.py"))]}
+
+
+def drain(screen):
+    with suppress(OSError):  # the terminal has closed
+        while os.read(screen, 65_536):
+            pass
+    os.close(screen)
 
 
 class Driver:
@@ -156,6 +164,21 @@ class ClaudeCode(Driver):
 
     def compact(self):
         self.resume("/compact")
+
+    @contextmanager
+    def in_a_terminal(self, task):
+        answered = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": [KEY]},
+            "projects": {str(self.bench.project): {"hasTrustDialogAccepted": True}},
+        }
+        write(self.bench.home / ".claude.json", answered)
+        screen, terminal = os.openpty()
+        command = self.command("--permission-mode", "default", task)
+        Thread(target=drain, args=[screen], daemon=True).start()
+        with self.bench.background(command, stdin=terminal, stdout=terminal, stderr=terminal):
+            os.close(terminal)
+            yield
 
     def read(self, path):
         return Reply(tool="Read", arguments={"file_path": str(path)})

@@ -5,7 +5,8 @@ import re
 import pytest
 
 from ctxweb.takeover.options import AGENT_NAMES
-from tests.real_agents.bench import OWN_SUMMARY, RULE, SKILL, ctxweb, write
+from tests.lookalikes import words_in
+from tests.real_agents.bench import OWN_SUMMARY, RULE, SKILL, ctxweb, eventually, write
 from tests.real_agents.drivers import CodexInCodeMode
 from tests.real_agents.wire import Reply
 
@@ -28,6 +29,11 @@ def reading(driver, numbers):
 
 def checkpoints(requests):
     return {text for request in requests for text in request.texts("user") if CHECKPOINT in text}
+
+
+def users_words(request):
+    [checkpoint] = checkpoints([request])
+    return words_in(checkpoint)
 
 
 def only_root(bench):
@@ -62,9 +68,7 @@ def test_an_agent_works_through_two_compactions_a_resume_and_its_own_compact(dri
         assert all(text in step.text for step in steps), text
     assert not bench.seen["compaction"]
     assert bool(bench.seen["side"]) == (driver.name in ("dsh", "opencode"))  # their title calls
-    [checkpoint] = checkpoints(steps[-1:])
-    typed = checkpoint.partition("## User Messages")[2].partition(CHECKPOINT)[0]
-    assert typed.strip().splitlines()[1:] == [TASK]
+    assert users_words(steps[-1]) == [TASK]
 
     driver.compact()
     driver.resume("And file the totals")
@@ -103,17 +107,27 @@ def test_an_agent_recalls_a_folded_line_by_mcp_and_by_the_checkpoints_command(dr
 
 
 @pytest.mark.parametrize("driver", ["claude", "claude-reminders"], indirect=True)
-def test_claude_code_gets_a_file_again_that_it_thinks_the_model_still_has(driver):
+def test_what_claude_code_injects_on_the_way_is_sorted_from_the_users_words(driver):
     bench, steps = driver.bench, driver.bench.seen["step"]
-    charter = bench.project / "charter.txt"
-    write(charter, "Tolls are paid in salt.")
-    bench.script += [driver.read(charter), *reading(driver, range(20)), driver.read(charter)]
-    tap = bench.tap()
+    write(bench.project / "quay/CLAUDE.md", "Row gently here.")
+    write(bench.project / "quay/tolls.txt", "Tolls are paid in salt.")
+    bench.add_skill("mend-nets", "Mends nets.", "Knot each mesh.", folder="quay")
+    bench.script += [driver.read(bench.project / "quay/tolls.txt"), driver.load_skill("init")]
+    bench.script += reading(driver, range(16))
     driver.prompt(TASK)
 
-    assert max(body.count(b"paid in salt") for body in tap.bodies) == 1
-    assert "paid in salt" not in steps[-2].text
-    assert "paid in salt" in steps[-1].text
+    assert "Launching skill" not in steps[-1].text
+    assert users_words(steps[-1]) == [TASK]
+    assert "Row gently here." in steps[-1].text and "mend-nets: Mends nets." in steps[-1].text
+
+
+@pytest.mark.parametrize("driver", ["claude"], indirect=True)
+def test_claude_codes_title_call_in_a_terminal_makes_no_session(driver):
+    bench = driver.bench
+    with driver.in_a_terminal(TASK):
+        eventually(lambda: bench.seen["side"] and bench.seen["step"] and bench.sessions())
+
+    assert [(each["title"], each["steps"]) for each in bench.sessions()] == [(TASK, 1)]
 
 
 @pytest.mark.parametrize("driver", ["claude"], indirect=True)
