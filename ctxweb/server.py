@@ -116,6 +116,7 @@ def build() -> uvicorn.Server:
     """Run it with `.run([socket])`."""
     config = uvicorn.Config(
         Application(),
+        http="h11",  # httptools drops the body of a request that offers h2c, as Java's client does
         lifespan="on",
         log_config=None,
         access_log=False,

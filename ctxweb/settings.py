@@ -80,8 +80,8 @@ TIME_ZONE = "UTC"
 
 
 def is_news(record: logging.LogRecord) -> bool:
-    """The gateway drops a connection on purpose when its provider did, and logs that itself."""
-    return not str(record.msg).startswith("ASGI callable returned without completing")
+    """The gateway means to drop a connection when its provider did, and to decline HTTP/2."""
+    return not str(record.msg).startswith(("ASGI callable returned without", "Unsupported upgrade"))
 
 
 LOGGING = {

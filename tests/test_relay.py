@@ -144,6 +144,14 @@ def test_other_paths_pass_through(server, provider, method):
     assert response.content == call.answered and server.sessions() == []
 
 
+def test_a_client_that_offers_http2_keeps_its_body(server, provider, caplog):
+    agent = server.agent()
+    agent.post(connection="Upgrade, HTTP2-Settings", upgrade="h2c", http2_settings="AAEAAEAA")
+    [call] = provider.steps
+    assert call.body == agent.body() and "http2-settings" not in call.headers
+    assert [record.message for record in caplog.records if record.levelname != "INFO"] == []
+
+
 def test_a_path_without_v1_is_a_model_call_too(server, provider, protocol):
     agent, path = server.agent(protocol), PATHS[protocol].removeprefix("/v1")
     HTTP.post(agent.base_url + path, json=agent.body())

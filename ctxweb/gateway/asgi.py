@@ -13,7 +13,7 @@ Send = Callable[[Mapping[str, Any]], Awaitable[None]]
 
 HOP_BY_HOP = {
     *(b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"),
-    *(b"proxy-authenticate", b"proxy-authorization", b"proxy-connection"),
+    *(b"proxy-authenticate", b"proxy-authorization", b"proxy-connection", b"http2-settings"),
 }
 FOR_CTXWEB = {
     *(b"host", b"content-length", b"expect"),

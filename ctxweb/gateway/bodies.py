@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import IO
 
 import zstandard
@@ -108,15 +109,25 @@ def split(protocol: Protocol, body: bytes) -> Request:
 def has_too_many_values(body: bytes) -> bool:
     """Without decoding: outside strings, a comma or a bracket stands before each value."""
 
-    def marks(text: bytes) -> int:
-        return sum(map(text.count, b",[{"))
+    def has_too_many_marks(pieces: Iterator[bytes]) -> bool:
+        marks = (len(piece) - len(piece.translate(None, b",[{")) for piece in pieces)
+        return any(total > MOST_VALUES for total in accumulate(marks))
 
-    if len(body) <= MOST_VALUES or marks(body) <= MOST_VALUES:
-        return False
-    unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
-    values = in_string = 0
-    for start in range(0, len(unescaped), MEGABYTE):
-        pieces = unescaped[start : start + MEGABYTE].split(b'"')
-        values += marks(b"".join(pieces[in_string::2]))
-        in_string = (in_string + len(pieces) - 1) % 2
-    return values > MOST_VALUES
+    return (
+        len(body) > MOST_VALUES
+        and has_too_many_marks(megabytes_of(body))
+        and has_too_many_marks(outside_strings(body))
+    )
+
+
+def megabytes_of(body: bytes) -> Iterator[bytes]:
+    return (body[start : start + MEGABYTE] for start in range(0, len(body), MEGABYTE))
+
+
+def outside_strings(body: bytes) -> Iterator[bytes]:
+    in_string, escape = 0, b""
+    for megabyte in megabytes_of(body):
+        plain = (escape + megabyte).replace(b"\\\\", b"").replace(b'\\"', b"")
+        pieces = plain.split(b'"')
+        yield b"".join(pieces[in_string::2])
+        in_string, escape = (in_string + len(pieces) - 1) % 2, b"\\" * plain.endswith(b"\\")

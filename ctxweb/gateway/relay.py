@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+import traceback
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
@@ -65,6 +66,7 @@ class Relay:
                 outcome = await self.unless_client_leaves(share)
         except Refusal as refusal:
             outcome = str(refusal.status)
+            traceback.clear_frames(refusal.__traceback__)  # they hold the body, in a cycle
             await asgi.respond(
                 self.send, refusal.status, refusal.body(self.protocol), refusal.headers
             )
@@ -261,6 +263,7 @@ class Relay:
         usage = self.stream.reply.usage if self.stream else Usage()
         if self.drop_early_record:
             self.drop_early_record()
+            self.drop_early_record = None  # a cycle, which would keep the body in memory
         if self.unmanaged:
             work = partial(services.writers.run, ledger.record_unmanaged, self.unmanaged, usage)
             services.books.write(self.unmanaged.key, work)

@@ -85,6 +85,8 @@ def describe(error: Exception) -> str:
         return "it timed out"
     if isinstance(cause, aiohttp.ClientConnectorError):
         return f"no connection: {os.strerror(cause.errno) if cause.errno else 'refused'}"
+    if isinstance(cause, aiohttp.ClientResponseError):
+        return "its answer is not valid HTTP, or has a header over 8 KB"
     if isinstance(cause, aiohttp.ClientError | ConnectionError):
         return "the connection was closed before the answer was complete"
     return type(cause).__name__
