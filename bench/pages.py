@@ -1,6 +1,7 @@
 """Times each page with 1,000 sessions, one of them of 5,000 steps: python bench/pages.py
 
-A refresh asks for the same URL as its page, so one figure stands for both.
+A refresh asks for the same URL as its page, so one figure stands for both. Every session has
+a gate, over one of 10 catalogs of 500 rows.
 CTXWEB_TEST_DATABASE_URL picks PostgreSQL.
 """
 
@@ -34,6 +35,8 @@ PAGES = [
     "/sessions/long/conversation?only=sent",
     "/sessions/long/conversation?q=src/step_2500/",
     "/sessions/long/conversation?q=passed",
+    "/sessions/long/inject",
+    "/settings",
     "/release",
     "/api/sessions",
     "/api/rich-indexing/state?sessionId=long",
@@ -42,13 +45,19 @@ PAGES = [
 
 def fill() -> None:
     seed.configure(models=[{"provider": "example", "model": "small"}])
+    rows = [seed.row(f"tool:job_{at}", f"server {at // 25}", mcp=True) for at in range(500)]
+    gates = [
+        {"catalog": seed.catalog(rows), "selections": {"group:server 1": False}} for _ in range(10)
+    ]
     for number in range(SESSIONS // 5):
         about = {"title": f"Port parser {number}", "workspace": f"/home/dev/app{number % 30}"}
+        about |= gates[number % len(gates)]
         parent = seed.session(cost=1.5, stock_cost=2, prompt_tokens=10**6, **about)
         for _ in range(4 - (number == 0)):
             seed.session(parent=parent, subagent=True, **about)
 
-    long = seed.session("long", step_count=STEPS, makeup={"system": 9_000, "rest": 41_000})
+    makeup = {"system": 9_000, "rest": 41_000}
+    long = seed.session("long", step_count=STEPS, makeup=makeup, **gates[0])
     seed.steps(
         long, [(30_000 + at % STEPS_A_CHECKPOINT * 3_000, at * 3_000) for at in range(STEPS)]
     )
@@ -65,15 +74,17 @@ def fill() -> None:
 
 
 def measure(client: Client, url: str) -> float:
-    times = []
+    times, cpu_times = [], []
     for _ in range(RUNS):
         with CaptureQueriesContext(connection) as queries:
-            started = time.perf_counter()
+            started, cpu_before = time.perf_counter(), time.process_time()
             response = client.get(url)
             times.append(1000 * (time.perf_counter() - started))
+            cpu_times.append(1000 * (time.process_time() - cpu_before))
         assert response.status_code == 200, url
-    median, size = statistics.median(times), len(response.content) / 1000
-    print(f"{url:48}{median:8.1f}{times[0]:8.1f}{len(queries):9}{size:6.0f}")
+    median, cpu = statistics.median(times), statistics.median(cpu_times)
+    size = len(response.content) / 1000
+    print(f"{url:48}{median:8.1f}{cpu:8.1f}{times[0]:8.1f}{len(queries):9}{size:6.0f}")
     return median
 
 
@@ -82,7 +93,7 @@ def main() -> None:
     connection.creation.create_test_db(verbosity=0, autoclobber=True, serialize=False)
     try:
         fill()
-        print(f"{'ms on ' + connection.vendor:48}{'median':>8}{'first':>8}{'queries':>9}{'kB':>6}")
+        print(f"{'ms on ' + connection.vendor:48}  median     CPU   first  queries    kB")
         slowest = max(measure(Client(), url) for url in PAGES)
     finally:
         connection.creation.destroy_test_db(database, verbosity=0)

@@ -7,7 +7,8 @@ from typing import Annotated, Literal
 
 import msgspec
 from django.db import transaction
-from django.db.models import F, Sum
+from django.db.models import F, Sum, TextField
+from django.db.models.functions import Cast
 from pydantic import AfterValidator, Field, StrictBool
 
 from ctxweb.core.gate import Gate, Row, Selections
@@ -61,8 +62,15 @@ def follows_parent(session: Session) -> bool:
     return session.subagent and session.parent_id is not None and not session.gate_revision
 
 
-def rows_in(catalog: Catalog | None) -> list[Row]:
-    return msgspec.convert(catalog.rows, list[Row]) if catalog else []
+def rows_of(session: Session) -> list[Row]:
+    return rows_by_catalog({session.catalog_id}).get(session.catalog_id, [])
+
+
+def rows_by_catalog(ids: set[int | None]) -> dict[int | None, list[Row]]:
+    catalogs = Catalog.objects.filter(pk__in=[pk for pk in ids if pk])
+    # As text, which msgspec reads several times faster than a JSONField does.
+    texts = catalogs.values_list("pk", Cast("rows", TextField()))
+    return {pk: msgspec.json.decode(text, type=list[Row]) for pk, text in texts}
 
 
 def selections_of(session: Session) -> dict[str, bool]:
@@ -88,13 +96,14 @@ def selections_of_each(listed: Sequence[Session]) -> list[dict[str, bool]]:
 
 
 def statuses(listed: Sequence[Session]) -> list[Status]:
-    gated = list(zip(listed, map(Gate.of, selections_of_each(listed)), strict=True))
-    needed = {session.catalog_id for session, gate in gated if gate and session.catalog_id}
-    rows = {pk: rows_in(catalog) for pk, catalog in Catalog.objects.in_bulk(needed).items()}
-    return [
-        Status(is_locked(session), len(gate.hidden(rows.get(session.catalog_id, []))))
-        for session, gate in gated
+    keys = [
+        (session.catalog_id, Gate.of(selections))
+        for session, selections in zip(listed, selections_of_each(listed), strict=True)
     ]
+    # Sessions mostly share their catalog and their gate, so each pair is counted once.
+    rows = rows_by_catalog({catalog for catalog, gate in keys if gate})
+    counts = {(pk, gate): len(gate.hidden(rows.get(pk, []))) for pk, gate in set(keys)}
+    return [Status(is_locked(each), counts[key]) for each, key in zip(listed, keys, strict=True)]
 
 
 @transaction.atomic

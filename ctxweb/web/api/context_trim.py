@@ -72,7 +72,7 @@ def selection_of(session: Session) -> dict[str, Any]:
 @router.get("/catalog", response={200: Catalog, 404: Problem})
 def read_catalog(request: HttpRequest, session_id: SessionId) -> Any:
     """What the session's last request offered, hidden or not."""
-    rows = gates.rows_in(found(session_id).catalog)
+    rows = gates.rows_of(found(session_id))
     return {f"{channel}s": [row for row in rows if row.channel is channel] for channel in Channel}
 
 

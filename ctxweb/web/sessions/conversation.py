@@ -1,9 +1,10 @@
 """The Conversation tab: the whole original history, and what became of each part."""
 
+from collections import Counter
 from typing import NamedTuple, Self
 
 from django.core.paginator import Paginator
-from django.db.models import Case, Count, F, Q, QuerySet, TextField, Value, When
+from django.db.models import Case, F, Q, QuerySet, TextField, Value, When
 from django.db.models.functions import Left
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -74,12 +75,9 @@ def show(request: HttpRequest, public_id: str) -> HttpResponse:
     query, only = search.cleaned(request.GET.get("q", "")), request.GET.get("only", "")
     fates = Bounds.of(session).fate()
     originals = search.matching(session, query) if query else readable(session)
-    counts = dict(originals.order_by().values_list(fates).annotate(Count("pk")))
-    if only in FATES:
-        originals = originals.alias(fate=fates).filter(fate=only)
-    elif only == Kind.TYPED:
-        originals = originals.filter(kind=only)
-    ids = originals.order_by("pk").values_list("pk", flat=True)
+    found = list(originals.order_by("pk").values_list("pk", fates, "kind"))  # one scan of the texts
+    counts = Counter(fate for _, fate, _ in found)
+    ids = [pk for pk, fate, kind in found if only in ("", fate, kind)]
     page = Paginator(ids, RESULTS_PAGE_SIZE if query else PAGE_SIZE).get_page(
         request.GET.get("page")
     )
@@ -89,7 +87,7 @@ def show(request: HttpRequest, public_id: str) -> HttpResponse:
         "conversation",
         query=query,
         only=only,
-        total=sum(counts.values()),
+        total=len(found),
         fates=[(name, counts[name], meaning) for name, meaning in FATES.items() if name in counts],
         page=page,
         parts=parts_of(Original.objects.filter(pk__in=list(page)), fates, query),

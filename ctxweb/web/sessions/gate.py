@@ -90,7 +90,7 @@ def inject(request: HttpRequest, public_id: str) -> HttpResponse:
     session = frame.found(public_id)
     if request.method == "POST":
         return apply(request, session)
-    rows = gates.rows_in(session.catalog)
+    rows = gates.rows_of(session)
     context = {
         "session": session,
         "locked": gates.is_locked(session),

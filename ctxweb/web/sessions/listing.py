@@ -19,7 +19,7 @@ from ctxweb.store.models import Notice, Session
 from ctxweb.web import pressure
 from ctxweb.web.bill import Bill
 
-PAGE_SIZE = 25
+PAGE_SIZE = 20
 SUBAGENTS_SHOWN = 3
 ACTIVE_FOR = timedelta(minutes=5)
 NOTICES_SHOWN_FOR = timedelta(days=1)
@@ -38,7 +38,7 @@ class Row:
 
     @property
     def active(self) -> bool:
-        return self.session.active_at > timezone.now() - ACTIVE_FOR
+        return self.session.step_count > 0 and self.session.active_at > timezone.now() - ACTIVE_FOR
 
 
 @require_safe
@@ -72,7 +72,9 @@ def index(request: HttpRequest) -> HttpResponse:
         "bill": Bill.total(matching),
         "totals": matching.aggregate(
             sessions=Count("pk"),
-            active=Count("pk", filter=Q(active_at__gt=timezone.now() - ACTIVE_FOR)),
+            active=Count(
+                "pk", filter=Q(step_count__gt=0, active_at__gt=timezone.now() - ACTIVE_FOR)
+            ),
             steps=Sum("step_count", default=0),
         ),
     }
