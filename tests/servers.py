@@ -14,7 +14,7 @@ import yaml
 from django.utils.html import strip_tags
 
 from ctxweb import server as application
-from tests.agent import HTTP, Agent
+from tests.agent import HTTP, PATHS, Agent
 
 
 def until(condition, seconds=30):
@@ -24,6 +24,19 @@ def until(condition, seconds=30):
         assert time.monotonic() < deadline, "it did not come to pass"
         time.sleep(0.02)
     return value
+
+
+def opened(agent):
+    """The agent's next request, with its reply yet to be read."""
+    url = agent.base_url + PATHS[agent.protocol]
+    return HTTP.stream("POST", url, json=agent.body(), headers=agent.headers)
+
+
+def reason_in(response, protocol):
+    """The message of an error in the protocol's own shape."""
+    body = response.json()
+    assert (body.get("type") == "error") == (protocol == "messages") and body["error"]["type"]
+    return body["error"]["message"]
 
 
 class Ctxweb:

@@ -153,6 +153,17 @@ def test_a_configured_key_is_never_lent_to_a_caller(server, provider, monkeypatc
     assert keyed == ["/v1/models"]
 
 
+def test_the_databases_address_is_never_sent_as_a_key(server, provider, monkeypatch):
+    monkeypatch.setenv("CTXWEB_DATABASE_URL", "postgresql://someone:made-up-password@127.0.0.1/x")
+    server.configure(
+        "providers", test={"baseUrl": provider.url, "apiKeyEnv": "CTXWEB_DATABASE_URL"}
+    )
+    server.agent().send()
+    assert server.state()["window"] and not any(
+        "password" in str(c.headers) for c in provider.calls
+    )
+
+
 def test_a_callers_key_goes_to_no_other_provider(server, provider):
     with Provider() as other:
         server.configure("providers", other={"baseUrl": other.url})

@@ -21,8 +21,8 @@ from ctxweb.protocols.request import Request
 from ctxweb.protocols.wire import HiddenHistory, Unreadable
 from ctxweb.worker.calls import fault_of
 from tests.agent import PATHS, Agent
+from tests.overflows import SHAPES
 from tests.provider import Answer, Call, completion
-from tests.test_overflow import SHAPES
 
 SCALE = int(os.environ.get("CTXWEB_FUZZ_SCALE", 1))
 WORDS = [

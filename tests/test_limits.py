@@ -11,8 +11,7 @@ import zstandard
 from ctxweb.gateway import bodies
 from ctxweb.gateway.bodies import MEGABYTE
 from tests.agent import HTTP, PATHS
-from tests.servers import until
-from tests.test_relay import reason_in
+from tests.servers import reason_in, until
 
 
 @pytest.fixture

@@ -16,8 +16,7 @@ from ctxweb.store.models import Compaction
 from tests import commands
 from tests.agent import KEY
 from tests.provider import MODEL, Answer, completion, failure
-from tests.servers import Process, until
-from tests.test_relay import opened
+from tests.servers import Process, opened, until
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="signals and resource limits")
 

@@ -11,19 +11,7 @@ import pytest
 from tests.agent import HTTP, KEY, PATHS
 from tests.commands import free_port
 from tests.provider import Answer, as_json, completion, failure
-from tests.servers import until
-
-
-def opened(agent):
-    url = agent.base_url + PATHS[agent.protocol]
-    return HTTP.stream("POST", url, json=agent.body(), headers=agent.headers)
-
-
-def reason_in(response, protocol):
-    """The message of an error in the protocol's own shape."""
-    body = response.json()
-    assert (body.get("type") == "error") == (protocol == "messages") and body["error"]["type"]
-    return body["error"]["message"]
+from tests.servers import opened, reason_in, until
 
 
 @pytest.mark.parametrize("stream", [True, False])

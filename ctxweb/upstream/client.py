@@ -60,7 +60,9 @@ def host_of(url: str) -> str:
 
 
 def configured_key(provider: Provider) -> str:
-    return os.environ.get(provider.api_key_env or "", "").strip()
+    name = provider.api_key_env or ""
+    # Whoever may change the settings could otherwise have the database's password sent to them.
+    return "" if name.upper() == "CTXWEB_DATABASE_URL" else os.environ.get(name, "").strip()
 
 
 def keys_in(headers: Mapping[str, str], query: str = "") -> list[str]:
