@@ -85,8 +85,9 @@ class Bench(ExitStack):
         self.seen[kind].append(request)
         kept = {"headers": request.headers, "body": request.body}
         write(self.folder / f"requests/{kind}-{len(self.seen[kind])}.json", kept)
-        # Codex's default model has a `tool_choice`, and its tools inside `input`.
-        checked = {name: value for name, value in request.body.items() if name != "tool_choice"}
+        # Codex itself sends an empty `tools`, and a `tool_choice` for tools inside `input`.
+        checked = request.body | {"tools": request.body.get("tools") or None}
+        checked.pop("tool_choice", None)
         if refusal := rules.refusal(rules.protocol_of(request.path), checked):
             self.refusals.append(f"{kind} {len(self.seen[kind])}: {refusal}")
         if kind == "step":
