@@ -134,10 +134,19 @@ def test_a_bad_value_is_refused_by_its_field(client, route, body):
     refused = put(client, route, **body)
 
     assert refused.status_code == 422
-    assert list(body)[-1] in refused.text
+    assert refused.json()["detail"].startswith(list(body)[-1])
     assert get(client, route)["revision"] == 0
 
 
 @pytest.mark.parametrize("route", ["catalog", "selection", "status"])
 def test_an_unknown_session_is_not_found(client, route):
     assert client.get(f"/api/context-trim/{route}?sessionId=nobody").status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("body", "status"), [("{", 400), ("[" * 100_000, 400), (" " * 3_000_000, 413)], ids=range(3)
+)
+def test_a_body_that_cannot_be_read_is_refused(client, body, status):
+    refused = client.put("/api/context-trim/defaults", body, "application/json")
+
+    assert (refused.status_code, refused.json()["ok"]) == (status, False)

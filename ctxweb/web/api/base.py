@@ -21,6 +21,14 @@ class Problem(Shape):
     detail: str
 
 
+class Invalid(Problem):
+    problems: dict[str, str] = Field(description="Each bad field, with the rule that it breaks.")
+
+
+BAD_INPUT = {400: Problem, 413: Problem, 422: Invalid}
+BAD_SESSION = {**BAD_INPUT, 404: Problem}
+
+
 def found(public_id: str) -> Session:
     session = sessions.find(public_id)
     if session is None:

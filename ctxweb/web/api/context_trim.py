@@ -7,7 +7,7 @@ from pydantic import Field, StrictBool
 from ctxweb.core.gate import Channel
 from ctxweb.store import gates
 from ctxweb.store.models import Session
-from ctxweb.web.api.base import Problem, Revision, Shape, found
+from ctxweb.web.api.base import BAD_INPUT, BAD_SESSION, Problem, Revision, Shape, found
 
 SessionId = Annotated[str, Query(alias="sessionId")]
 
@@ -69,14 +69,14 @@ def selection_of(session: Session) -> dict[str, Any]:
     }
 
 
-@router.get("/catalog", response={200: Catalog, 404: Problem})
+@router.get("/catalog", response={200: Catalog, **BAD_SESSION})
 def read_catalog(request: HttpRequest, session_id: SessionId) -> Any:
     """What the session's last request offered, hidden or not."""
     rows = gates.rows_of(found(session_id))
     return {f"{channel}s": [row for row in rows if row.channel is channel] for channel in Channel}
 
 
-@router.get("/selection", response={200: Selection, 404: Problem})
+@router.get("/selection", response={200: Selection, **BAD_SESSION})
 def read_selection(request: HttpRequest, session_id: SessionId) -> Any:
     """A subagent has the selections of its root session, until it is given its own."""
     return selection_of(found(session_id))
@@ -84,7 +84,7 @@ def read_selection(request: HttpRequest, session_id: SessionId) -> Any:
 
 @router.put(
     "/selection",
-    response={200: Selection, 404: Problem, 409: RefusedSelection, 423: RefusedSelection},
+    response={200: Selection, 409: RefusedSelection, 423: RefusedSelection, **BAD_SESSION},
 )
 def save_selection(request: HttpRequest, session_id: SessionId, body: Selection) -> Any:
     """Saves, if `revision` is still the current one. It applies from the session's next step."""
@@ -98,19 +98,19 @@ def save_selection(request: HttpRequest, session_id: SessionId, body: Selection)
     return Status(status, selection_of(found(session_id)) | {"detail": detail})
 
 
-@router.get("/status", response={200: GateStatus, 404: Problem})
+@router.get("/status", response={200: GateStatus, **BAD_SESSION})
 def read_status(request: HttpRequest, session_id: SessionId) -> Any:
     """The dot is gray when locked, else orange if anything is hidden, else green."""
     return gates.statuses([found(session_id)])[0]
 
 
-@router.get("/defaults", response=Template)
+@router.get("/defaults", response={200: Template, **BAD_INPUT})
 def read_defaults(request: HttpRequest, where: Query[InWorkspace]) -> Any:
     """The template that a workspace's new sessions copy. Revision 0 before the first save."""
     return gates.template_of(where.workspace)
 
 
-@router.put("/defaults", response={200: Template, 409: StaleTemplate})
+@router.put("/defaults", response={200: Template, 409: StaleTemplate, **BAD_INPUT})
 def save_defaults(request: HttpRequest, where: Query[InWorkspace], body: Template) -> Any:
     """Saves, if `revision` is still the current one. Sessions that exist keep their own gate."""
     try:

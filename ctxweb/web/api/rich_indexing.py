@@ -11,7 +11,7 @@ from ctxweb.store import compactions, settings
 from ctxweb.store.models import Attempt, Compaction, Session
 from ctxweb.web import pressure
 from ctxweb.web.api import sessions
-from ctxweb.web.api.base import Problem, Shape, found
+from ctxweb.web.api.base import BAD_SESSION, Problem, Shape, found
 from ctxweb.web.sessions.checkpoints import checkpoints_of
 
 FAILURES_LISTED = 20
@@ -105,7 +105,7 @@ def furthest_takeover() -> str:
     return next((each for each in ("active", "pending restart") if each in states), "not connected")
 
 
-@router.get("/state", response={200: StateAnswer, 404: Problem})
+@router.get("/state", response={200: StateAnswer, **BAD_SESSION})
 def read_state(
     request: HttpRequest, session_id: Annotated[str, Query(alias="sessionId")] = ""
 ) -> StateAnswer:
@@ -120,7 +120,7 @@ def read_state(
     )
 
 
-@router.post("/compact", response={202: Queued, 404: Problem, 409: Problem})
+@router.post("/compact", response={202: Queued, 409: Problem, **BAD_SESSION})
 def compact_now(request: HttpRequest, body: CompactRequest) -> Any:
     """Queues a compaction at the next tier's law. The pointer stays."""
     try:

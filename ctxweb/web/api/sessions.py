@@ -7,7 +7,7 @@ from pydantic import Field
 from ctxweb.store import settings
 from ctxweb.store.models import Session
 from ctxweb.web import pressure
-from ctxweb.web.api.base import Shape
+from ctxweb.web.api.base import BAD_INPUT, Shape
 from ctxweb.web.bill import Bill
 
 router = Router(tags=["Sessions"], by_alias=True)
@@ -77,7 +77,7 @@ def summary(level: pressure.Pressure) -> Summary:
     )
 
 
-@router.get("/sessions", response=Page)
+@router.get("/sessions", response={200: Page, **BAD_INPUT})
 def list_sessions(request: HttpRequest, paging: Query[Paging]) -> Page:
     """Every session, subagents included, the most recently active first."""
     sessions = Session.objects.select_related("parent").order_by("-active_at", "-pk")

@@ -2,11 +2,11 @@ from typing import Any
 
 from django.http import HttpRequest
 from ninja import Router, Status
-from pydantic import BaseModel, Field, SkipValidation
+from pydantic import BaseModel, SkipValidation
 
 from ctxweb.core import config
 from ctxweb.store import settings as store
-from ctxweb.web.api.base import Revision
+from ctxweb.web.api.base import BAD_INPUT, Revision
 
 router = Router(tags=["Settings"])
 
@@ -18,12 +18,8 @@ class RevisionedSettings(BaseModel):
 
 
 class StaleSettings(RevisionedSettings):
+    ok: bool = False
     detail: str
-
-
-class SettingsProblems(BaseModel):
-    detail: str
-    problems: dict[str, str] = Field(description="Each bad field, with the rule that it breaks.")
 
 
 @router.get("/settings", response=RevisionedSettings, by_alias=True)
@@ -33,7 +29,7 @@ def read_settings(request: HttpRequest) -> Any:
 
 @router.put(
     "/settings",
-    response={200: RevisionedSettings, 409: StaleSettings, 422: SettingsProblems},
+    response={200: RevisionedSettings, 409: StaleSettings, **BAD_INPUT},
     by_alias=True,
 )
 def save_settings(request: HttpRequest, body: RevisionedSettings) -> Any:
