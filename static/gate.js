@@ -16,9 +16,9 @@ function setUpGate(dialog) {
   function draw() {
     for (const item of items) {
       item.box.checked = !isOff(item);
-      item.box.ariaDisabled = isLocked() || item.locked;
+      update(item.box, "ariaDisabled", isLocked() || item.locked);
       item.row.classList.toggle("off", isOff(item));
-      item.row.hidden = !item.matches || item.group.row.ariaExpanded === "false";
+      update(item.row, "hidden", !item.matches || item.group.row.ariaExpanded === "false");
     }
     groups.forEach(drawGroup);
     if (groups.length) part("no-match").hidden = groups.some((group) => !group.row.hidden);
@@ -37,9 +37,8 @@ function setUpGate(dialog) {
     group.box.indeterminate = on > 0 && on < members.length;
     group.box.ariaDisabled = isLocked() || !members.length;
     group.row.hidden = !group.items.some((item) => item.matches);
-    group.tally.textContent = off.has(group.key)
-      ? `${hidden} off, and any added later`
-      : hidden ? `${hidden} of ${group.items.length} off` : group.items.length;
+    const some = hidden ? `${hidden} of ${group.items.length} off` : group.items.length;
+    update(group.tally, "textContent", off.has(group.key) ? `${hidden} off, and any added later` : some);
   }
 
   // What was off only through a group or a namespace that now opens stays off, by its own name.
@@ -149,6 +148,11 @@ function setUpGate(dialog) {
   });
   draw();
   makeMovable(dialog, part("grip"), part("corner"));
+}
+
+// Even the same value would have the browser lay out hundreds of rows again.
+function update(element, property, value) {
+  if (String(element[property]) !== String(value)) element[property] = value;
 }
 
 function readGroup(body) {
