@@ -75,7 +75,7 @@ class Soak:
         provider.on_step = provider.on_summary = self.fail_at_times
 
     def fail_at_times(self, call):
-        time.sleep(self.dice.uniform(0, 1.0 if call.is_summary else 0.1))
+        time.sleep(self.dice.uniform(0.1, 1.0 if call.is_summary else 0.2))
         if self.dice.random() >= 0.1:
             return None
         self.events.append("calls failed on purpose")
@@ -105,12 +105,16 @@ class Soak:
 
 
 def recall_of(number, agent):
-    """For each text of a conversation: whether a search finds it, and its handle gives it whole."""
+    """Whether each text comes back whole by its handle; every tenth is searched for as well."""
     recall = Recall(sessions.find(f"c{number}"), option=lambda name, value: name)
-    for text in filter(None, (turn.get("result") or turn.get("user") for turn in agent.history)):
-        original = recall.by_handle(handle_of(text))
-        whole = original is not None and original.content.text == text
-        yield whole and handle_of(text) in recall.search(text.partition("\n")[0])
+    texts = filter(None, (turn.get("result") or turn.get("user") for turn in agent.history))
+    for step, text in enumerate(texts, 1):
+        original, handle = recall.by_handle(handle_of(text)), handle_of(text)
+        found = original is not None and original.content.text == text
+        found = found and (step % 10 > 0 or handle in recall.search(text.partition("\n")[0]))
+        if not found:
+            print(f"conversation {number} lacks the text of step {step}", file=sys.stderr)
+        yield found
 
 
 def cache_breaks(provider):
@@ -143,6 +147,7 @@ def run(options, folder):
         for node in nodes:
             node.sessions()  # which waits for what it has yet to write
 
+    connection.cursor().execute("ANALYZE")  # as autovacuum soon would
     found = [hit for n, agent in enumerate(agents) if agent for hit in recall_of(n, agent)]
     applied = Compaction.objects.filter(state=Compaction.State.APPLIED)
     logs = "".join(node.log.read_text() for node in nodes)

@@ -72,11 +72,11 @@ class Ctxweb:
         """The session's state, once no compaction of its is queued or running."""
 
         def at_rest():
-            state = self.state(session)
-            pending = state["engine"]["pending"]
-            return state if not pending or pending["state"] == "ready" else None
+            pending = self.state(session)["engine"]["pending"]
+            return not pending or pending["state"] == "ready"
 
-        return until(at_rest)
+        until(at_rest)
+        return self.state(session)  # afresh: the commit may have come amid the last one's queries
 
     def configure(self, section, **values):
         """Changes keys of one top-level section; its name may have _ for -."""

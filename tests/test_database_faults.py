@@ -1,11 +1,13 @@
 """When the database fails, the agent goes on with the edits that ctxweb can still apply."""
 
+import threading
+import time
 from contextlib import contextmanager
 
 import pytest
 from django.db import connection, transaction
 
-from ctxweb.store import retention
+from ctxweb.store import originals, retention
 from ctxweb.store.models import Session
 from tests.servers import Process, until
 
@@ -57,6 +59,21 @@ def test_a_locked_database(impatient, server, provider, monkeypatch):
     until(lambda: "lock" in server.text())
     assert "while it was locked" in server.text("/sessions/s1/conversation", q="while it was")
     assert provider.refusals == [] and len(server.sessions()) == 2
+
+
+def test_a_reply_does_not_end_before_its_request_is_stored(server, provider, monkeypatch):
+    """Or a node that is killed after a conversation's last reply would take that step with it."""
+    keep, begun = originals.keep, threading.Event()
+
+    def slowly(*arguments):
+        begun.set()
+        time.sleep(0.5)
+        return keep(*arguments)
+
+    monkeypatch.setattr(originals, "keep", slowly)
+    provider.on_step = lambda call: begun.wait(30) and None
+    server.agent().send()
+    assert Session.objects.get().originals.exists()
 
 
 def test_a_full_disk(provider, tmp_path):

@@ -24,6 +24,11 @@ class Book:
     waiting: int = 0
 
 
+async def wait_for(write: asyncio.Task[None] | None) -> None:
+    if write and not write.done():
+        await asyncio.wait([write], timeout=PATIENCE)
+
+
 class Bookkeeper:
     def __init__(self) -> None:
         self._books: WeakValueDictionary[Hashable, Book] = WeakValueDictionary()
@@ -38,9 +43,11 @@ class Bookkeeper:
         book = self.book(key)
         async with book.planning:
             self._write_put_off(key, book.put_off)
-            if book.last_write and not book.last_write.done():
-                await asyncio.wait([book.last_write], timeout=PATIENCE)
+            await wait_for(book.last_write)
             yield
+
+    def last_write(self, key: Hashable) -> asyncio.Task[None] | None:
+        return self.book(key).last_write
 
     def write_soon(self, key: Hashable, work: Work) -> Callable[[], None]:
         """In a moment, or before the session's next turn. Returns what calls it off."""

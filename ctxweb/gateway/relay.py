@@ -16,6 +16,7 @@ from ctxweb.core.usage import Usage
 from ctxweb.gateway import address, asgi, bodies, ledger, recovery
 from ctxweb.gateway.asgi import Receive, Scope, Send
 from ctxweb.gateway.bodies import ClientLeft, Share
+from ctxweb.gateway.bookkeeper import wait_for
 from ctxweb.gateway.conversation import Conversation
 from ctxweb.gateway.exchange import Exchange
 from ctxweb.gateway.refusal import Refusal
@@ -104,6 +105,9 @@ class Relay:
             await self.prepare(share)
             stream = await self.call_provider()
             await stream.relay(self.send)
+            storing = self.exchange and self.services.books.last_write(
+                self.exchange.conversation.key
+            )
         except client.FAILURES as error:
             reason = f"the provider {self.provider} failed: {client.describe(error)}"
             if self.stream and self.stream.committed:
@@ -113,6 +117,8 @@ class Relay:
             self.record_reply()
             if self.stream:
                 await self.stream.close()
+        # No later step may come, so if this one is still being stored, it is not over yet.
+        await wait_for(storing)
         await self.send({"type": "http.response.body"})
         return str(stream.status)
 
