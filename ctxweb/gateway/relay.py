@@ -105,9 +105,8 @@ class Relay:
             await self.prepare(share)
             stream = await self.call_provider()
             await stream.relay(self.send)
-            storing = self.exchange and self.services.books.last_write(
-                self.exchange.conversation.key
-            )
+            key = self.exchange.conversation.key if self.exchange else None
+            storing = self.services.books.last_write(key)
         except client.FAILURES as error:
             reason = f"the provider {self.provider} failed: {client.describe(error)}"
             if self.stream and self.stream.committed:
