@@ -138,14 +138,8 @@ class Bench(ExitStack):
     def put(self, path, body, **query):
         httpx.put(self.url + path, params=query, json=body).raise_for_status()
 
-    def compact_now(self, session_id):
-        def last():
-            state = self.get("/api/rich-indexing/state", sessionId=session_id)["state"]
-            return state["session"]["lastCompaction"]
-
-        before, body = last(), {"sessionId": session_id}
-        httpx.post(f"{self.url}/api/rich-indexing/compact", json=body).raise_for_status()
-        eventually(lambda: last() != before)
+    def state(self, session):
+        return self.get("/api/rich-indexing/state", sessionId=session["id"])["state"]
 
     def sessions(self):
         return self.get("/api/sessions")["sessions"]

@@ -89,7 +89,7 @@ def test_an_agent_recalls_a_folded_line_by_mcp_and_by_the_checkpoints_command(dr
     bench, steps = driver.bench, driver.bench.seen["step"]
 
     def after_a_compaction():
-        bench.compact_now(only_root(bench)["id"])
+        eventually(lambda: bench.state(only_root(bench))["session"]["lastCompaction"])
         return driver.shell("echo folded")
 
     def as_the_checkpoint_says():
@@ -97,11 +97,11 @@ def test_an_agent_recalls_a_folded_line_by_mcp_and_by_the_checkpoints_command(dr
         return driver.shell(re.search("run: (.*) QUERY", checkpoint)[1] + " barge0x77")
 
     by_mcp = driver.use_mcp("ctxweb", "recall_search", query="barge0x42")
-    bench.script += [*reading(driver, range(8)), after_a_compaction, as_the_checkpoint_says]
+    bench.script += [*reading(driver, range(16)), after_a_compaction, as_the_checkpoint_says]
     bench.script += by_mcp
     driver.prompt(TASK)
 
-    assert "Ledger 0 has" not in steps[9].text
+    assert "Ledger 0 has" not in steps[17].text
     assert "Ledger 0 has barge0x77 moored" in steps[-1].text
     assert ("Ledger 0 has barge0x42 moored" in steps[-1].text) == bool(by_mcp)
 
@@ -156,8 +156,7 @@ def test_a_connected_agent_comes_by_itself_and_a_released_one_does_not(driver):
 
     root = only_root(bench)
     assert (root["agent"], root["title"], root["steps"]) == (driver.name, TASK, 1)
-    state = bench.get("/api/rich-indexing/state", sessionId=root["id"])["state"]
-    assert state["takeover"] == "active"
+    assert bench.state(root)["takeover"] == "active"
 
     bench.run(ctxweb("release"))
     assert {path: path.read_bytes() for path in before} == before
