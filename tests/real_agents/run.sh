@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs a command with the five agents on CTXWEB_TEST_AGENTS and, on Linux, with loopback only.
+# Installs the five agents and tests them; on Linux, with loopback only. Arguments go to pytest.
 # Set CTXWEB_TEST_AGENTS, a PATH that holds the agents and Node, to use your own installation.
 set -eu
 
@@ -18,6 +18,7 @@ if [ -z "${CTXWEB_TEST_AGENTS:-}" ]; then
     export CTXWEB_TEST_AGENTS
 fi
 
+set -- .venv/bin/pytest -o testpaths=tests/real_agents "$@"
 if unshare --map-root-user --net ip link set lo up 2>/dev/null; then
     exec unshare --map-root-user --net sh -c 'ip link set lo up && exec "$@"' sh "$@"
 fi
