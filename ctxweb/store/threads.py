@@ -5,7 +5,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
 
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS, connection, connections
+from django.db.backends.base.base import BaseDatabaseWrapper
 
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
@@ -15,7 +16,11 @@ class Threads:
     """A few threads, each of which keeps its database connection."""
 
     def __init__(self, name: str, count: int) -> None:
-        self._pool = ThreadPoolExecutor(count, name)
+        self._connections: list[BaseDatabaseWrapper] = []
+        self._pool = ThreadPoolExecutor(count, name, self._note_connection)
+
+    def _note_connection(self) -> None:
+        self._connections.append(connections[DEFAULT_DB_ALIAS])
 
     async def run(self, work: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
         def guarded() -> Result:
@@ -28,3 +33,6 @@ class Threads:
 
     def close(self) -> None:
         self._pool.shutdown()
+        for orphan in self._connections:
+            orphan.inc_thread_sharing()  # its thread has ended
+            orphan.close()
