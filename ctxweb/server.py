@@ -5,7 +5,9 @@ connection for as long as its stream is open.
 """
 
 import asyncio
+import gc
 import socket
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 from urllib.parse import urlencode
@@ -15,7 +17,7 @@ from django.conf import settings
 from django.core.handlers.asgi import ASGIHandler
 
 from ctxweb import access, protocols
-from ctxweb.core import tokens
+from ctxweb.core import prices, tokens
 from ctxweb.gateway import asgi, bodies
 from ctxweb.gateway.asgi import Receive, Scope, Send
 from ctxweb.gateway.refusal import Refusal
@@ -26,6 +28,13 @@ from ctxweb.upstream import client
 from ctxweb.worker.loop import Worker
 
 SECONDS_TO_FINISH = 600  # for open streams, after SIGTERM
+SWITCH_SECONDS = 0.001  # how long a busy thread may keep the event loop from relaying
+
+
+def warm_up() -> None:
+    """What is slow to load is loaded before the first request, and not in its way."""
+    tokens.encoding()
+    prices.window_of("", "")
 
 
 @asynccontextmanager
@@ -35,7 +44,7 @@ async def running() -> AsyncIterator[Services]:
         working = asyncio.create_task(worker.run())
         try:
             async with aclosing(Services(http, worker)) as services:
-                await services.threads.run(tokens.encoding)
+                await services.threads.run(warm_up)
                 yield services
         finally:
             working.cancel()
@@ -89,6 +98,8 @@ class Application:
     async def lifespan(self, receive: Receive, send: Send) -> None:
         await receive()
         async with running() as self.services:
+            gc.freeze()  # or each full collection walks all of Django, and every stream waits
+            sys.setswitchinterval(SWITCH_SECONDS)
             await send({"type": "lifespan.startup.complete"})
             await receive()
         await send({"type": "lifespan.shutdown.complete"})

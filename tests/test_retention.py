@@ -1,4 +1,5 @@
 import json
+import subprocess
 from datetime import timedelta
 
 import pytest
@@ -93,9 +94,8 @@ def test_deleted_text_leaves_the_data_folder(transactional_db):
     checkpoint(session, "secret-summary")
 
     def on_disk():
-        # Another descriptor's close would drop this process's locks on the database.
-        connection.close()
-        return b"".join(path.read_bytes() for path in settings.CTXWEB_HOME.glob("*.sqlite3*"))
+        # By another process: closing one of the files here would drop this one's locks on it.
+        return subprocess.check_output(["cat", *settings.CTXWEB_HOME.glob("*.sqlite3*")])
 
     assert on_disk().count("靐齉".encode()) >= 2  # the text, and its trigram in the index
     retention.delete(session)

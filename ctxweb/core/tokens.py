@@ -31,9 +31,11 @@ _loading = threading.Lock()
 def _load() -> tiktoken.Encoding:
     with VOCABULARY.open("rb") as packed, gzip.open(packed) as lines:
         ranks = {base64.b64decode(token): int(rank) for token, rank in map(bytes.split, lines)}
-    return tiktoken.Encoding(
+    loaded = tiktoken.Encoding(
         "o200k_base", pat_str=PATTERN, mergeable_ranks=ranks, special_tokens={}
     )
+    ranks.clear()  # 20 MB; the encoder has its own copy
+    return loaded
 
 
 def encoding() -> tiktoken.Encoding:

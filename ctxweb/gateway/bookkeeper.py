@@ -11,6 +11,8 @@ from ctxweb.store.models import Session
 
 PATIENCE = 1.0  # seconds that a request or a page waits for earlier writes
 QUICK_REPLY = 0.05  # seconds: a step that ends within them is recorded once, not twice
+# Seconds: while requests arrive closer than the first, their first bytes go before the writes.
+LULL, LONGEST_BURST = 0.04, 2.0
 MOST_WAITING = 32  # writes of one session; each holds its request, and a later one covers it
 
 Work = Callable[[], Awaitable[None]]
@@ -24,15 +26,11 @@ class Book:
     waiting: int = 0
 
 
-async def wait_for(write: asyncio.Task[None] | None) -> None:
-    if write and not write.done():
-        await asyncio.wait([write], timeout=PATIENCE)
-
-
 class Bookkeeper:
     def __init__(self) -> None:
         self._books: WeakValueDictionary[Hashable, Book] = WeakValueDictionary()
         self._writes: set[asyncio.Task[None]] = set()
+        self._last_arrival = 0.0
 
     def book(self, key: Hashable) -> Book:
         return self._books.setdefault(key, Book())
@@ -43,23 +41,31 @@ class Bookkeeper:
         book = self.book(key)
         async with book.planning:
             self._write_put_off(key, book.put_off)
-            await wait_for(book.last_write)
+            await self.written(key)
             yield
 
-    def last_write(self, key: Hashable) -> asyncio.Task[None] | None:
-        return self.book(key).last_write
+    async def written(self, key: Hashable) -> None:
+        write = self.book(key).last_write
+        if write and not write.done():
+            await asyncio.wait([write], timeout=PATIENCE)
 
     def write_soon(self, key: Hashable, work: Work) -> Callable[[], None]:
         """In a moment, or before the session's next turn. Returns what calls it off."""
-        book = self.book(key)
-        book.put_off = work
-        timer = asyncio.get_running_loop().call_later(QUICK_REPLY, self._write_put_off, key, work)
+        book, loop = self.book(key), asyncio.get_running_loop()
+        book.put_off, self._last_arrival = work, loop.time()
+        latest = loop.time() + LONGEST_BURST
+
+        def write_in_a_lull() -> None:
+            if book.put_off is work and loop.time() < min(self._last_arrival + LULL, latest):
+                loop.call_later(QUICK_REPLY, write_in_a_lull)
+            else:
+                self._write_put_off(key, work)
 
         def call_off() -> None:
-            timer.cancel()
             if book.put_off is work:
                 book.put_off = None
 
+        loop.call_later(QUICK_REPLY, write_in_a_lull)
         return call_off
 
     def _write_put_off(self, key: Hashable, work: Work | None) -> None:

@@ -4,16 +4,13 @@ An agent resends everything at each step, so what was worked out for the step be
 and only messages with new bytes are decoded, hashed and counted.
 """
 
-import secrets
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import compress, count
 from operator import ne
 
 from cachetools import TTLCache
-from xxhash import xxh3_128_digest
 
 from ctxweb import agents
 from ctxweb.agents.base import Agent, Purpose
@@ -23,6 +20,7 @@ from ctxweb.core.messages import Kind, Message, Role
 from ctxweb.gateway.address import LONGEST_WORKSPACE, Address
 from ctxweb.protocols import content, wire
 from ctxweb.protocols.base import Protocol
+from ctxweb.protocols.items import Items, fingerprint
 from ctxweb.protocols.request import Request
 from ctxweb.protocols.wire import Json, Raw, Unreadable
 from ctxweb.store.sessions import Caller
@@ -32,9 +30,6 @@ REMEMBERED_MESSAGES = 50_000
 REMEMBERED_SECONDS = 1_800
 OPENING = 12  # messages in which the working directory is looked for
 LONGEST_MODEL = 200
-
-# Fast, and only ever a key to this process's memory. The seed keeps collisions unplannable.
-fingerprint = partial(xxh3_128_digest, seed=secrets.randbits(64))
 
 
 @dataclass(frozen=True)
@@ -143,7 +138,7 @@ class Reader:
     def read(self, request: Request, address: Address, headers: Mapping[str, str]) -> Conversation:
         protocol = request.protocol
         lead, opening = request.opening()
-        fingerprints = list(map(fingerprint, request.items))
+        fingerprints = request.items.fingerprints
         preamble = self._preamble(request, fingerprints[:lead])
         agent = agents.recognise(headers, preamble.system)
 
@@ -152,7 +147,7 @@ class Reader:
         with self._lock:
             before = self._histories.get(key) or Remembered([], History(), "", "")
         items = request.items[lead:]
-        history = continued(before, protocol, agent, items, fingerprints[lead:])
+        history = continued(before, protocol, agent, items)
         directory = before.directory
         if before.preamble_digest != preamble.digest:
             directory = directory_in(
@@ -160,7 +155,7 @@ class Reader:
             )
         with self._lock:
             self._histories[key] = Remembered(
-                fingerprints[lead:], history, directory, preamble.digest
+                items.fingerprints, history, directory, preamble.digest
             )
 
         workspace = address.workspace or directory or "default"
@@ -191,13 +186,8 @@ class Reader:
         return preamble
 
 
-def continued(
-    before: Remembered,
-    protocol: Protocol,
-    agent: Agent,
-    items: Sequence[Raw],
-    fingerprints: list[bytes],
-) -> History:
+def continued(before: Remembered, protocol: Protocol, agent: Agent, items: Items) -> History:
+    fingerprints = items.fingerprints
     shortest = min(len(fingerprints), len(before.fingerprints))
     kept = next(compress(count(), map(ne, fingerprints, before.fingerprints)), shortest)
     seen = dict(zip(before.fingerprints[kept:], before.history.entries[kept:], strict=True))

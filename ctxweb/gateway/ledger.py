@@ -1,13 +1,11 @@
 """What a step leaves in the database, and the compaction that it may start. Blocking."""
 
+import textwrap
 from collections import Counter
 from dataclasses import replace
 
 import msgspec
-from django.db import transaction
-from django.db.models import F
 from django.utils import timezone
-from django.utils.text import Truncator
 
 from ctxweb.agents.base import Thread
 from ctxweb.core import ladder, meter, prices, savings
@@ -20,8 +18,8 @@ from ctxweb.gateway import gating
 from ctxweb.gateway.conversation import Conversation
 from ctxweb.gateway.exchange import Exchange
 from ctxweb.gateway.gating import Offer
-from ctxweb.store import bills, compactions, notices, originals, sessions
-from ctxweb.store.models import Catalog, Compaction, Session, Step
+from ctxweb.store import bills, compactions, notices, originals, sessions, sql
+from ctxweb.store.models import Catalog, Compaction, Session, Step, Use
 
 LONGEST_TITLE = 120
 TRUNCATED = (
@@ -45,9 +43,8 @@ def record(exchange: Exchange, session: Session, usage: Usage | None) -> bool:
         usage = Usage()
     offer = gating.offer_of(conversation)
 
-    with transaction.atomic():
-        session = sessions.locked(session.pk)
-        step = session.steps.filter(digest=history.end.digest).first()
+    with sessions.changing(session.pk) as session:
+        step = sql.first(Step, "digest = %s AND session_id = %s", history.end.digest, session.pk)
         if step is None:
             session.step_count += 1
             step = Step(session=session, number=session.step_count, digest=history.end.digest)
@@ -56,12 +53,11 @@ def record(exchange: Exchange, session: Session, usage: Usage | None) -> bool:
             step.tokens, step.unedited_tokens = exchange.occupancy, unedited_tokens(exchange)
         if usage and usage.prompt:
             charge(exchange, session, step, usage)
-        step.save()
+        sql.save(step)
         if at_head and session.trail == history.tallies[-1].trail:
             move(exchange, session, offer)
         session.active_at = timezone.now()
-        session.save()
-        return at_head and usage is not None and climb(exchange, session)
+    return at_head and usage is not None and climb(exchange, session)
 
 
 def is_believable(exchange: Exchange, session: Session, usage: Usage) -> bool:
@@ -88,8 +84,10 @@ def count_uses(conversation: Conversation, session: Session, offer: Offer) -> No
     calls = (part for part in parts if part.kind is Kind.CALL)
     used = Counter(key for call in calls for key in catalog.used_by(call, offer.rows))
     for key, times in used.items():
-        if not session.uses.filter(key=key).update(count=F("count") + times):
-            session.uses.create(key=key, count=times)
+        use = sql.first(Use, "session_id = %s AND key = %s", session.pk, key)
+        use = use or Use(session=session, key=key)
+        use.count += times
+        sql.save(use)
 
 
 def makeup_of(exchange: Exchange, offer: Offer) -> dict[str, int]:
@@ -113,8 +111,7 @@ def move(exchange: Exchange, session: Session, offer: Offer) -> None:
     session.tokens, session.output_cap = exchange.occupancy, exchange.output_cap
     session.reported, session.counted = exchange.meter.reported, exchange.meter.counted
     session.makeup = makeup_of(exchange, offer)
-    stored = Catalog.objects.filter(digest=offer.digest).values_list("pk", flat=True).first()
-    session.catalog_id = stored or store_catalog(offer)
+    session.catalog_id = stored_catalog(offer)
     session.reminder = in_force.reminders[-1].details["text"] if in_force.reminders else ""
     # A new checkpoint, a rewind or the agent's own compaction: the pointer follows the history.
     if session.checkpoint_id != in_force.checkpoint.id:
@@ -122,7 +119,9 @@ def move(exchange: Exchange, session: Session, offer: Offer) -> None:
         session.tier_pointer = in_force.checkpoint.tier_pointer
 
 
-def store_catalog(offer: Offer) -> int:
+def stored_catalog(offer: Offer) -> int:
+    if known := sql.value("SELECT id FROM store_catalog WHERE digest = %s", offer.digest):
+        return known
     rows = msgspec.to_builtins(offer.rows)
     return Catalog.objects.get_or_create(digest=offer.digest, defaults={"rows": rows})[0].pk
 
@@ -135,8 +134,14 @@ def title_of(conversation: Conversation) -> str:
         for part in conversation.message(at).parts if history.entries[at].has(Kind.TYPED) else ():
             if part.kind is Kind.TYPED:
                 words = " ".join(part.text[: 4 * LONGEST_TITLE].split())
-                return Truncator(words).chars(LONGEST_TITLE, "…")
+                return title_from(words)
     return ""
+
+
+def title_from(words: str) -> str:
+    whole_words = textwrap.shorten(words, LONGEST_TITLE, placeholder="…", break_on_hyphens=False)
+    long_enough = len(whole_words) >= min(len(words), LONGEST_TITLE // 2)  # Chinese has no spaces
+    return whole_words if long_enough else f"{words[: LONGEST_TITLE - 1]}…"
 
 
 def charge(exchange: Exchange, session: Session, step: Step, usage: Usage) -> None:
@@ -181,10 +186,8 @@ def record_unmanaged(conversation: Conversation, usage: Usage) -> None:
     found = sessions.identify(caller, history) or sessions.start(
         caller, history, **conversation.route
     )
-    with transaction.atomic():
-        session = sessions.locked(found.pk)
+    with sessions.changing(found.pk) as session:
         session.title = session.title or title_of(conversation)
         session.unmanaged, session.active_at = True, timezone.now()
         session.step_count += 1
         session.tokens = usage.prompt or session.tokens
-        session.save()

@@ -12,8 +12,8 @@ from django.db import Error, connection
 
 from ctxweb.core.edits import Checkpoint, Edit, InForce, along
 from ctxweb.core.history import History
-from ctxweb.store import edits, notices, settings, windows
-from ctxweb.store.models import Compaction, Session, SettingsDocument
+from ctxweb.store import edits, notices, settings, sql, windows
+from ctxweb.store.models import Compaction, Session
 
 CHECKPOINT_CHARACTERS = 4 * 2**20
 
@@ -30,7 +30,7 @@ class Memory:
     def known(self) -> windows.Windows:
         """The settings and the windows, as they are now."""
         try:
-            revisions = list(SettingsDocument.objects.values_list("revision", "models_revision"))
+            revisions = sql.row("SELECT revision, models_revision FROM store_settingsdocument")
             if self._known is None or self._known[0] != revisions:
                 self._known = revisions, windows.load(settings.load().settings)
         except Error as error:

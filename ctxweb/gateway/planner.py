@@ -18,7 +18,7 @@ from ctxweb.gateway.conversation import Conversation
 from ctxweb.gateway.exchange import Exchange
 from ctxweb.gateway.memory import Memory
 from ctxweb.gateway.render import render
-from ctxweb.store import compactions, edits, gates, notices, sessions
+from ctxweb.store import compactions, edits, gates, notices, sessions, sql
 from ctxweb.store.models import Compaction, Session
 from ctxweb.store.windows import Windows
 
@@ -80,8 +80,10 @@ class Planner:
             ungated = conversation.preamble.has_tools and not exchange.in_force.gates
             change = gate_edit(exchange) if ungated else None
             return exchange.plus(change) if change else exchange
-        ready = session.compactions.filter(state=State.READY).first()
-        remind = reminder.is_due(exchange.settings.reminder, conversation.history, session.subagent)
+        ready = compactions.ready(session.pk)
+        remind = exchange.meter.reported and reminder.is_due(
+            exchange.settings.reminder, conversation.history, session.subagent
+        )
         due = (ready or remind) and not edits.was_served(session, conversation.history.end)
         if change := gate_edit(exchange):
             self.pin(exchange, session, change)
@@ -111,7 +113,7 @@ class Planner:
         checkpoint = compaction.as_checkpoint()
         edit = checkpoint_edit(exchange.conversation, session.public_id, checkpoint)
         after = exchange.plus(edit, checkpoint)
-        with transaction.atomic():
+        with sql.writing():
             edits.pin(session, edit)
             committed = Compaction.objects.filter(pk=compaction.pk, state__in=Compaction.COMMITTED)
             if not committed.update(
@@ -202,7 +204,7 @@ def gate_edit(exchange: Exchange) -> Edit | None:
 def reminder_edit(exchange: Exchange) -> Edit | None:
     conversation, earlier = exchange.conversation, exchange.in_force.reminders
     history, protocol = conversation.history, conversation.protocol
-    if not (exchange.window and exchange.meter.reported and exchange.fits):
+    if not (exchange.window and exchange.fits):
         return None
     text = reminder.line(exchange.occupancy, exchange.window.size)
     if earlier and earlier[-1].details["text"] == text:

@@ -16,7 +16,6 @@ from ctxweb.core.usage import Usage
 from ctxweb.gateway import address, asgi, bodies, ledger, recovery
 from ctxweb.gateway.asgi import Receive, Scope, Send
 from ctxweb.gateway.bodies import ClientLeft, Share
-from ctxweb.gateway.bookkeeper import wait_for
 from ctxweb.gateway.conversation import Conversation
 from ctxweb.gateway.exchange import Exchange
 from ctxweb.gateway.refusal import Refusal
@@ -24,6 +23,7 @@ from ctxweb.gateway.services import Services
 from ctxweb.gateway.stream import Stream
 from ctxweb.protocols import errors
 from ctxweb.protocols.base import Protocol
+from ctxweb.protocols.items import Items
 from ctxweb.protocols.wire import HiddenHistory, TooDeep, Unreadable
 from ctxweb.store import notices
 from ctxweb.store.models import Session
@@ -105,8 +105,13 @@ class Relay:
             await self.prepare(share)
             stream = await self.call_provider()
             await stream.relay(self.send)
-            key = self.exchange.conversation.key if self.exchange else None
-            storing = self.services.books.last_write(key)
+            await stream.close()
+            # No later step may come, so if this one is still being stored, it is not over yet.
+            await self.services.books.written(
+                self.exchange.conversation.key if self.exchange else None
+            )
+            await self.send({"type": "http.response.body"})
+            return str(stream.status)
         except client.FAILURES as error:
             reason = f"the provider {self.provider} failed: {client.describe(error)}"
             if self.stream and self.stream.committed:
@@ -116,31 +121,19 @@ class Relay:
             self.record_reply()
             if self.stream:
                 await self.stream.close()
-        # No later step may come, so if this one is still being stored, it is not over yet.
-        await wait_for(storing)
-        await self.send({"type": "http.response.body"})
-        return str(stream.status)
 
     # Before the provider
 
     async def prepare(self, share: Share) -> None:
-        services, scope = self.services, self.scope
-        place = address.parse(scope["raw_path"], scope["query_string"], self.headers)
-        try:
-            known = await services.threads.run(services.memory.known)
-        except Error:
-            raise Refusal(503, "its database cannot be read") from None
-        providers = known.settings.all_providers
-        if place.provider not in providers:
-            raise Refusal(
-                404, f"unknown provider {place.provider!r}; it knows {', '.join(providers)}"
-            )
-        self.provider, self.url = place.provider, providers[place.provider].base_url + place.target
+        place = address.parse(self.scope["raw_path"], self.scope["query_string"], self.headers)
+        threads, encoding = self.services.threads, self.headers.get("content-encoding", "")
+        if self.protocol is None or encoding:
+            await threads.run(self.route, place)
         if self.protocol is None:
             return
         try:
-            body = await share.decompress(self.received, self.headers.get("content-encoding", ""))
-            conversation = await services.threads.run(self.read, self.protocol, body, place)
+            body = await share.decompress(self.received, encoding)
+            known, conversation = await threads.run(self.route_and_read, self.protocol, body, place)
             if conversation:
                 await self.plan(conversation, known, place.path)
         except (TooDeep, RecursionError):
@@ -154,15 +147,34 @@ class Relay:
                 "read or edit a request, and forwarded it with what edits it had", error
             )
 
+    def route_and_read(
+        self, protocol: Protocol, body: bytes, place: address.Address
+    ) -> tuple[Windows, Conversation | None]:
+        """Together, since each trip to a thread costs about as much as either."""
+        return self.route(place), self.read(protocol, body, place)
+
+    def route(self, place: address.Address) -> Windows:
+        try:
+            known = self.services.memory.known()
+        except Error:
+            raise Refusal(503, "its database cannot be read") from None
+        providers = known.settings.all_providers
+        if place.provider not in providers:
+            raise Refusal(
+                404, f"unknown provider {place.provider!r}; it knows {', '.join(providers)}"
+            )
+        self.provider, self.url = place.provider, providers[place.provider].base_url + place.target
+        return known
+
     def read(self, protocol: Protocol, body: bytes, place: address.Address) -> Conversation | None:
-        request = bodies.split(protocol, body)
+        request = self.services.splitter.split(protocol, body)
         if refusal := protocol.refusal(request.fields):
             raise Refusal(400, "a mode that hides the history", refusal)
         read = partial(self.services.reader.read, address=place, headers=self.headers)
         try:
             conversation = read(request)
         except HiddenHistory:
-            conversation = read(replace(request, items=[]))
+            conversation = read(replace(request, items=Items()))
         else:
             if not protocol.hides_history(request.fields):
                 return (

@@ -25,7 +25,8 @@ REMINDER_TOKENS = 16
 @dataclass(frozen=True)
 class Prompt:
     request: Request
-    items: list[Raw] | None  # None: the agent's own
+    items: list[Raw] | None  # in stretches; None: the agent's own
+    item_count: int
     changed_fields: Json
     makeup: dict[str, int]  # in ctxweb's own count
     thinking_tokens: int
@@ -39,15 +40,12 @@ class Prompt:
     def edited(self) -> bool:
         return self.items is not None or bool(self.changed_fields)
 
-    @property
-    def item_count(self) -> int:
-        return len(self.items or self.request.items)
-
     @cached_property
     def body(self) -> bytes:
         if not self.edited:
             return self.request.body
-        return self.request.rewritten(self.items or self.request.items, self.changed_fields)
+        own = self.request.items
+        return self.request.rewritten(self.items or own.stretch(0, len(own)), self.changed_fields)
 
 
 class Draft:
@@ -57,7 +55,7 @@ class Draft:
         self.conversation, self.in_force = conversation, in_force
         self.protocol, self.history = conversation.protocol, conversation.history
         self.gate = in_force.gate
-        self.lead = conversation.request.items[: conversation.lead]
+        self.lead = list(conversation.request.items[: conversation.lead])
         self.fold = Fold.of(in_force.checkpoint, self.history)
         self.head: list[Json] = []
         self.opened: dict[int, Json] = {}
@@ -213,16 +211,22 @@ class Draft:
 
     def finish(self) -> Prompt:
         request, lead = self.conversation.request, self.conversation.lead
-        items = None
-        if self.head or self.opened or self.lead != request.items[:lead]:
-            tail = list(request.items[lead + self.fold.cut :])
-            for at, item in self.opened.items():
-                tail[at - self.fold.cut] = Raw(encode(item))
-            for at in sorted(self.removed, reverse=True):
-                del tail[at - self.fold.cut]
-            items = [*self.lead, *(Raw(encode(item)) for item in self.head), *tail]
+        items, position = [*self.lead, *(Raw(encode(item)) for item in self.head)], self.fold.cut
+        for at in sorted(self.opened.keys() | self.removed):
+            items += request.items.stretch(lead + position, lead + at)
+            items += [] if at in self.removed else [Raw(encode(self.opened[at]))]
+            position = at + 1
+        items += request.items.stretch(lead + position, len(request.items))
+        tail = len(self.history) - self.fold.cut - len(self.removed)
+        edited = self.head or self.opened or self.lead != list(request.items[:lead])
         return Prompt(
-            request, items, self.changed_fields, self.makeup, self.thinking_tokens, (*self.removed,)
+            request,
+            items if edited else None,
+            len(self.lead) + len(self.head) + tail,
+            self.changed_fields,
+            self.makeup,
+            self.thinking_tokens,
+            tuple(self.removed),
         )
 
 

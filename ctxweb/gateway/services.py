@@ -8,6 +8,7 @@ from ctxweb.gateway.conversation import Reader
 from ctxweb.gateway.discovery import Discovery
 from ctxweb.gateway.memory import Memory
 from ctxweb.gateway.planner import Planner
+from ctxweb.gateway.splitter import Splitter
 from ctxweb.store.threads import Threads
 from ctxweb.worker.loop import Worker
 
@@ -20,6 +21,7 @@ class Services:
         self.writers = Threads("ledger", 2)
         self.slow_threads = Threads("recovery", 2)
         self.in_flight = InFlight()
+        self.splitter = Splitter()
         self.reader = Reader()
         self.memory = Memory()
         self.planner = Planner(self.memory)
@@ -30,4 +32,4 @@ class Services:
         await self.discovery.stop()
         await self.books.aclose()
         for threads in (self.threads, self.writers, self.slow_threads):
-            threads.close()
+            await threads.aclose()

@@ -66,7 +66,8 @@ class Stream:
         await send({"type": "http.response.start", "status": self.status, "headers": headers})
         while self._held or self._holding:
             if self._held:
-                await forward(self._held.pop(0))
+                held, self._held = self._held, []
+                await forward(b"".join(held))
             elif self._holding:
                 await self._holding
                 self._holding = None
@@ -77,4 +78,5 @@ class Stream:
         if self._holding:
             self._holding.cancel()
             await asyncio.gather(self._holding, return_exceptions=True)
+            self._holding = None
         await self._response.aclose()

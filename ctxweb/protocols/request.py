@@ -1,18 +1,19 @@
 """A request body, split into its fields and items without decoding them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
 
 from ctxweb.protocols.base import Protocol
+from ctxweb.protocols.items import Items, Prefix
 from ctxweb.protocols.wire import Json, Raw, Unreadable, at, decode, encode
 
 LONGEST_OPENING = 32  # items
 
 split_fields = msgspec.json.Decoder(dict[str, Raw]).decode
-split_items = msgspec.json.Decoder(list[Raw] | str).decode
+split_items = msgspec.json.Decoder(list[Raw]).decode
 
 
 @dataclass(frozen=True)
@@ -36,20 +37,17 @@ class Request:
     protocol: Protocol
     body: bytes
     fields: RawFields
-    items: Sequence[Raw]
+    items: Items
 
     @classmethod
-    def split(cls, protocol: Protocol, body: bytes) -> "Request":
+    def split(cls, protocol: Protocol, body: bytes, seen: Prefix | None = None) -> "Request":
+        """`seen` is known to open this body."""
         name = protocol.history_field
         try:
-            fields = split_fields(body)
-            items = split_items(fields.get(name, b"[]"))
+            fields = split_fields(seen.cut_from(body) if seen else body)
+            items = located(body, fields.get(name, Raw(b"[]")), seen)
         except ValueError:
             fields, items = split_slowly(body, name)
-        if isinstance(items, str):
-            if name != "input":
-                raise Unreadable(f"`{name}` is not a list")
-            items = [Raw(encode({"role": "user", "content": items}))]
         return cls(protocol, body, RawFields(fields), items)
 
     def opening(self) -> tuple[int, int]:
@@ -75,7 +73,16 @@ class Request:
         return encode(fields)
 
 
-def split_slowly(body: bytes, name: str) -> tuple[dict[str, Raw], list[Raw] | str]:
+def located(body: bytes, history: Raw, seen: Prefix | None) -> Items:
+    added = split_items(history)
+    if not seen:
+        return Items(body).followed_by(added, body.find(history) + len(b"["))
+    if not added:
+        raise ValueError("the history ends in a comma")
+    return replace(seen.items, buffer=body).followed_by(added, seen.length)
+
+
+def split_slowly(body: bytes, name: str) -> tuple[dict[str, Raw], Items]:
     try:
         whole = decode(body)
     except ValueError:
@@ -83,7 +90,9 @@ def split_slowly(body: bytes, name: str) -> tuple[dict[str, Raw], list[Raw] | st
     if not isinstance(whole, dict):
         raise Unreadable("it is not a JSON object")
     items = whole.get(name) or []
-    if not isinstance(items, list | str):
+    if isinstance(items, str) and name == "input":
+        items = [{"role": "user", "content": items}]
+    if not isinstance(items, list):
         raise Unreadable(f"`{name}` is not a list")
     fields = {key: Raw(encode([] if key == name else value)) for key, value in whole.items()}
-    return fields, items if isinstance(items, str) else [Raw(encode(item)) for item in items]
+    return fields, Items.of(list(map(encode, items)))

@@ -14,7 +14,7 @@ from ctxweb.core.cut import Fold
 from ctxweb.core.edits import Checkpoint, EditKind, along
 from ctxweb.core.laws import LAWS
 from ctxweb.gate import skills
-from ctxweb.store import edits, originals, sessions, settings, windows
+from ctxweb.store import edits, originals, sessions, settings, sql, windows
 from ctxweb.store.models import Compaction, Original, Session
 
 State, Trigger = Compaction.State, Compaction.Trigger
@@ -28,6 +28,12 @@ class Refused(Exception):
 
 def pending(session_id: int) -> Compaction | None:
     return Compaction.objects.filter(session_id=session_id, state__in=Compaction.PENDING).first()
+
+
+def ready(session_id: int) -> Compaction | None:
+    query = "SELECT id FROM store_compaction WHERE session_id = %s AND state = %s"
+    found = sql.value(query, session_id, State.READY)
+    return Compaction.objects.filter(pk=found).first() if found else None
 
 
 @transaction.atomic

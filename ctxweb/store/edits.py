@@ -2,11 +2,9 @@
 
 from collections import defaultdict
 
-from django.db import transaction
-
 from ctxweb.core.edits import Edit, EditKind
 from ctxweb.core.history import History, Place
-from ctxweb.store import models, sessions
+from ctxweb.store import models, sessions, sql
 
 PLACES_A_QUERY = 900
 
@@ -23,7 +21,7 @@ def load(session: models.Session) -> list[Edit]:
     return [as_edit(row) for row in session.edits.order_by("pk")] if session.edit_count else []
 
 
-@transaction.atomic
+@sql.writing()
 def pin(session: models.Session, *edits: Edit) -> None:
     if sessions.locked(session.pk).edit_count != session.edit_count:
         raise Outdated
@@ -56,7 +54,6 @@ def of_origin(workspace: str, history: History) -> list[Edit]:
 
 
 def was_served(session: models.Session, place: Place) -> bool:
-    return (
-        session.steps.filter(digest=place.digest).exists()
-        or session.edits.filter(digest=place.digest).exists()
-    )
+    here = "WHERE digest = %s AND session_id = %s"
+    query = f"SELECT 1 FROM store_step {here} UNION ALL SELECT 1 FROM store_edit {here}"
+    return bool(sql.row(query, place.digest, session.pk, place.digest, session.pk))

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 from operator import itemgetter
 
-from django.db import transaction
-
 from ctxweb.core.history import History
 from ctxweb.core.messages import Kind, Message, Part, Role
 from ctxweb.store import sessions
@@ -22,8 +20,7 @@ def keep(session: Session, history: History, read: Callable[[int], Message]) -> 
         if start == len(history):
             return start == session.message_count
         messages = {at: read(at) for at in batch_from(history, start)}
-        with transaction.atomic():
-            stored = sessions.locked(session.pk)
+        with sessions.changing(session.pk) as stored:
             if stored.trail == session.trail:
                 append(stored, history, messages)
         session.message_count, session.trail = stored.message_count, stored.trail
@@ -89,7 +86,6 @@ def append(session: Session, history: History, messages: dict[int, Message]) -> 
         current = session.originals.filter(line=Line.CURRENT).values("content_id")
         session.originals.filter(line=Line.REWOUND, content_id__in=current).delete()
     session.message_count, session.trail = stop, history.tallies[stop].trail
-    session.save(update_fields=["message_count", "trail"])
 
 
 def load(session_id: int, line: str = Line.CURRENT) -> list[Message]:

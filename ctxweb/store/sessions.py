@@ -1,14 +1,17 @@
 """Which session a request belongs to."""
 
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError, connection
 from django.db.models import Exists
 
 from ctxweb.agents.base import Thread
 from ctxweb.core.history import History
-from ctxweb.store.models import Alias, Session, Step, Workspace
+from ctxweb.store import sql
+from ctxweb.store.models import Alias, Session, Workspace
 
 RUN_PREFIX = "run-"  # an id that `ctxweb run` made up: it names a launch, which may be a resume
 LONGEST_ID = 200
@@ -42,7 +45,21 @@ def find(public_id: str) -> Session | None:
 
 def locked(session_id: int) -> Session:
     """The row, held against other writers until the transaction ends."""
-    return Session.objects.select_for_update(no_key=True).get(pk=session_id)
+    lock = "FOR NO KEY UPDATE" if connection.vendor == "postgresql" else ""
+    if session := sql.first(Session, f"id = %s {lock}", session_id):
+        return session
+    raise Session.DoesNotExist
+
+
+@contextmanager
+def changing(session_id: int) -> Iterator[Session]:
+    """The locked row, in a transaction at whose end the columns that were changed are saved."""
+    with sql.writing():
+        session = locked(session_id)
+        before = vars(session).copy()
+        yield session
+        changed = [name for name, value in before.items() if vars(session)[name] != value]
+        sql.save(session, changed)
 
 
 def identify(caller: Caller, history: History) -> Session | None:
@@ -52,23 +69,28 @@ def identify(caller: Caller, history: History) -> Session | None:
 
 
 def by_thread(given_id: str, thread: str) -> Session | None:
-    same_thread = Session.objects.filter(thread=thread).order_by("-active_at")
     if thread and (not given_id or given_id.startswith(RUN_PREFIX)):
-        return same_thread.first()
-    return same_thread.filter(given_id=given_id).first()
+        return sql.first(Session, "thread = %s ORDER BY active_at DESC LIMIT 1", thread)
+    return sql.first(Session, "thread = %s AND given_id = %s", thread, given_id)
 
 
 def by_history(workspace: str, history: History) -> Session | None:
     """The session whose line the history extends, or which has served this very point."""
-    anonymous = Session.objects.filter(workspace=workspace, given_id="", thread="")
-    recent = anonymous.filter(digest__in=history.chain[-RECENT_PLACES:])
-    if found := recent.exclude(root="").order_by("-depth").first():
+    anonymous = "root = %s AND root != '' AND workspace = %s AND given_id || thread = ''"
+    recent = history.chain[-RECENT_PLACES:]
+    extended = f"digest IN ({', '.join(['%s'] * len(recent))})"
+    served = "id IN (SELECT session_id FROM store_step WHERE digest = %s)"
+    found = sql.first(
+        Session,
+        f"{anonymous} AND ({extended} OR {served}) ORDER BY {extended} DESC, depth DESC LIMIT 1",
+        *(history.root, workspace, *recent, history.end.digest, *recent),
+    )
+    if found or history.end.depth < RECENT_PLACES:
         return found
-    served = Step.objects.filter(digest=history.end.digest).values("session_id")
-    if found := anonymous.filter(pk__in=served).first():
-        return found
-    behind = anonymous.filter(root=history.root, depth__lt=history.end.depth).order_by("-depth")
-    return next((each for each in behind.exclude(root="") if each.head in history), None)
+    behind = Session.objects.filter(
+        workspace=workspace, given_id="", thread="", root=history.root, depth__lt=history.end.depth
+    )
+    return next((each for each in behind.order_by("-depth") if each.head in history), None)
 
 
 def start(caller: Caller, history: History, **fields: object) -> Session:
@@ -78,11 +100,11 @@ def start(caller: Caller, history: History, **fields: object) -> Session:
         return identify(caller, history) or create(caller, history, fields)
 
 
-@transaction.atomic
+@sql.writing()
 def create(caller: Caller, history: History, fields: dict[str, object]) -> Session:
     named = find(caller.given_id)
     if named and not (named.given_id or named.thread or named.root or caller.thread.subagent):
-        session = named  # made on the dashboard, and waiting for its agent
+        session = locked(named.pk)  # made on the dashboard, and waiting for its agent
     else:
         parent = parent_of(caller, named)
         free = (
@@ -94,14 +116,14 @@ def create(caller: Caller, history: History, fields: dict[str, object]) -> Sessi
             parent=parent,
         )
         sibling = named if named and named.workspace == session.workspace else None
-        template = parent or sibling or Workspace.objects.filter(name=session.workspace).first()
+        template = parent or sibling or sql.first(Workspace, "name = %s", session.workspace)
         session.selections = template.selections if template else {}
     session.given_id, session.thread = caller.given_id, caller.thread.id
     session.agent, session.subagent = caller.agent, caller.thread.subagent
     session.root, (session.depth, session.digest) = history.root, history.end
     for name, value in fields.items():
         setattr(session, name, value)
-    session.save()
+    sql.save(session)
     return session
 
 

@@ -31,7 +31,10 @@ class Threads:
 
         return await asyncio.get_running_loop().run_in_executor(self._pool, guarded)
 
-    def close(self) -> None:
+    async def aclose(self) -> None:
+        await asyncio.to_thread(self._close)
+
+    def _close(self) -> None:
         self._pool.shutdown()
         for orphan in self._connections:
             orphan.inc_thread_sharing()  # its thread has ended

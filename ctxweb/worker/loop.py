@@ -54,8 +54,8 @@ class Worker:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-            self._threads.close()
-            self._leases.close()
+            await self._threads.aclose()
+            await self._leases.aclose()
 
     async def _claim_jobs(self) -> None:
         self._running = {pk: task for pk, task in self._running.items() if not task.done()}

@@ -1,0 +1,79 @@
+"""Splits a body into its fields and items, within the limits, and parses only what is new."""
+
+import threading
+from collections.abc import Iterator
+from itertools import accumulate
+
+from cachetools import TTLCache
+
+from ctxweb.gateway.bodies import MEGABYTE
+from ctxweb.gateway.conversation import REMEMBERED_MESSAGES, REMEMBERED_SECONDS
+from ctxweb.gateway.refusal import Refusal
+from ctxweb.protocols.base import Protocol
+from ctxweb.protocols.items import Prefix
+from ctxweb.protocols.request import Request
+
+# Decoded, a value takes up to a hundred times the memory of its bytes.
+MOST_MESSAGES, MOST_VALUES = 200_000, 5_000_000
+MOST_PREFIXES = 200  # each request is held against them all
+WORTH_REMEMBERING = 100_000  # bytes
+
+
+class Splitter:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._prefixes: TTLCache[tuple[str, bytes], Prefix] = TTLCache(
+            REMEMBERED_MESSAGES, REMEMBERED_SECONDS, getsizeof=weight_of
+        )
+
+    def split(self, protocol: Protocol, body: bytes) -> Request:
+        seen = self._take_prefix(protocol, body) if len(body) >= WORTH_REMEMBERING else None
+        if has_too_many_values(seen.cut_from(body) if seen else body):
+            raise Refusal(413, f"the body is over the limit of {MOST_VALUES:,} values")
+        request = Request.split(protocol, body, seen)
+        if len(request.items) > MOST_MESSAGES:
+            raise Refusal(413, f"the history is over the limit of {MOST_MESSAGES:,} messages")
+        if len(body) >= WORTH_REMEMBERING and (prefix := Prefix.of(body, request.items)):
+            with self._lock:
+                self._prefixes[protocol.name, prefix.digest] = prefix
+        return request
+
+    def _take_prefix(self, protocol: Protocol, body: bytes) -> Prefix | None:
+        with self._lock:
+            held = [each for (name, _), each in self._prefixes.items() if name == protocol.name]
+        likely = sorted((each for each in held if each.may_open(body)), key=lambda p: -p.length)
+        if found := next((each for each in likely[:2] if each.opens(body)), None):
+            with self._lock:
+                self._prefixes.pop((protocol.name, found.digest), None)
+        return found
+
+
+def weight_of(prefix: Prefix) -> int:
+    return min(max(len(prefix.items), REMEMBERED_MESSAGES // MOST_PREFIXES), REMEMBERED_MESSAGES)
+
+
+def has_too_many_values(body: bytes) -> bool:
+    """Without decoding: outside strings, a comma or a bracket stands before each value."""
+
+    def has_too_many_marks(pieces: Iterator[bytes]) -> bool:
+        marks = (len(piece) - len(piece.translate(None, b",[{")) for piece in pieces)
+        return any(total > MOST_VALUES for total in accumulate(marks))
+
+    return (
+        len(body) > MOST_VALUES
+        and has_too_many_marks(megabytes_of(body))
+        and has_too_many_marks(outside_strings(body))
+    )
+
+
+def megabytes_of(body: bytes) -> Iterator[bytes]:
+    return (body[start : start + MEGABYTE] for start in range(0, len(body), MEGABYTE))
+
+
+def outside_strings(body: bytes) -> Iterator[bytes]:
+    in_string, escape = 0, b""
+    for megabyte in megabytes_of(body):
+        plain = (escape + megabyte).replace(b"\\\\", b"").replace(b'\\"', b"")
+        pieces = plain.split(b'"')
+        yield b"".join(pieces[in_string::2])
+        in_string, escape = (in_string + len(pieces) - 1) % 2, b"\\" * plain.endswith(b"\\")

@@ -1,0 +1,83 @@
+"""For the few queries that each step runs: the ORM takes far longer to write one than to run it."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
+from django.db.models import Field, Model
+
+Row = TypeVar("Row", bound=Model)
+
+_writer = threading.Lock()
+
+
+def row(query: str, *values: Any) -> tuple[Any, ...] | None:
+    with connection.cursor() as cursor:
+        cursor.execute(query, values)
+        return cursor.fetchone() if cursor.description else None
+
+
+def value(query: str, *values: Any) -> Any:
+    found = row(query, *values)
+    return found[0] if found else None
+
+
+def columns(fields: "Sequence[Field[Any, Any]]") -> str:
+    return ", ".join(f'"{field.column}"' for field in fields)
+
+
+@cache
+def reading(model: type[Model]) -> tuple[str, list[tuple[int, Any, Any]]]:
+    """The start of a model's SELECT, and the converters that Django has for its columns."""
+    fields = model._meta.concrete_fields
+    converters = [
+        (at, column, convert)
+        for at, column in enumerate(field.cached_col for field in fields)
+        for convert in connection.ops.get_db_converters(column)
+        + column.get_db_converters(connection)
+    ]
+    return f"SELECT {columns(fields)} FROM {model._meta.db_table}", converters
+
+
+def first(model: type[Row], condition: str, *values: Any) -> Row | None:
+    select, converters = reading(model)
+    if not (found := list(row(f"{select} WHERE {condition}", *values) or ())):
+        return None
+    for at, column, convert in converters:
+        found[at] = convert(found[at], column, connection)
+    return model.from_db(DEFAULT_DB_ALIAS, (), found)
+
+
+def save(instance: Model, names: Sequence[str] | None = None) -> None:
+    """As `instance.save(update_fields=names)`."""
+    table, database = instance._meta.db_table, connections[DEFAULT_DB_ALIAS]
+    fields = [
+        field
+        for field in instance._meta.concrete_fields
+        if not field.primary_key and (names is None or field.attname in names)
+    ]
+    values = [
+        field.get_db_prep_save(getattr(instance, field.attname), database) for field in fields
+    ]
+    if instance.pk is None:
+        marks = ", ".join(["%s"] * len(fields))
+        query = f"INSERT INTO {table} ({columns(fields)}) VALUES ({marks}) RETURNING id"
+        instance.pk = value(query, *values)
+        instance._state.adding, instance._state.db = False, DEFAULT_DB_ALIAS
+    elif fields:
+        changes = ", ".join(f'"{field.column}" = %s' for field in fields)
+        row(f"UPDATE {table} SET {changes} WHERE id = %s", *values, instance.pk)
+
+
+@contextmanager
+def writing() -> Iterator[None]:
+    """A transaction. SQLite has its writers poll for their turn, so this process's queue up."""
+    with ExitStack() as stack:
+        queues = connection.vendor == "sqlite" and not connection.in_atomic_block
+        if queues and _writer.acquire(timeout=0.5):
+            stack.callback(_writer.release)
+        with transaction.atomic():
+            yield
