@@ -128,9 +128,7 @@ async def speed(client: Client, peer: str | None) -> None:
             added = await client.added(list(gateways.values()), size, steps)
             for name, (first, *rest) in zip(gateways, added, strict=True):
                 median, worst = statistics.median(rest), max(rest)
-                print(
-                    f"{label}, {name}: adds {median:.1f} ms (worst {worst:.0f}, first sight {first:.0f})"
-                )
+                print(f"{label}, {name}: +{median:.1f} ms (worst {worst:.0f}, first {first:.0f})")
         for name, url in (gateways | {"direct": PROVIDER}).items():
             print(f"{STREAMS} streams, {name}: {await client.many_streams(url)}")
             delay = await client.worst_delay_beside_40_mb(url)
@@ -152,9 +150,7 @@ async def footprint(client: Client) -> None:
                 " (SELECT page_count * page_size FROM pragma_page_count, pragma_page_size)"
                 " FROM store_content"
             )
-        print(
-            f"database: {size / text:.2f} times its {text / MB:.0f} MB of text; {checkpoints} checkpoints"
-        )
+        print(f"database: {size / text:.2f} x {text // MB} MB of text, {checkpoints} checkpoints")
         started = time.perf_counter()
         await asyncio.to_thread(
             subprocess.run, **command(server.home, "--help"), capture_output=True

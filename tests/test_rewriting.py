@@ -15,8 +15,10 @@ from ctxweb.gateway.address import Address
 from ctxweb.gateway.conversation import Reader
 from ctxweb.gateway.exchange import Exchange
 from ctxweb.gateway.render import render
+from ctxweb.gateway.splitter import Splitter
 from ctxweb.protocols import PROTOCOLS
 from ctxweb.protocols.request import Request
+from ctxweb.protocols.wire import decode
 from tests import rules
 from tests.agent import Agent
 from tests.provider import strings
@@ -106,3 +108,35 @@ def test_each_request_is_valid_holds_the_current_request_and_extends_the_last(pr
         in_force, before = exchange.in_force, units
         add_step(agent, *step, rules.signature_after(units))
     assert conversation.history == Reader().read(request, ADDRESS, {}).history
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 12), st.lists(words, max_size=12)), min_size=2, max_size=6),
+    st.sampled_from([None, 0, 2]),
+)
+@settings(derandomize=True, deadline=None, max_examples=100)
+def test_a_request_reads_the_same_whatever_was_seen_before_it(changes, indent):
+    """Each change drops some of the last messages and adds others."""
+    splitter, protocol = Splitter(), PROTOCOLS["chat"]
+    texts = ["long " * 30_000, *map(str, range(12))]
+    for dropped, added in changes:
+        texts = texts[: max(len(texts) - dropped, 1)] + added
+        messages = [{"role": "user", "content": text} for text in texts]
+        body = json.dumps({"model": "m", "messages": messages, "n": len(texts)}, indent=indent)
+        request = splitter.split(protocol, body.encode())
+
+        assert request.items == Request.split(protocol, body.encode()).items
+        assert list(map(decode, request.items)) == messages
+        whole = request.rewritten(request.items.stretch(0, len(messages)), {})
+        assert json.loads(whole) == json.loads(body)
+
+
+def test_only_the_end_of_a_growing_history_is_parsed():
+    agent, splitter = Agent(""), Splitter()
+    for _ in range(200):
+        agent.add_step()
+    splitter.split(PROTOCOLS["chat"], json.dumps(agent.body()).encode())
+    agent.add_step()
+    request = splitter.split(PROTOCOLS["chat"], json.dumps(agent.body()).encode())
+
+    assert (len(request.items), len(request.fields["messages"])) == (404, 10)

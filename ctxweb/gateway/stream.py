@@ -18,7 +18,7 @@ class Stream:
         self.committed = False  # the agent has been sent its status
         self._response = response
         self._chunks = response.aiter_raw()
-        self._reader = protocol and ReplyReader(protocol, self.status)
+        self._reader = protocol and ReplyReader(protocol, self.status, skim=True)
         self._held: list[bytes] = []
         self._holding: asyncio.Task[None] | None = None
         self._releasing = False

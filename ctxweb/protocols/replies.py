@@ -7,6 +7,7 @@ from ctxweb.protocols.base import Protocol, Reply
 from ctxweb.protocols.wire import decode
 
 LINE_END = re.compile(rb"\r\n|\n|\r")  # and not U+2028, at which text readers split
+STATES_USAGE = re.compile(rb'"(?:usage|timings)"\s*:\s*\{')
 LARGEST_EVENT = 32 * 2**20  # bytes; a larger one passes unread
 
 
@@ -41,8 +42,9 @@ class EventParser:
 
 
 class ReplyReader:
-    def __init__(self, protocol: Protocol, status: int) -> None:
-        self.reply = Reply()
+    def __init__(self, protocol: Protocol, status: int, skim: bool = False) -> None:
+        """With `skim`, only usage is looked for once the content has started."""
+        self.reply, self._skim = Reply(), skim
         self._protocol, self._status = protocol, status
         self._events: EventParser | None = None
         self._whole = bytearray()
@@ -55,7 +57,8 @@ class ReplyReader:
                 self._events = EventParser()
         if self._events:
             for data in self._events.feed(chunk):
-                self._absorb(data)
+                if not (self._skim and self.reply.started) or STATES_USAGE.search(data):
+                    self._absorb(data)
         elif len(self._whole) < LARGEST_EVENT:
             self._whole += chunk
 

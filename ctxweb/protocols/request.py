@@ -36,7 +36,7 @@ class RawFields(Mapping[str, Any]):
 class Request:
     protocol: Protocol
     body: bytes
-    fields: RawFields
+    fields: RawFields  # of the history, it may hold only the end: `items` has the whole
     items: Items
 
     @classmethod

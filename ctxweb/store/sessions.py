@@ -37,9 +37,9 @@ def is_id(text: str) -> bool:
 def find(public_id: str) -> Session | None:
     if not is_id(public_id):
         return None
-    return (
-        Session.objects.filter(public_id=public_id).first()
-        or Session.objects.filter(aliases__name=public_id).first()
+    by_alias = "id IN (SELECT session_id FROM store_alias WHERE name = %s)"
+    return sql.first(Session, "public_id = %s", public_id) or sql.first(
+        Session, by_alias, public_id
     )
 
 
@@ -100,30 +100,36 @@ def start(caller: Caller, history: History, **fields: object) -> Session:
         return identify(caller, history) or create(caller, history, fields)
 
 
-@sql.writing()
 def create(caller: Caller, history: History, fields: dict[str, object]) -> Session:
+    fields = fields | {
+        "given_id": caller.given_id,
+        "thread": caller.thread.id,
+        "agent": caller.agent,
+        "subagent": caller.thread.subagent,
+        "root": history.root,
+        "depth": history.end.depth,
+        "digest": history.end.digest,
+    }
     named = find(caller.given_id)
-    if named and not (named.given_id or named.thread or named.root or caller.thread.subagent):
-        session = locked(named.pk)  # made on the dashboard, and waiting for its agent
-    else:
-        parent = parent_of(caller, named)
-        free = (
-            name for name in (caller.given_id, caller.thread.id) if is_id(name) and not find(name)
-        )
-        session = Session(
-            public_id=next(free, secrets.token_hex(6)),
-            workspace=parent.workspace if parent else caller.workspace,
-            parent=parent,
-        )
-        sibling = named if named and named.workspace == session.workspace else None
-        template = parent or sibling or sql.first(Workspace, "name = %s", session.workspace)
-        session.selections = template.selections if template else {}
-    session.given_id, session.thread = caller.given_id, caller.thread.id
-    session.agent, session.subagent = caller.agent, caller.thread.subagent
-    session.root, (session.depth, session.digest) = history.root, history.end
-    for name, value in fields.items():
-        setattr(session, name, value)
-    sql.save(session)
+    if named and not caller.thread.subagent:
+        made_on_the_dashboard = Session.objects.filter(pk=named.pk, given_id="", thread="", root="")
+        if made_on_the_dashboard.update(**fields):
+            return Session.objects.get(pk=named.pk)
+
+    parent = parent_of(caller, named)
+    workspace = parent.workspace if parent else caller.workspace
+    sibling = named if named and named.workspace == workspace else None
+    template = parent or sibling or sql.first(Workspace, "name = %s", workspace)
+    free = (name for name in (caller.given_id, caller.thread.id) if is_id(name) and not find(name))
+    session = Session(
+        public_id=next(free, secrets.token_hex(6)),
+        workspace=workspace,
+        parent=parent,
+        selections=template.selections if template else {},
+        **fields,
+    )
+    with sql.queued():
+        sql.save(session)
     return session
 
 

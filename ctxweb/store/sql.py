@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -73,11 +73,18 @@ def save(instance: Model, names: Sequence[str] | None = None) -> None:
 
 
 @contextmanager
+def queued() -> Iterator[None]:
+    """SQLite has its writers poll for their turn, so those of this process queue up instead."""
+    queues = connection.vendor == "sqlite" and not connection.in_atomic_block
+    is_first = queues and _writer.acquire(timeout=0.5)
+    try:
+        yield
+    finally:
+        if is_first:
+            _writer.release()
+
+
+@contextmanager
 def writing() -> Iterator[None]:
-    """A transaction. SQLite has its writers poll for their turn, so this process's queue up."""
-    with ExitStack() as stack:
-        queues = connection.vendor == "sqlite" and not connection.in_atomic_block
-        if queues and _writer.acquire(timeout=0.5):
-            stack.callback(_writer.release)
-        with transaction.atomic():
-            yield
+    with queued(), transaction.atomic():
+        yield
