@@ -28,6 +28,7 @@ PROVIDER = "http://127.0.0.1:9911"
 SIZES = {"400 kB": (400_000, 60), "4 MB": (4_000_000, 60), "40 MB": (40_000_000, 12)}  # and steps
 STREAMS, CHUNKS, CHUNK_SECONDS = 200, 100, 0.04
 REPLAYS, CONVERSATIONS, STEPS = 10, 4, 250
+AT_REST = 6  # seconds
 SLOW = b"Answer slowly."
 MB = 2**20
 
@@ -142,8 +143,9 @@ async def footprint(client: Client) -> None:
         after = []
         for _ in range(REPLAYS):
             await client.replay(f"{server.url}/p/bench")
+            await asyncio.sleep(AT_REST)
             after.append(megabytes(server))
-        print(f"memory after each replay of {CONVERSATIONS * STEPS} steps: {after} MB")
+        print(f"memory at rest after each replay of {CONVERSATIONS * STEPS} steps: {after} MB")
         with closing(sqlite3.connect(server.home / "data" / "ctxweb.sqlite3")) as database:
             [(text, checkpoints, size)] = database.execute(
                 "SELECT sum(length(CAST(text AS BLOB))), (SELECT count(*) FROM store_compaction),"

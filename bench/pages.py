@@ -1,27 +1,19 @@
-"""Times each page with 1,000 sessions, one of them of 5,000 steps: python bench/pages.py
+"""Times each page with 1,000 sessions, one of them of 5,000 steps: python -m bench.pages
 
 A refresh asks for the same URL as its page, so one figure stands for both. Every session has
 a gate, over one of 10 catalogs of 500 rows.
 CTXWEB_TEST_DATABASE_URL picks PostgreSQL.
 """
 
-import os
 import statistics
 import sys
 import time
-from pathlib import Path
 
-import django
+from django.db import connection
+from django.test import Client
+from django.test.utils import CaptureQueriesContext
 
-sys.path.insert(0, str(Path(__file__).parent.parent))
-os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
-django.setup()
-
-from django.db import connection  # noqa: E402
-from django.test import Client  # noqa: E402
-from django.test.utils import CaptureQueriesContext  # noqa: E402
-
-from tests import seed  # noqa: E402
+from tests import seed
 
 SESSIONS, STEPS, STEPS_A_CHECKPOINT, RUNS, LIMIT_MS = 1_000, 5_000, 50, 15, 100
 PAGES = [

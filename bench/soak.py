@@ -1,4 +1,4 @@
-"""Two nodes on one PostgreSQL, under fire: bash .ci/with-postgresql python bench/soak.py
+"""Two nodes on one PostgreSQL, under fire: bash .ci/with-postgresql python -m bench.soak
 
 Conversations alternate between the nodes, one of which is killed every few seconds, and the
 provider fails one call in ten. An agent retries what real ones do: a lost connection or
@@ -7,7 +7,6 @@ the provider's failure. Afterwards every text that was sent is looked for with r
 
 import argparse
 import json
-import os
 import random
 import sys
 import tempfile
@@ -19,23 +18,17 @@ from contextlib import ExitStack, suppress
 from itertools import cycle, pairwise
 from pathlib import Path
 
-import django
 import httpx
+from django.db import connection
 
-sys.path.insert(0, str(Path(__file__).parent.parent))
-os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
-django.setup()
-
-from django.db import connection  # noqa: E402
-
-from ctxweb.core.prune import handle_of  # noqa: E402
-from ctxweb.recall.answers import Recall  # noqa: E402
-from ctxweb.store import sessions, settings  # noqa: E402
-from ctxweb.store.models import Compaction, Notice  # noqa: E402
-from tests import commands  # noqa: E402
-from tests.agent import KEY, PROTOCOLS, Agent, source_file  # noqa: E402
-from tests.provider import Answer, Provider, completion, failure  # noqa: E402
-from tests.servers import Process  # noqa: E402
+from ctxweb.core.prune import handle_of
+from ctxweb.recall.answers import Recall
+from ctxweb.store import sessions, settings
+from ctxweb.store.models import Compaction, Notice
+from tests import commands
+from tests.agent import KEY, PROTOCOLS, Agent, source_file
+from tests.provider import Answer, Provider, completion, failure
+from tests.servers import Process
 
 MOST_TRIES = 40
 RETRIED = (429, 500, 502, 529)  # what the provider's faults come to; any other is a refusal

@@ -130,6 +130,27 @@ def test_long_results_of_the_tail_are_pruned_in_the_same_edit(server, provider, 
     assert len(cache_breaks(provider.steps)) == 1
 
 
+def test_so_are_those_that_came_while_the_summary_was_written(server, provider):
+    provider.window, release = 100_000, threading.Event()
+    provider.on_summary = lambda call: release.wait(30) and None
+    agent = server.agent()
+    for _ in range(20):
+        agent.add_step()
+    agent.send()
+    server.compact()
+    servers.until(lambda: provider.summaries)
+    agent.add_step("filler " * 1_000 + "LateNameInTheMiddle " + "filler " * 1_000)
+    agent.step()
+    agent.step()
+    server.state()  # which waits until those steps are stored
+    release.set()
+    server.settled()
+    agent.send()
+
+    assert "ctxweb pruned" in provider.steps[-1].text
+    assert "LateNameInTheMiddle" in provider.steps[-1].checkpoint
+
+
 def test_compact_now_takes_the_next_tiers_law_and_leaves_the_pointer(server, provider):
     agent = server.agent()
     climb_to_checkpoint(server, agent, provider)

@@ -74,7 +74,7 @@ def test_a_line_in_the_middle_comes_with_its_context():
     result = excerpt(long_result(), "CASE_1000")
     assert [line.number for line in result.lines] == [998, 999, 1000, 1001, 1002]
     assert result.lines[2].pieces == [("test_", False), ("case_1000", True), (" passed", False)]
-    assert (result.more, result.line_count) == (0, 2000)
+    assert result.more == 0
 
 
 def test_an_excerpt_is_bounded_and_marks_its_gaps():

@@ -23,6 +23,7 @@ class Book:
     planning: asyncio.Lock = field(default_factory=asyncio.Lock)
     last_write: asyncio.Task[None] | None = None
     put_off: Work | None = None
+    overdue: Work | None = None  # put off for longer, because of a burst
     waiting: int = 0
 
 
@@ -45,7 +46,9 @@ class Bookkeeper:
             yield
 
     async def written(self, key: Hashable) -> None:
-        write = self.book(key).last_write
+        book = self.book(key)
+        self._write_put_off(key, book.overdue)
+        write, book.overdue = book.last_write, None
         if write and not write.done():
             await asyncio.wait([write], timeout=PATIENCE)
 
@@ -57,6 +60,7 @@ class Bookkeeper:
 
         def write_in_a_lull() -> None:
             if book.put_off is work and loop.time() < min(self._last_arrival + LULL, latest):
+                book.overdue = work
                 loop.call_later(QUICK_REPLY, write_in_a_lull)
             else:
                 self._write_put_off(key, work)

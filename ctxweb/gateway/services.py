@@ -1,7 +1,10 @@
 """What the requests of one process share."""
 
+import asyncio
+
 import httpx
 
+from ctxweb.gateway import heap
 from ctxweb.gateway.bodies import InFlight
 from ctxweb.gateway.bookkeeper import Bookkeeper
 from ctxweb.gateway.conversation import Reader
@@ -27,8 +30,10 @@ class Services:
         self.planner = Planner(self.memory)
         self.books = Bookkeeper()
         self.discovery = Discovery(http, self.writers)
+        self._trimming = asyncio.create_task(heap.trim_when_idle(self.in_flight))
 
     async def aclose(self) -> None:
+        self._trimming.cancel()
         await self.discovery.stop()
         await self.books.aclose()
         for threads in (self.threads, self.writers, self.slow_threads):

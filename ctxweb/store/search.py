@@ -89,7 +89,6 @@ class Line:
 class Excerpt:
     lines: list[Line]
     more: int  # matching lines that are not shown
-    line_count: int  # of the whole text
 
 
 def excerpt(text: str, query: str, context: int = 2, limit: int = 5) -> Excerpt:
@@ -113,7 +112,7 @@ def excerpt(text: str, query: str, context: int = 2, limit: int = 5) -> Excerpt:
         Line(at + 1, *marked(lines[at], pattern), after_gap=at != shown[0] and at - 1 not in around)
         for at in shown
     ]
-    return Excerpt(rows, more=len(found.keys() - around), line_count=len(lines))
+    return Excerpt(rows, more=len(found.keys() - around))
 
 
 def lines_of(text: str) -> list[str]:

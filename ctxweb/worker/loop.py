@@ -113,6 +113,7 @@ class Worker:
             task = await self._threads.run(Task.prepare, job)
             chain = Chain(self._http, self._threads, task, credentials, sent)
             summary, link = await chain.summary()
+            task = await self._threads.run(task.caught_up)
             columns = await self._threads.run(task.columns, summary, str(link))
         except NothingToFold:
             return await self._end(job, State.SKIPPED, "There was too little to fold.")

@@ -1,6 +1,6 @@
 """One claimed compaction: what it folds, and the checkpoint that it ends in. Blocking."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ctxweb.core import checkpoint, cut, laws, transcript
@@ -31,11 +31,8 @@ class Task:
 
     @classmethod
     def prepare(cls, job: Compaction) -> "Task":
-        messages = originals.load(job.session_id)
-        history = History.of(messages)
-        room = round(job.room / job.session.meter.ratio)
-        material = Material(job.session.public_id, messages, history, room)
-        material = compactions.with_stored_parts(material, job.session)
+        material = material_for(job)
+        history = material.history
         base = job.base.as_checkpoint() if job.base else Checkpoint()
         if base.cut not in history:
             base = Checkpoint()
@@ -64,6 +61,17 @@ class Task:
     def transcript(self, chunk_tokens: int) -> list[str]:
         return transcript.chunks(self.material.messages[self.unsummarised], chunk_tokens)
 
+    def caught_up(self) -> "Task":
+        """With the steps taken while the summary was written: the same edit prunes them too."""
+        material = material_for(self.job)
+        if self.job.replaces or self.material.history.end not in material.history:
+            return self
+        cut_at = material.history.tail_start(self.material.history.tallies[self.fold.cut].depth)
+        if cut_at != self.fold.cut:  # the agent has rendered its history another way
+            return self
+        pruned = max(self.fold.pruned, material.history.newest_step)
+        return replace(self, material=material, fold=replace(self.fold, pruned=pruned))
+
     def columns(self, summary: str, route: str) -> dict[str, Any]:
         job, history, fold = self.job, self.material.history, self.fold
         kept = fold.kept_tokens(history)
@@ -83,6 +91,13 @@ class Task:
             "basis_digest": history.end.digest,
             "tokens_after": max(job.tokens_before - round(freed * self.session.meter.ratio), 0),
         }
+
+
+def material_for(job: Compaction) -> Material:
+    messages = originals.load(job.session_id)
+    room = round(job.room / job.session.meter.ratio)
+    material = Material(job.session.public_id, messages, History.of(messages), room)
+    return compactions.with_stored_parts(material, job.session)
 
 
 def fold_for(job: Compaction, history: History, base: Fold, room: int) -> Fold | None:
