@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import sqlite3
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,10 @@ PATIENCE = 5  # seconds that a query waits for a lock or a connection
 
 def database(url: str) -> dict[str, Any]:
     if not url:
+        if sqlite3.sqlite_version_info < (3, 34):  # search needs its trigram tokenizer
+            raise ImproperlyConfigured(
+                f"this Python has SQLite {sqlite3.sqlite_version}; 3.34 or newer is needed"
+            )
         pragmas = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON"
         return {
             "ENGINE": "django.db.backends.sqlite3",

@@ -3,13 +3,16 @@
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
 import threading
 from contextlib import contextmanager, suppress
 
 import httpx
 import pytest
+from django.core.exceptions import ImproperlyConfigured
 
+from ctxweb.settings import database
 from ctxweb.store import compactions, sessions
 from ctxweb.store import settings as stored
 from ctxweb.store.models import Compaction
@@ -51,6 +54,13 @@ def test_a_port_in_use_and_an_open_host_are_one_line_each(transactional_db):
         port = taken.getsockname()[1]
         assert f"{port}: Address already in use" in refusal_of("--port", port)
         assert "CTXWEB_TOKEN" in refusal_of("--host", "0.0.0.0", "--port", port)
+
+
+def test_an_old_sqlite_is_named_and_does_not_matter_on_postgresql(monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 33, 0))
+    with pytest.raises(ImproperlyConfigured, match=r"3\.34 or newer"):
+        database("")
+    assert database("postgresql://127.0.0.1/ctxweb")["NAME"] == "ctxweb"
 
 
 def test_a_bad_config_names_the_key_and_changes_nothing(transactional_db, tmp_path):

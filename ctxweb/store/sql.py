@@ -25,6 +25,15 @@ def value(query: str, *values: Any) -> Any:
     return found[0] if found else None
 
 
+def insert(query: str, values: Sequence[Any]) -> int:
+    """The new row's id. Debian 11 and RHEL 9 have an SQLite without RETURNING."""
+    if connection.vendor == "postgresql":
+        return value(f"{query} RETURNING id", *values)
+    with connection.cursor() as cursor:
+        cursor.execute(query, values)
+        return cursor.lastrowid
+
+
 def columns(fields: "Sequence[Field[Any, Any]]") -> str:
     return ", ".join(f'"{field.column}"' for field in fields)
 
@@ -64,8 +73,7 @@ def save(instance: Model, names: Sequence[str] | None = None) -> None:
     ]
     if instance.pk is None:
         marks = ", ".join(["%s"] * len(fields))
-        query = f"INSERT INTO {table} ({columns(fields)}) VALUES ({marks}) RETURNING id"
-        instance.pk = value(query, *values)
+        instance.pk = insert(f"INSERT INTO {table} ({columns(fields)}) VALUES ({marks})", values)
         instance._state.adding, instance._state.db = False, DEFAULT_DB_ALIAS
     elif fields:
         changes = ", ".join(f'"{field.column}" = %s' for field in fields)
