@@ -1,14 +1,17 @@
 """Which route writes a summary, and what happens when none can."""
 
 import threading
+import time
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 
 import pytest
 
-from ctxweb.worker import calls
+from ctxweb.store.models import Compaction
+from ctxweb.worker import calls, loop
 from tests.agent import KEY, PATHS, source_file
 from tests.provider import MODEL, SUMMARY, Answer, Provider, completion, failure
+from tests.servers import until
 
 
 @pytest.fixture
@@ -223,3 +226,18 @@ def test_a_system_prompt_above_a_tier_makes_no_loop(server, provider, share):
         agent.step("Nothing found.")
         server.settled()
     assert len(provider.summaries) <= 4
+
+
+def test_a_key_for_a_providers_old_address_is_not_used_and_the_job_waits(server, provider, other):
+    agent = server.agent()
+    for _ in range(6):
+        agent.step()
+    server.configure("providers", test={"baseUrl": other.url})
+    server.compact()
+    until(lambda: Compaction.objects.filter(needs_key=True).exists())
+    time.sleep(4 * loop.POLL_SECONDS)
+    assert Compaction.objects.get().claims == 1
+
+    agent.step()
+    server.settled()
+    assert len(other.summaries) == 1 and provider.summaries == []

@@ -100,3 +100,11 @@ def test_pages_and_api_take_no_large_body_even_before_sign_in(server, settings):
 def test_an_id_that_cannot_be_stored_or_shown_is_refused(server, provider, place):
     response = HTTP.post(f"{server.url}/p/test{place}/v1/messages", json={})
     assert response.status_code == 400 and "printable" in reason_in(response, "messages")
+
+
+@pytest.mark.parametrize("character", ["\x01", "\x7f"])
+def test_a_control_character_in_a_header_is_named(server, provider, protocol, character):
+    response = server.agent(protocol).post(x_title=f"one{character}two")
+
+    assert response.status_code == 400 and "x-title" in reason_in(response, protocol)
+    assert provider.steps == []

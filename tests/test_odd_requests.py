@@ -132,6 +132,22 @@ def test_two_conversations_without_an_id_that_open_alike_stay_apart(server, prov
     assert not any("of_the_first" in text and "of_the_second" in text for text in texts)
 
 
+def test_the_same_words_with_another_picture_take_over_no_session(server):
+    def about(picture):
+        image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{picture}"}}
+        return server.agent(session="", opening=[{"type": "text", "text": "Fix this."}, image])
+
+    first, second = about("AAAA"), about("BBBB")
+    for _ in range(3):
+        first.step("of the first")
+    [session] = server.sessions()
+    second.step()
+    second.step()
+
+    assert len(server.sessions()) == 2 and server.state(session["id"])["steps"] == 3
+    assert "rewound" not in server.text(f"/sessions/{session['id']}/conversation")
+
+
 @pytest.mark.parametrize("fits", [True, False])
 def test_retries_that_race_their_original_get_its_bytes(server, provider, protocol, fits):
     agent = server.agent(protocol)

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -10,6 +11,7 @@ from ctxweb.protocols import errors
 from tests.agent import HTTP, source_file
 from tests.overflows import LIMIT, SHAPES, said
 from tests.provider import MODEL, Answer, as_json, completion, event, failure
+from tests.servers import until
 
 
 def grown(server, protocol="chat", steps=45):
@@ -176,6 +178,29 @@ def test_without_a_summary_in_time_the_checkpoint_is_made_without_a_model(
     agent.step()
     agent.send()
     assert provider.refusals == []
+
+
+@pytest.mark.parametrize("session", ["s1", ""])
+def test_what_fits_does_not_wait_with_a_request_that_does_not(
+    server, provider, session, monkeypatch
+):
+    monkeypatch.setattr(recovery, "PATIENCE", 50)
+    released = threading.Event()
+    provider.on_summary = lambda call: released.wait(50) and None
+    large, small = server.agent("messages", session), server.agent("messages", session)
+    small.add_step()
+    large.step()
+    for _ in range(45):
+        large.add_step()
+
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(large.send)
+        until(lambda: provider.summaries)
+        small.post(path="/count_tokens" if session else "")
+        assert not waiting.done()
+        released.set()
+
+    assert waiting.result() and "## Steps Since the Summary" not in provider.steps[-1].checkpoint
 
 
 def test_the_next_summary_covers_what_no_model_has_read(server, provider):

@@ -1,9 +1,11 @@
 """ASGI's own shapes, and which headers cross the relay."""
 
+import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
 from ctxweb import access
+from ctxweb.gateway.refusal import Refusal
 from ctxweb.protocols.wire import Json, encode
 from ctxweb.upstream.client import HeaderList
 
@@ -19,6 +21,7 @@ FOR_CTXWEB = {
     *(b"host", b"content-length", b"expect"),
     *(b"x-ctxweb-session", b"x-ctxweb-workspace", access.TOKEN_HEADER.encode()),
 }
+CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 def as_mapping(headers: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
@@ -28,6 +31,8 @@ def as_mapping(headers: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
 def for_provider(headers: Iterable[tuple[bytes, bytes]]) -> HeaderList:
     passed = []
     for name, value in headers:
+        if CONTROL_CHARACTER.search(value):
+            raise Refusal(400, f"the header {name.decode()} holds a control character")
         if name == b"cookie":  # the dashboard's sign-in is no business of a provider's
             ours = f"{access.COOKIE}=".encode()
             value = b";".join(

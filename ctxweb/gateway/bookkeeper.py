@@ -13,18 +13,22 @@ PATIENCE = 1.0  # seconds that a request or a page waits for earlier writes
 QUICK_REPLY = 0.05  # seconds: a step that ends within them is recorded once, not twice
 # Seconds: while requests arrive closer than the first, their first bytes go before the writes.
 LULL, LONGEST_BURST = 0.04, 2.0
-MOST_WAITING = 32  # writes of one session; each holds its request, and a later one covers it
+MOST_HELD = 512 * 2**20  # bytes of requests that wait to be written
+OVERHEAD = 100_000  # bytes that a waiting write holds beside its request
 
-Work = Callable[[], Awaitable[None]]
+
+@dataclass(frozen=True)
+class Work:
+    run: Callable[[], Awaitable[None]]
+    request_size: int
 
 
 @dataclass
 class Book:
-    planning: asyncio.Lock = field(default_factory=asyncio.Lock)
+    planning: asyncio.Condition = field(default_factory=asyncio.Condition)
     last_write: asyncio.Task[None] | None = None
     put_off: Work | None = None
     overdue: Work | None = None  # put off for longer, because of a burst
-    waiting: int = 0
 
 
 class Bookkeeper:
@@ -32,6 +36,7 @@ class Bookkeeper:
         self._books: WeakValueDictionary[Hashable, Book] = WeakValueDictionary()
         self._writes: set[asyncio.Task[None]] = set()
         self._last_arrival = 0.0
+        self._held = 0
 
     def book(self, key: Hashable) -> Book:
         return self._books.setdefault(key, Book())
@@ -45,6 +50,12 @@ class Bookkeeper:
             await self.written(key)
             yield
 
+    async def stand_aside(self, key: Hashable, seconds: float) -> None:
+        """Sleeps within a turn, while other requests have theirs."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self.book(key).planning.wait()
+
     async def written(self, key: Hashable) -> None:
         book = self.book(key)
         self._write_put_off(key, book.overdue)
@@ -55,6 +66,7 @@ class Bookkeeper:
     def write_soon(self, key: Hashable, work: Work) -> Callable[[], None]:
         """In a moment, or before the session's next turn. Returns what calls it off."""
         book, loop = self.book(key), asyncio.get_running_loop()
+        self._write_put_off(key, book.put_off)
         book.put_off, self._last_arrival = work, loop.time()
         latest = loop.time() + LONGEST_BURST
 
@@ -80,20 +92,20 @@ class Bookkeeper:
 
     def write(self, key: Hashable, work: Work) -> None:
         book = self.book(key)
-        if book.waiting >= MOST_WAITING:
+        if self._held > MOST_HELD:
             notices.add("The database is too slow to record every step, so totals will be low.")
             return
-        book.waiting += 1
+        self._held += work.request_size + OVERHEAD
 
         async def after(earlier: asyncio.Task[None] | None) -> None:
             if earlier:
                 await asyncio.wait([earlier])
             try:
                 with suppress(Session.DoesNotExist):  # it was deleted meanwhile
-                    await work()
+                    await work.run()
             except Exception as error:
-                notices.failure("record a step; the next one will make up for it", error)
-            book.waiting -= 1
+                notices.failure("record a step: the next stores its text, but not its cost", error)
+            self._held -= work.request_size + OVERHEAD
             if book.last_write is asyncio.current_task():
                 book.last_write = None
 

@@ -56,8 +56,11 @@ def record(exchange: Exchange, session: Session, usage: Usage | None) -> bool:
         sql.save(step)
         if at_head and session.trail == history.tallies[-1].trail:
             move(exchange, session, offer)
+        elif at_head and usage and usage.prompt:  # the agent went on before the stream had ended
+            session.reported, session.counted = exchange.meter.reported, exchange.meter.counted
         session.active_at = timezone.now()
-    return at_head and usage is not None and climb(exchange, session)
+    compacted_since = session.checkpoint_id != exchange.in_force.checkpoint.id
+    return at_head and usage is not None and not compacted_since and climb(exchange, session)
 
 
 def is_believable(exchange: Exchange, session: Session, usage: Usage) -> bool:

@@ -18,7 +18,7 @@ from ctxweb.gateway.conversation import Conversation
 from ctxweb.gateway.exchange import Exchange
 from ctxweb.gateway.memory import Memory
 from ctxweb.gateway.render import render
-from ctxweb.store import compactions, edits, gates, notices, sessions, sql
+from ctxweb.store import compactions, edits, gates, notices, originals, sessions, sql
 from ctxweb.store.models import Compaction, Session
 from ctxweb.store.windows import Windows
 
@@ -46,6 +46,8 @@ class Planner:
     def as_stored(self, conversation: Conversation, known: Windows) -> Exchange:
         caller, history = conversation.caller, conversation.history
         session = sessions.identify(caller, history)
+        if session and only_opens_alike(conversation, session):
+            session = None
         if session and is_side_call(conversation, session):
             conversation = replace(conversation, purpose=Purpose.SIDE)
         is_step = conversation.purpose is Purpose.STEP
@@ -170,6 +172,16 @@ def exchange_for(
     meter = session.meter if session else Meter()
     prompt = render(conversation, in_force)
     return Exchange(conversation, known.settings, session, window, meter, in_force, prompt)
+
+
+def only_opens_alike(conversation: Conversation, session: Session) -> bool:
+    """With no id, the same words and another screenshot are no retry of an old request."""
+    history = conversation.history
+    return (
+        conversation.caller.anonymous
+        and session.head not in history
+        and originals.shared_length(session, history) < len(history)
+    )
 
 
 def is_side_call(conversation: Conversation, session: Session) -> bool:

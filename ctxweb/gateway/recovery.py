@@ -1,6 +1,5 @@
 """Makes a request fit that does not: by a summary if one comes in time, else without a model."""
 
-import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ from ctxweb.core.cut import Fold
 from ctxweb.core.messages import Kind
 from ctxweb.core.meter import Meter
 from ctxweb.core.window import Source, Window
+from ctxweb.gateway.bookkeeper import Bookkeeper
 from ctxweb.gateway.exchange import Exchange
 from ctxweb.gateway.planner import Planner, checkpoint_edit
 from ctxweb.gateway.render import render
@@ -90,9 +90,10 @@ def store_window(exchange: Exchange) -> None:
 
 @dataclass
 class Recovery:
-    """For one request."""
+    """For one request, within its turn."""
 
     planner: Planner
+    books: Bookkeeper
     threads: Threads
     worker: Worker
     deadline: float = field(default_factory=lambda: time.monotonic() + PATIENCE)
@@ -138,11 +139,12 @@ class Recovery:
         job = await self.threads.run(enqueue, exchange, session, squeeze)
         self.worker.wake()
         while job.state in Compaction.UNDER_WAY and time.monotonic() < self.deadline:
-            await asyncio.sleep(POLL_SECONDS)
+            await self.books.stand_aside(exchange.conversation.key, POLL_SECONDS)
             await self.threads.run(job.refresh_from_db)
-        if job.state == State.READY:
+        exchange = await self.threads.run(self.planner.refreshed, exchange)
+        if job.state == State.READY and not exchange.fits:
             exchange = await self.threads.run(self.planner.take, exchange, session, job)
-        ended_well = job.state in (State.READY, State.SKIPPED)
+        ended_well = job.state in (State.READY, State.APPLIED, State.SKIPPED)
         return exchange, ended_well and job.trigger != Trigger.OVERFLOW
 
     def without_model(self, exchange: Exchange) -> Exchange | None:

@@ -16,6 +16,7 @@ from ctxweb.core.usage import Usage
 from ctxweb.gateway import address, asgi, bodies, ledger, recovery
 from ctxweb.gateway.asgi import Receive, Scope, Send
 from ctxweb.gateway.bodies import ClientLeft, Share
+from ctxweb.gateway.bookkeeper import Work
 from ctxweb.gateway.conversation import Conversation
 from ctxweb.gateway.exchange import Exchange
 from ctxweb.gateway.refusal import Refusal
@@ -50,7 +51,8 @@ class Relay:
             self.protocol.paths[0] if self.protocol else ""
         )
         self.provider = self.url = "-"
-        self.received = b""
+        self.passed_headers: client.HeaderList = []
+        self.received, self.size = b"", 0  # the size counts a compressed body in both its forms
         self.exchange: Exchange | None = None
         self.unmanaged: Conversation | None = None
         self.stream: Stream | None = None
@@ -72,7 +74,8 @@ class Relay:
                 self.send, refusal.status, refusal.body(self.protocol), refusal.headers
             )
         except ClientLeft:
-            pass
+            if self.stream and self.stream.ended:  # SDKs hang up as soon as they have read it all
+                outcome = str(self.stream.status)
         session = self.exchange and self.exchange.session
         log.info(
             "%s %s %s %s %.2fs session=%s tokens=%s",
@@ -126,6 +129,7 @@ class Relay:
 
     async def prepare(self, share: Share) -> None:
         place = address.parse(self.scope["raw_path"], self.scope["query_string"], self.headers)
+        self.passed_headers = asgi.for_provider(self.scope["headers"])
         threads, encoding = self.services.threads, self.headers.get("content-encoding", "")
         if self.protocol is None or encoding:
             await threads.run(self.route, place)
@@ -133,6 +137,7 @@ class Relay:
             return
         try:
             body = await share.decompress(self.received, encoding)
+            self.size = share.size
             known, conversation = await threads.run(self.route_and_read, self.protocol, body, place)
             if conversation:
                 await self.plan(conversation, known, place.path)
@@ -192,7 +197,7 @@ class Relay:
                 known = await services.threads.run(services.memory.known)
             self.exchange = await services.threads.run(services.planner.plan, conversation, known)
             if session := self.exchange.stepping:
-                headers = asgi.as_mapping(asgi.for_provider(self.scope["headers"]))
+                headers = asgi.as_mapping(self.passed_headers)
                 credentials = Credentials(
                     self.provider, conversation.protocol.name, self.url, headers
                 )
@@ -202,7 +207,7 @@ class Relay:
             if not self.exchange.fits and not self.counts_tokens:
                 self.exchange = await self.recovery.shrink(self.exchange) or self.exchange
             if session:
-                early = partial(self.record, session, None)
+                early = Work(partial(self.record, session, None), self.size)
                 self.drop_early_record = services.books.write_soon(conversation.key, early)
 
     @staticmethod
@@ -214,7 +219,9 @@ class Relay:
     @cached_property
     def recovery(self) -> recovery.Recovery:
         services = self.services
-        return recovery.Recovery(services.planner, services.slow_threads, services.worker)
+        return recovery.Recovery(
+            services.planner, services.books, services.slow_threads, services.worker
+        )
 
     # With the provider
 
@@ -240,7 +247,7 @@ class Relay:
         return stream
 
     async def send_upstream(self) -> Stream:
-        headers, body = asgi.for_provider(self.scope["headers"]), self.received
+        headers, body = self.passed_headers, self.received
         dropped = [b"accept-encoding"] if self.protocol else []
         if self.exchange and self.exchange.prompt.edited:
             body = self.exchange.prompt.body
@@ -283,7 +290,7 @@ class Relay:
             self.drop_early_record = None  # a cycle, which would keep the body in memory
         if self.unmanaged:
             work = partial(services.writers.run, ledger.record_unmanaged, self.unmanaged, usage)
-            services.books.write(self.unmanaged.key, work)
+            services.books.write(self.unmanaged.key, Work(work, self.size))
         if not exchange or not (session := exchange.stepping):
             return
         if self.stream and self.stream.reply.started and self.is_current(exchange, session):
@@ -297,7 +304,8 @@ class Relay:
                 prompt.removed,
             )
             services.worker.loans.keep_prompt(session.pk, sent)
-        services.books.write(exchange.conversation.key, partial(self.record, session, usage))
+        final = Work(partial(self.record, session, usage), self.size)
+        services.books.write(exchange.conversation.key, final)
 
     async def record(self, session: Session, usage: Usage | None) -> None:
         services, exchange = self.services, self.exchange

@@ -22,7 +22,7 @@ class Stream:
         self._held: list[bytes] = []
         self._holding: asyncio.Task[None] | None = None
         self._releasing = False
-        self._ended = False
+        self.ended = False
 
     @property
     def reply(self) -> Reply:
@@ -49,12 +49,12 @@ class Stream:
 
     async def _next(self) -> bytes:
         """Empty at the end."""
-        chunk = b"" if self._ended else await anext(self._chunks, b"")
+        chunk = b"" if self.ended else await anext(self._chunks, b"")
         if self._reader and chunk:
             self._reader.feed(chunk)
-        elif self._reader and not self._ended:
+        elif self._reader and not self.ended:
             self._reader.finish()
-        self._ended = not chunk
+        self.ended = not chunk
         return chunk
 
     async def relay(self, send: Send) -> None:

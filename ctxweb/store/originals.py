@@ -15,14 +15,19 @@ BATCH = 100_000  # tokens a transaction, so that a huge history never holds the 
 
 def keep(session: Session, history: History, read: Callable[[int], Message]) -> bool:
     """Makes `history` the session's current line. False: it is only the start of that line."""
+    rewinds = False
     while True:
+        trail = session.trail  # another thread may be keeping the same instance
         start = shared_length(session, history)
         if start == len(history):
             return start == session.message_count
         messages = {at: read(at) for at in batch_from(history, start)}
         with sessions.changing(session.pk) as stored:
-            if stored.trail == session.trail:
+            if stored.trail == trail:
+                rewinds |= start < stored.message_count
                 append(stored, history, messages)
+                if rewinds and stored.message_count == len(history):
+                    drop_what_moved(stored)
         session.message_count, session.trail = stored.message_count, stored.trail
 
 
@@ -82,10 +87,13 @@ def append(session: Session, history: History, messages: dict[int, Message]) -> 
         )
         for at, part, outline in parts
     )
-    if start < session.message_count:  # what merely moved was not left behind
-        current = session.originals.filter(line=Line.CURRENT).values("content_id")
-        session.originals.filter(line=Line.REWOUND, content_id__in=current).delete()
     session.message_count, session.trail = stop, history.tallies[stop].trail
+
+
+def drop_what_moved(session: Session) -> None:
+    """What is in the current line again was not left behind."""
+    current = session.originals.filter(line=Line.CURRENT).values("content_id")
+    session.originals.filter(line=Line.REWOUND, content_id__in=current).delete()
 
 
 def load(session_id: int, line: str = Line.CURRENT) -> list[Message]:

@@ -120,6 +120,8 @@ class Worker:
         except NoSummary as failure:
             return await self._end(job, State.FAILED, str(failure))
         except NeedsKey:
+            if self.loans.credentials.get(job.session_id) is credentials:  # for an older address
+                self.loans.credentials.pop(job.session_id, None)
             await self._leases.run(leases.release, job, True)
             return "waits for the caller's key"
         if not await self._leases.run(leases.commit, job, columns):
