@@ -21,7 +21,7 @@ def server(transactional_db, provider, monkeypatch):
     """Gateway, worker and pages on the test database, with the provider set up as `test`."""
     # However loaded the machine, a step or a page sees all that the steps before it found out.
     monkeypatch.setattr("ctxweb.gateway.bookkeeper.PATIENCE", 30)
-    monkeypatch.setattr("ctxweb.gateway.relay.DISCOVERY_PATIENCE", 20)
+    monkeypatch.setattr("ctxweb.gateway.recorder.DISCOVERY_PATIENCE", 20)
     stored.replace_parts({"providers": {"test": {"baseUrl": provider.url}}})
     with servers.in_thread() as running:
         yield running

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 import traceback
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -12,32 +11,29 @@ from django.db import Error
 
 from ctxweb import protocols
 from ctxweb.agents.base import Purpose
-from ctxweb.core.usage import Usage
-from ctxweb.gateway import address, asgi, bodies, ledger, recovery
+from ctxweb.gateway import address, asgi, bodies, recovery
 from ctxweb.gateway.asgi import Receive, Scope, Send
 from ctxweb.gateway.bodies import ClientLeft, Share
-from ctxweb.gateway.bookkeeper import Work
 from ctxweb.gateway.conversation import Conversation
 from ctxweb.gateway.exchange import Exchange
+from ctxweb.gateway.recorder import Recorder
 from ctxweb.gateway.refusal import Refusal
 from ctxweb.gateway.services import Services
 from ctxweb.gateway.stream import Stream
 from ctxweb.protocols import errors
-from ctxweb.protocols.base import Protocol
+from ctxweb.protocols.base import Protocol, Reply
 from ctxweb.protocols.items import Items
 from ctxweb.protocols.wire import HiddenHistory, TooDeep, Unreadable
 from ctxweb.store import notices
-from ctxweb.store.models import Session
 from ctxweb.store.windows import Windows
 from ctxweb.upstream import client
-from ctxweb.worker.loans import Credentials, SentPrompt
+from ctxweb.worker.loans import Credentials
 
 MOST_RETRIES = 4
 # Seconds for which a reply's opening events are held while no content comes: long only where
 # an overflow is plausible, since the agent sees nothing meanwhile.
 HOLD, LONG_HOLD = 0.5, 15.0
 NEAR_THE_LIMIT, SMALLEST_LIKELY_WINDOW = 0.6, 50_000
-DISCOVERY_PATIENCE = 0.9
 
 log = logging.getLogger(__name__)
 
@@ -52,12 +48,11 @@ class Relay:
         )
         self.provider = self.url = "-"
         self.passed_headers: client.HeaderList = []
-        self.received, self.size = b"", 0  # the size counts a compressed body in both its forms
+        self.received = b""
         self.exchange: Exchange | None = None
         self.unmanaged: Conversation | None = None
         self.stream: Stream | None = None
-        self.discovering: asyncio.Task[None] | None = None
-        self.drop_early_record: Callable[[], None] | None = None
+        self.recorder = Recorder(services)
 
     async def run(self) -> None:
         started, outcome = time.monotonic(), "left"
@@ -79,12 +74,11 @@ class Relay:
         session = self.exchange and self.exchange.session
         log.info(
             "%s %s %s %s %.2fs session=%s tokens=%s",
-            *(
-                self.scope["method"],
-                self.provider,
-                self.protocol.name if self.protocol else "other",
-            ),
-            *(outcome, time.monotonic() - started),
+            self.scope["method"],
+            self.provider,
+            self.protocol.name if self.protocol else "other",
+            outcome,
+            time.monotonic() - started,
             session.public_id if session else "-",
             self.exchange.occupancy if self.exchange else "-",
         )
@@ -121,7 +115,11 @@ class Relay:
                 return "cut"  # the agent's connection is dropped too, which it knows to retry
             raise Refusal(502, reason) from None
         finally:
-            self.record_reply()
+            reply = self.stream.reply if self.stream else Reply()
+            if self.exchange:
+                self.recorder.answered(self.exchange, reply)
+            elif self.unmanaged:
+                self.recorder.passed_unmanaged(self.unmanaged, reply)
             if self.stream:
                 await self.stream.close()
 
@@ -137,7 +135,7 @@ class Relay:
             return
         try:
             body = await share.decompress(self.received, encoding)
-            self.size = share.size
+            self.recorder.request_size = share.size
             known, conversation = await threads.run(self.route_and_read, self.protocol, body, place)
             if conversation:
                 await self.plan(conversation, known, place.path)
@@ -196,25 +194,12 @@ class Relay:
             if not known.find(self.provider, conversation.model):  # the last step may have found it
                 known = await services.threads.run(services.memory.known)
             self.exchange = await services.threads.run(services.planner.plan, conversation, known)
-            if session := self.exchange.stepping:
-                headers = asgi.as_mapping(self.passed_headers)
-                credentials = Credentials(
-                    self.provider, conversation.protocol.name, self.url, headers
-                )
-                if self.is_current(self.exchange, session):
-                    services.worker.loans.credentials[session.pk] = credentials
-                self.discovering = services.discovery.start(self.exchange, path, headers)
+            headers = asgi.as_mapping(self.passed_headers)
+            credentials = Credentials(self.provider, conversation.protocol.name, self.url, headers)
+            self.recorder.lend(self.exchange, credentials, path)
             if not self.exchange.fits and not self.counts_tokens:
                 self.exchange = await self.recovery.shrink(self.exchange) or self.exchange
-            if session:
-                early = Work(partial(self.record, session, None), self.size)
-                self.drop_early_record = services.books.write_soon(conversation.key, early)
-
-    @staticmethod
-    def is_current(exchange: Exchange, session: Session) -> bool:
-        """Without an id, an old point may be another caller's conversation that opens alike."""
-        conversation = exchange.conversation
-        return not conversation.caller.anonymous or session.head in conversation.history
+            self.recorder.asked(self.exchange)
 
     @cached_property
     def recovery(self) -> recovery.Recovery:
@@ -279,42 +264,3 @@ class Relay:
         except Exception as error:
             notices.failure("mend a request that the provider refused", error)
             return None
-
-    # After the provider
-
-    def record_reply(self) -> None:
-        services, exchange = self.services, self.exchange
-        usage = self.stream.reply.usage if self.stream else Usage()
-        if self.drop_early_record:
-            self.drop_early_record()
-            self.drop_early_record = None  # a cycle, which would keep the body in memory
-        if self.unmanaged:
-            work = partial(services.writers.run, ledger.record_unmanaged, self.unmanaged, usage)
-            services.books.write(self.unmanaged.key, Work(work, self.size))
-        if not exchange or not (session := exchange.stepping):
-            return
-        if self.stream and self.stream.reply.started and self.is_current(exchange, session):
-            history, prompt = exchange.conversation.history, exchange.prompt
-            sent = SentPrompt(
-                prompt.body,
-                exchange.in_force.checkpoint.id,
-                len(history),
-                history.tallies[-1].trail,
-                prompt.item_count,
-                prompt.removed,
-            )
-            services.worker.loans.keep_prompt(session.pk, sent)
-        final = Work(partial(self.record, session, usage), self.size)
-        services.books.write(exchange.conversation.key, final)
-
-    async def record(self, session: Session, usage: Usage | None) -> None:
-        services, exchange = self.services, self.exchange
-        assert exchange is not None
-        if self.discovering and usage is not None and exchange.window is None:
-            await asyncio.wait([self.discovering], timeout=DISCOVERY_PATIENCE)
-            known = await services.writers.run(services.memory.known)
-            exchange = replace(
-                exchange, window=known.find(self.provider, exchange.conversation.model)
-            )
-        if await services.writers.run(ledger.record, exchange, session, usage):
-            services.worker.wake()
