@@ -14,6 +14,10 @@ from tests.provider import Answer, completion
 from tests.servers import opened, until
 
 
+def billed():
+    return Session.objects.filter(prompt_tokens__gt=0).count()
+
+
 def held_up(monkeypatch):
     """No step is recorded until the event that it returns is set."""
     released, record = threading.Event(), ledger.record
@@ -30,7 +34,25 @@ def test_a_crowd_of_sessions_that_open_alike_are_all_billed(server, monkeypatch)
         agent.send()
     released.set()
 
-    assert until(lambda: Session.objects.filter(prompt_tokens__gt=0).count() == 40)
+    assert until(lambda: billed() == 40)
+
+
+def test_the_latest_session_is_the_last_to_step_and_not_the_last_written(server, monkeypatch):
+    released, record = threading.Event(), ledger.record
+
+    def first_held_up(exchange, session, *rest):
+        released.wait(50 * (session.public_id == "first"))
+        return record(exchange, session, *rest)
+
+    monkeypatch.setattr(bookkeeper, "PATIENCE", 0.01)
+    monkeypatch.setattr(ledger, "record", first_held_up)
+    server.agent(session="first").step()
+    server.agent(session="second").step()
+    until(lambda: billed() == 1)
+    released.set()
+    until(lambda: billed() == 2)
+
+    assert [each["id"] for each in server.sessions()] == ["second", "first"]
 
 
 def test_steps_that_wait_for_the_database_hold_bounded_memory(server, monkeypatch):

@@ -172,7 +172,8 @@ def test_without_a_summary_in_time_the_checkpoint_is_made_without_a_model(
 
     checkpoint = provider.steps[0].checkpoint
     assert "Mend the invoice parser." in checkpoint and "## Steps Since the Summary" in checkpoint
-    assert server.state()["lastCompaction"]["route"] == ""
+    made = server.state()["lastCompaction"]
+    assert made["route"] == "" and made["seconds"] >= 0
     released.set()
     server.settled()
     agent.step()

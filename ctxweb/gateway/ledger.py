@@ -3,6 +3,7 @@
 import textwrap
 from collections import Counter
 from dataclasses import replace
+from datetime import datetime
 
 import msgspec
 from django.utils import timezone
@@ -28,7 +29,7 @@ TRUNCATED = (
 )
 
 
-def record(exchange: Exchange, session: Session, usage: Usage | None) -> bool:
+def record(exchange: Exchange, session: Session, usage: Usage | None, at: datetime) -> bool:
     """Once while the reply is awaited, if that takes a while, and once with its usage.
 
     Returns whether the session has a compaction waiting for the worker.
@@ -58,7 +59,7 @@ def record(exchange: Exchange, session: Session, usage: Usage | None) -> bool:
             move(exchange, session, offer)
         elif at_head and usage and usage.prompt:  # the agent went on before the stream had ended
             session.reported, session.counted = exchange.meter.reported, exchange.meter.counted
-        session.active_at = timezone.now()
+        session.active_at = max(session.active_at, at)  # writes of two sessions may overtake
     compacted_since = session.checkpoint_id != exchange.in_force.checkpoint.id
     return at_head and usage is not None and not compacted_since and climb(exchange, session)
 

@@ -3,7 +3,10 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
+
+from django.utils import timezone
 
 from ctxweb.core.usage import Usage
 from ctxweb.gateway import ledger
@@ -39,7 +42,7 @@ class Recorder:
 
     def asked(self, exchange: Exchange) -> None:
         if session := exchange.stepping:
-            early = Work(partial(self._record, exchange, session, None), self.request_size)
+            early = self._work(exchange, session, None)
             self.drop_early_record = self.services.books.write_soon(
                 exchange.conversation.key, early
             )
@@ -61,19 +64,25 @@ class Recorder:
                 prompt.removed,
             )
             self.services.worker.loans.keep_prompt(session.pk, sent)
-        final = Work(partial(self._record, exchange, session, reply.usage), self.request_size)
+        final = self._work(exchange, session, reply.usage)
         self.services.books.write(exchange.conversation.key, final)
 
     def passed_unmanaged(self, conversation: Conversation, reply: Reply) -> None:
         run = partial(self.services.writers.run, ledger.record_unmanaged, conversation, reply.usage)
         self.services.books.write(conversation.key, Work(run, self.request_size))
 
-    async def _record(self, exchange: Exchange, session: Session, usage: Usage | None) -> None:
+    def _work(self, exchange: Exchange, session: Session, usage: Usage | None) -> Work:
+        run = partial(self._record, exchange, session, usage, timezone.now())
+        return Work(run, self.request_size)
+
+    async def _record(
+        self, exchange: Exchange, session: Session, usage: Usage | None, at: datetime
+    ) -> None:
         services, conversation = self.services, exchange.conversation
         if self.discovering and usage is not None and exchange.window is None:
             await asyncio.wait([self.discovering], timeout=DISCOVERY_PATIENCE)
             known = await services.writers.run(services.memory.known)
             window = known.find(conversation.provider, conversation.model)
             exchange = replace(exchange, window=window)
-        if await services.writers.run(ledger.record, exchange, session, usage):
+        if await services.writers.run(ledger.record, exchange, session, usage, at):
             services.worker.wake()

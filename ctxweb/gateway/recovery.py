@@ -153,6 +153,7 @@ class Recovery:
         if squeeze.fold is None:
             return shortened(exchange, squeeze)
 
+        started = timezone.now()
         messages = [conversation.message(at) for at in range(len(history))]
         own_room = round(squeeze.room / exchange.meter.ratio)
         material = Material(session.public_id if session else "ID", messages, history, own_room)
@@ -180,6 +181,7 @@ class Recovery:
                         base_id=base.id,
                         basis_depth=history.end.depth,
                         basis_digest=history.end.digest,
+                        created_at=started,
                         finished_at=timezone.now(),
                     )
                     return self.planner.apply(exchange, session, row)
