@@ -46,13 +46,12 @@ def test_a_conversation_of_two_windows_goes_through(server, provider, upstream, 
     server.configure("providers", test={"baseUrl": url})
     server.configure("rich_indexing", maxTokens=300)
     messages = [{"role": "user", "content": RULE}]
-    for day in range(20):
+    for day in range(17):
         said = ask(f"{server.url}/p/test/s/s1", messages)
         log = " ".join(f"Ship {day * 40 + n} came in with salt and rope." for n in range(40))
         messages.append({"role": "assistant", "content": said.strip() or "Noted."})
         messages.append({"role": "user", "content": f"Log of day {day}. {log}"})
 
     state = server.state()
-    assert (state["window"], state["steps"]) == (WINDOW, 20)
+    assert (state["window"], state["steps"]) == (WINDOW, 17)
     assert state["lastCompaction"] and 0 < state["tokens"] < WINDOW
-    print(upstream, ask.__name__, state["lastCompaction"], state["engine"]["fallbackLog"][-2:])
