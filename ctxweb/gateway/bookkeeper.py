@@ -12,7 +12,7 @@ from ctxweb.store.models import Session
 PATIENCE = 1.0  # seconds that a request or a page waits for earlier writes
 QUICK_REPLY = 0.05  # seconds: a step that ends within them is recorded once, not twice
 # Seconds: while requests arrive closer than the first, their first bytes go before the writes.
-LULL, LONGEST_BURST = 0.04, 2.0
+LULL, LONGEST_BURST = 0.25, 4.0
 MOST_HELD = 512 * 2**20  # bytes of requests that wait to be written
 OVERHEAD = 100_000  # bytes that a waiting write holds beside its request
 
@@ -67,11 +67,12 @@ class Bookkeeper:
         """In a moment, or before the session's next turn. Returns what calls it off."""
         book, loop = self.book(key), asyncio.get_running_loop()
         self._write_put_off(key, book.put_off)
-        book.put_off, self._last_arrival = work, loop.time()
-        latest = loop.time() + LONGEST_BURST
+        book.put_off = work
+        arrival = self._last_arrival = loop.time()
 
         def write_in_a_lull() -> None:
-            if book.put_off is work and loop.time() < min(self._last_arrival + LULL, latest):
+            lull = min(self._last_arrival + LULL, arrival + LONGEST_BURST)
+            if book.put_off is work and self._last_arrival > arrival and loop.time() < lull:
                 book.overdue = work
                 loop.call_later(QUICK_REPLY, write_in_a_lull)
             else:

@@ -11,6 +11,8 @@ from django.db.models import Field, Model
 
 Row = TypeVar("Row", bound=Model)
 
+PLAIN = {int, str, bool, type(None)}  # what a driver takes as it is
+
 _writer = threading.Lock()
 
 
@@ -68,8 +70,10 @@ def save(instance: Model, names: Sequence[str] | None = None) -> None:
         for field in instance._meta.concrete_fields
         if not field.primary_key and (names is None or field.attname in names)
     ]
+    held = ((field, getattr(instance, field.attname)) for field in fields)
     values = [
-        field.get_db_prep_save(getattr(instance, field.attname), database) for field in fields
+        each if type(each) in PLAIN else field.get_db_prep_save(each, database)
+        for field, each in held
     ]
     if instance.pk is None:
         marks = ", ".join(["%s"] * len(fields))
