@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: serve demo test test-agents lint bench setup requirements
+.PHONY: serve demo test test-unit test-agents lint bench setup requirements
 
 serve: .venv/.runtime
 	$(BIN)/ctxweb serve $(ARGS)
@@ -12,8 +12,11 @@ demo: .venv/.runtime
 test: setup
 	$(BIN)/pytest $(ARGS)
 
+test-unit: setup
+	$(BIN)/pytest tests/unit $(ARGS)
+
 test-agents: setup
-	bash tests/real_agents/run.sh $(ARGS)
+	bash tests/system/real_agents/run.sh $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

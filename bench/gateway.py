@@ -22,7 +22,7 @@ import psutil
 from aiohttp import web
 
 from bench import conversations
-from tests.servers import Process, command
+from tests.support.servers import Process, command
 
 PROVIDER = "http://127.0.0.1:9911"
 SIZES = {"400 kB": (400_000, 60), "4 MB": (4_000_000, 60), "40 MB": (40_000_000, 12)}  # and steps

@@ -13,7 +13,7 @@ from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
-from tests import seed
+from tests.support import seed
 
 SESSIONS, STEPS, STEPS_A_CHECKPOINT, RUNS, LIMIT_MS = 1_000, 5_000, 50, 15, 100
 PAGES = [

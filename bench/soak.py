@@ -25,10 +25,10 @@ from ctxweb.core.prune import handle_of
 from ctxweb.recall.answers import Recall
 from ctxweb.store import sessions, settings
 from ctxweb.store.models import Compaction, Notice
-from tests import commands
-from tests.agent import KEY, PROTOCOLS, Agent, source_file
-from tests.provider import Answer, Provider, completion, failure
-from tests.servers import Process
+from tests.support import commands
+from tests.support.agent import KEY, PROTOCOLS, Agent, source_file
+from tests.support.provider import Answer, Provider, completion, failure
+from tests.support.servers import Process
 
 MOST_TRIES = 40
 RETRIED = (429, 500, 502, 529)  # what the provider's faults come to; any other is a refusal

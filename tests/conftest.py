@@ -4,9 +4,9 @@ import pytest
 
 from ctxweb.store import notices
 from ctxweb.store import settings as stored
-from tests import servers
-from tests.agent import PROTOCOLS
-from tests.provider import Provider
+from tests.support import servers
+from tests.support.agent import PROTOCOLS
+from tests.support.provider import Provider
 
 
 @pytest.fixture

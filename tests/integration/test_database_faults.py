@@ -1,0 +1,120 @@
+"""When the database fails, the agent goes on with the edits that ctxweb can still apply."""
+
+import threading
+import time
+from contextlib import contextmanager
+
+import pytest
+from django.db import connection, transaction
+
+from ctxweb.store import originals, retention
+from ctxweb.store.models import Session
+from tests.support.servers import Process, until
+
+
+def with_a_checkpoint(server, provider):
+    agent = server.agent("messages")
+    while not (provider.steps and provider.steps[-1].checkpoint):
+        agent.step()
+        server.settled()
+    return agent
+
+
+def extends(later, earlier):
+    return later.units[: len(earlier.units)] == earlier.units
+
+
+@pytest.fixture
+def impatient(transactional_db, monkeypatch):
+    """For the connections of a server that starts after this."""
+    short = {"timeout": 0.2} if connection.vendor == "sqlite" else {}
+    for name, value in connection.settings_dict["OPTIONS"].items():
+        short.setdefault(name, value.replace("=5s", "=200ms") if name == "options" else value)
+    monkeypatch.setitem(connection.settings_dict, "OPTIONS", short)
+
+
+@contextmanager
+def locked():
+    with transaction.atomic():  # which on SQLite takes the one write lock
+        if connection.vendor == "postgresql":
+            connection.cursor().execute("LOCK TABLE store_session, store_compaction, store_notice")
+        yield
+
+
+def test_a_locked_database(impatient, server, provider, monkeypatch):
+    agent = with_a_checkpoint(server, provider)
+    last, newcomer = provider.steps[-1], server.agent(session="s2")
+    with monkeypatch.context() as patched, locked():
+        patched.setattr("ctxweb.gateway.bookkeeper.PATIENCE", 0.2)
+        agent.step("said while it was locked")
+        agent.step()
+        assert extends(provider.steps[-1], last)
+        newcomer.step()
+        for _ in range(45):
+            agent.add_step()
+        agent.step()
+        assert provider.overflows == []
+
+    agent.step(), newcomer.step()
+    until(lambda: "lock" in server.text())
+    assert "while it was locked" in server.text("/sessions/s1/conversation", q="while it was")
+    assert provider.refusals == [] and len(server.sessions()) == 2
+
+
+def test_a_reply_does_not_end_before_its_request_is_stored(server, provider, monkeypatch):
+    """Or a node that is killed after a conversation's last reply would take that step with it."""
+    keep, begun = originals.keep, threading.Event()
+
+    def slowly(*arguments):
+        begun.set()
+        time.sleep(0.5)
+        return keep(*arguments)
+
+    monkeypatch.setattr(originals, "keep", slowly)
+    provider.on_step = lambda call: begun.wait(30) and None
+    server.agent().send()
+    assert Session.objects.get().originals.exists()
+
+
+def test_a_full_disk(provider, tmp_path):
+    resource = pytest.importorskip("resource")
+    if not hasattr(resource, "prlimit"):
+        pytest.skip("a running process's limits can be set on Linux only")
+    with Process(tmp_path, {"providers": {"test": {"baseUrl": provider.url}}}) as server:
+        agent = with_a_checkpoint(server, provider)
+        last, limit = provider.steps[-1], resource.RLIMIT_FSIZE
+        usual = resource.prlimit(server.process.pid, limit)
+
+        resource.prlimit(server.process.pid, limit, (1, usual[1]))
+        agent.step("said while it was full")
+        agent.step()
+        assert extends(provider.steps[-1], last)
+        assert "ctxweb could not" in server.text()
+        for _ in range(40):
+            agent.step()
+
+        resource.prlimit(server.process.pid, limit, usual)
+        agent.step()
+        assert "while it was full" in server.text("/sessions/s1/conversation", q="while it was")
+    assert provider.refusals == provider.overflows == []
+
+
+def test_connections_that_postgresql_has_dropped_are_made_anew(server, provider):
+    if connection.vendor != "postgresql":
+        pytest.skip("SQLite drops no connection")
+    agent = with_a_checkpoint(server, provider)
+    steps = server.state()["steps"]
+    connection.cursor().execute(
+        "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity"
+        " WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        " AND backend_type = 'client backend'"
+    )
+    agent.step()
+    assert server.state()["steps"] == steps + 1
+
+
+def test_a_session_that_is_deleted_under_its_agent_starts_again(server, provider):
+    agent = with_a_checkpoint(server, provider)
+    retention.delete(Session.objects.get())
+    agent.step()
+    assert server.state()["steps"] == 1

@@ -1,0 +1,168 @@
+import asyncio
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from mcp import Client, StdioServerParameters
+
+from ctxweb.core import prune
+from ctxweb.recall.answers import MAX_ANSWER, Recall, Refused
+from ctxweb.recall.tools import speaking_as
+from tests.support.climbing import climb_to_checkpoint
+from tests.support.commands import CTXWEB, ctxweb, environment
+from tests.support.originals import add, long_result, session_with
+
+LONG = long_result()
+HANDLE = prune.handle_of(LONG)
+
+
+def recall_of(session):
+    return Recall(session, option=lambda name, value: f"{name}={value}")
+
+
+def handles_in(answer):
+    return re.findall(r"handle ([0-9a-f]{12})", answer)
+
+
+def fold_the_long_result(server, provider):
+    agent = server.agent(session="s", opening="compile with -Werror 数据库")
+    agent.add_step(LONG)
+    assert "test_case_1000" not in climb_to_checkpoint(server, agent, provider, "s").text
+
+
+def test_the_command_finds_a_folded_line_and_reads_around_it(server, provider):
+    fold_the_long_result(server, provider)
+
+    found = ctxweb("recall", "--session", "s", "test_case_1000").stdout
+    assert "999- test_case_0999 passed\n1000: test_case_1000 passed\n1001- " in found
+    assert handles_in(found) == [HANDLE] and "--lines A-B" in found
+    around = ctxweb("recall", "--session", "s", HANDLE, "--lines", "1500-1501").stdout
+    assert around.endswith("\n1500: test_case_1500 passed\n1501: test_case_1501 passed\n")
+    assert "数据库" in ctxweb("recall", "--session", "s", "-Werror", LC_ALL="C").stdout
+
+
+def test_the_command_in_a_pruning_marker_prints_the_whole_original(transactional_db):
+    session_with("s", LONG)
+    command = re.search(r"run: ctxweb (.*)\]", prune.prune(LONG, prune.LIMIT, "s"))[1]
+    assert ctxweb(*command.split()).stdout == LONG
+
+
+def test_an_unknown_session_is_one_line(transactional_db):
+    result = ctxweb("recall", "--session", "absent", "anything")
+    assert result.returncode == 1
+    assert result.stderr.splitlines() == [result.stderr.strip()] and "'absent'" in result.stderr
+
+
+def test_an_mcp_client_reaches_its_own_session_and_no_other(server, provider):
+    other = server.agent(session="other")
+    other.add_step("a foreign secret")
+    other.send()
+    command, *arguments = [*CTXWEB, "mcp", "--session", "s"]
+    recall = StdioServerParameters(command=command, args=arguments, env=environment())
+
+    async def talk():
+        async with Client(recall, read_timeout_seconds=60) as client:
+
+            async def call(tool, **arguments):
+                result = await client.call_tool(tool, arguments)
+                return result.is_error, result.content[0].text
+
+            tools = (await client.list_tools()).tools
+            assert [tool.name for tool in tools] == ["recall_search", "recall_read"]
+            failed, text = await call("recall_search", query="test_case_1000")
+            assert failed and "nothing of this conversation yet" in text
+
+            pool.submit(fold_the_long_result, server, provider).result()
+            failed, text = await call("recall_search", query="test_case_1000")
+            assert not failed and "1000: test_case_1000 passed" in text
+            _, text = await call("recall_read", handle=handles_in(text)[0], lines="1999-")
+            assert text.endswith("\n1999: test_case_1999 passed\n2000: test_case_2000 passed")
+
+            assert "Nothing matches" in (await call("recall_search", query="secret"))[1]
+            failed, text = await call("recall_read", handle=prune.handle_of("a foreign secret"))
+            assert failed and "no text with that handle" in text
+
+    with ThreadPoolExecutor(2) as pool:  # a browser test may have left a loop on this thread
+        pool.submit(asyncio.run, talk()).result()
+
+
+def test_the_tools_follow_the_agent_into_a_new_thread(db):
+    first = session_with("s", given_id="s", thread="one")
+    session_with("helper", given_id="s", thread="one.sub", parent=first, subagent=True)
+    assert speaking_as("s") == first
+    cleared = session_with("two", given_id="s", thread="two")
+    session_with("other", given_id="other", thread="three")
+    assert speaking_as("s") == cleared
+
+
+def test_a_session_reads_its_subagents_but_not_its_parent(db):
+    parent = session_with("parent", "needle of the parent")
+    child = session_with("child", "needle of the child", parent=parent, subagent=True)
+    answer = recall_of(parent).search("needle")
+    assert answer.index("of the parent") < answer.index("in subagent child")
+    assert "of the parent" not in recall_of(child).search("needle")
+
+
+def test_what_left_the_prompt_comes_first_and_each_text_once(db):
+    session = session_with("s", "needle folded", "needle kept", "needle newest", "needle folded")
+    add(session, "needle rewound", line="rewound")
+    add(session, "needle earlier", line="earlier")
+    session.checkpoint = session.compactions.create(
+        trigger="tier", law="gentle", retain_ratio=0.1, room=1, tier_pointer=0, folded=1
+    )
+    answer = recall_of(session).search("needle")
+    assert re.findall(r"needle (\w+)", answer) == ["earlier", "folded", "newest", "kept", "rewound"]
+
+
+def test_an_earlier_recall_does_not_crowd_out_the_original(db):
+    session = session_with("s", "the budget of one retry")
+    first = recall_of(session).search("retry budget")
+    add(session, '{"query": "retry budget"}', kind="call", name="mcp__ctxweb__recall_search")
+    add(session, "ctxweb recall --session s 'retry budget'", kind="call")
+    add(session, first)
+    assert recall_of(session).search("retry budget") == first
+
+
+def test_paging_reaches_every_match_in_bounded_answers(db):
+    texts = [f"needle {number} " + "hay " * 200 for number in range(40)]
+    recall, seen = recall_of(session_with("s", *texts)), []
+    for _ in texts:
+        answer = recall.search("needle", skip=len(seen))
+        seen += handles_in(answer)
+        assert len(answer) < prune.LIMIT
+        if f"skip={len(seen)}" not in answer:
+            break
+    assert sorted(seen) == sorted(map(prune.handle_of, texts))
+
+
+def test_every_matching_line_of_one_text_can_be_listed(db):
+    recall = recall_of(session_with("s", LONG))
+    assert f"17 more lines match: search again with within={HANDLE}" in recall.search("00 passed")
+    listed = recall.search_within(HANDLE, "00 passed").splitlines()[1:]
+    assert listed == [f"{n}: test_case_{n:04} passed" for n in range(100, 2001, 100)]
+
+
+def test_following_the_hints_reads_a_text_to_its_end(db):
+    text = f"{long_result(700)}{'x' * (2 * MAX_ANSWER + 5)}y\n\nlast"
+    recall, lines, wanted, column = recall_of(session_with("s", text)), {}, "", 1
+    for _ in range(10):
+        answer = recall.read(prune.handle_of(text), wanted, column)
+        assert len(answer) < prune.LIMIT
+        for number, piece in re.findall(r"^(\d+): (.*)$", answer, re.MULTILINE):
+            lines[number] = lines.get(number, "") + piece
+        if not (hint := re.search(r"lines=([\d-]+)(?: column=(\d+))?\)$", answer)):
+            break
+        wanted, column = hint[1], int(hint[2] or 1)
+    assert "\n".join(lines.values()) == text
+
+
+@pytest.mark.parametrize("wanted", ["7-8", " 7 – 8 ", "7:8", "7,8", "7..8"])
+def test_a_range_as_models_write_it(db, wanted):
+    answer = recall_of(session_with("s", LONG)).read(f"handle {HANDLE.upper()},", wanted)
+    assert answer.splitlines()[1:] == ["7: test_case_0007 passed", "8: test_case_0008 passed"]
+
+
+@pytest.mark.parametrize("wanted", ["middle", "9-3", "2001", "9" * 5000], ids=len)
+def test_a_bad_range_is_explained(db, wanted):
+    with pytest.raises(Refused, match="range"):
+        recall_of(session_with("s", LONG)).read(HANDLE, wanted)

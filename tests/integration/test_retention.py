@@ -1,0 +1,133 @@
+import json
+import subprocess
+from datetime import timedelta
+
+import pytest
+from django.conf import settings
+from django.db import connection
+from django.utils import timezone
+
+from ctxweb.store import handoff, retention
+from ctxweb.store.models import Catalog, Compaction, Content, Session
+from ctxweb.store.search import matching
+from tests.support.originals import add, session_with
+
+
+def checkpoint(session, text, state="applied"):
+    return session.compactions.create(
+        state=state,
+        trigger="tier",
+        law="gentle",
+        retain_ratio=0.1,
+        room=1,
+        tier_pointer=0,
+        text=text,
+    )
+
+
+def pin(session, compaction):
+    session.edits.create(kind="checkpoint", depth=1, digest="d", compaction=compaction)
+
+
+def exported(session):
+    return json.loads("".join(retention.export(session)))
+
+
+def remaining():
+    return set(Session.objects.values_list("public_id", flat=True))
+
+
+def test_an_export_is_one_document_with_everything(db):
+    texts = [f'"quoted" 文本\n{number}' for number in range(250)]
+    session = session_with("s", *texts, title="A title")
+    session_with("sub", "delegated", parent=session, subagent=True)
+    session_with("other", "foreign")
+    checkpoint(session, "the summary")
+    checkpoint(session, "", state="failed")
+    session.notes.create(text="keep this")
+
+    document = exported(session)
+
+    assert (document["session"]["id"], document["session"]["title"]) == ("s", "A title")
+    assert [row["text"] for row in document["originals"]] == texts
+    assert [row["text"] for row in document["checkpoints"]] == ["the summary"]
+    assert [row["text"] for row in document["notes"]] == ["keep this"]
+    assert [sub["originals"][0]["text"] for sub in document["subagents"]] == ["delegated"]
+
+
+def test_deleting_takes_subagents_and_spares_what_is_shared(db):
+    own, shared = (Catalog.objects.create(digest=name, rows=[]) for name in ("own", "shared"))
+    session = session_with("s", "private text", "shared text", catalog=own)
+    child = session_with("child", "child text", parent=session, subagent=True, catalog=shared)
+    session_with("grandchild", "deep text", parent=child, subagent=True)
+    other = session_with("other", "shared text", catalog=shared)
+
+    retention.delete(session)
+
+    assert remaining() == {"other"}
+    assert [content.text for content in Content.objects.all()] == ["shared text"]
+    assert list(Catalog.objects.all()) == [shared]
+    assert matching(other, "shared").count() == 1
+
+
+def test_a_checkpoint_lives_as_long_as_a_fork_uses_it(db):
+    session, first, second = (session_with(name) for name in ("s", "first", "second"))
+    shared = checkpoint(session, "before the fork")
+    pin(session, checkpoint(session, "after the fork"))
+    for holder in (session, first, second):
+        pin(holder, shared)
+
+    retention.delete(session)
+    assert [row.text for row in Compaction.objects.all()] == ["before the fork"]
+    retention.delete(second)
+    assert [row["text"] for row in exported(first)["checkpoints"]] == ["before the fork"]
+    retention.delete(first)
+    assert not Compaction.objects.exists()
+
+
+def test_deleted_text_leaves_the_data_folder(transactional_db):
+    if connection.vendor != "sqlite":
+        pytest.skip("PostgreSQL keeps its own files")
+    kept = session_with("kept", *(f"kept line {number}" for number in range(100)))
+    session = session_with("s", title="secret-title")
+    add(session, "filler " * 5000 + "secret-result 龘靐齉")
+    checkpoint(session, "secret-summary")
+
+    def on_disk():
+        # By another process: closing one of the files here would drop this one's locks on it.
+        return subprocess.check_output(["cat", *settings.CTXWEB_HOME.glob("*.sqlite3*")])
+
+    assert on_disk().count("靐齉".encode()) >= 2  # the text, and its trigram in the index
+    retention.delete(session)
+    assert (settings.CTXWEB_HOME / "ctxweb.sqlite3-wal").stat().st_size == 0
+    assert b"secret" not in on_disk()
+    assert "靐齉".encode() not in on_disk()
+    assert matching(kept, "kept line").count() == 100
+
+
+def test_a_hand_off_file_goes_with_its_session(db):
+    session, other = session_with("s", title="Same"), session_with("other", title="Same")
+    folder = settings.CTXWEB_HOME / "hand-off"
+    folder.mkdir(exist_ok=True)
+    gone, kept = (folder / handoff.filename(checkpoint(each, "text")) for each in (session, other))
+    gone.touch()
+    kept.touch()
+    retention.delete(session)
+    assert kept.exists() and not gone.exists()
+    kept.unlink()
+
+
+def test_a_session_expires_only_with_all_its_subagents(db):
+    long_ago = timezone.now() - timedelta(days=31)
+    idle = session_with("idle", "old text", active_at=long_ago)
+    session_with("idle child", parent=idle, subagent=True, active_at=long_ago)
+    waiting = session_with("waiting", active_at=long_ago)
+    session_with("busy child", parent=waiting, subagent=True)
+    busy = session_with("busy")
+    session_with("finished child", parent=busy, subagent=True, active_at=long_ago)
+
+    assert retention.expire(60) == 0
+    assert retention.expire(30) == 2
+
+    assert remaining() == {"waiting", "busy child", "busy", "finished child"}
+    assert not Content.objects.exists()

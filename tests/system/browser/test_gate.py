@@ -1,0 +1,289 @@
+"""The Inject dialog, by mouse and by keyboard."""
+
+import pytest
+from playwright.sync_api import expect
+
+from ctxweb.store import gates
+from ctxweb.store.models import Session
+from tests.support import seed
+
+
+@pytest.fixture
+def session(server):
+    seed.configure()
+    about = {"title": "Before", "workspace": "/work/shop", "agent": "codex"}
+    return seed.session("s", step_count=0, catalog=seed.catalog(), **about)
+
+
+@pytest.fixture
+def open_gate(server, page, session):
+    def open_gate(path="/sessions/s"):
+        page.goto(server.url + path)
+        page.locator(f"#inject-{session.pk}").click()
+        expect(page.get_by_label("Filter")).to_be_focused()
+
+    return open_gate
+
+
+def box(page, name):
+    return page.get_by_role("checkbox", name=name, exact=True)
+
+
+def press(page, name):
+    page.get_by_role("dialog").get_by_role("button", name=name, exact=True).click()
+
+
+def change(**fields):
+    Session.objects.filter(public_id="s").update(**fields)
+
+
+def saved(page):
+    """What is off, once the dialog has closed."""
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    return set(Session.objects.get(public_id="s").selections)
+
+
+def test_by_mouse_things_are_trimmed_and_brought_back(page, open_gate):
+    change(selections={"tool:not here yet": False})
+    open_gate("/")
+    total = page.locator("#gate-total")
+    expect(total).to_have_text("full injection: 7 items, about 1,175 tokens per step")
+
+    box(page, "fetch").uncheck()
+    expect(box(page, "Built-in tools")).to_be_checked(indeterminate=True)
+    expect(total).to_have_text("trimmed 1 item, about 800 fewer characters (200 tokens) per step")
+    box(page, "browser").uncheck()
+    box(page, "office").uncheck()
+    expect(page.get_by_text("can still be read with the shell")).to_be_visible()
+    box(page, "System prompt").uncheck()
+    expect(box(page, "Tone")).not_to_be_checked()
+    box(page, "Other text").click(force=True)
+    expect(box(page, "Other text")).to_be_checked()
+    box(page, "click").check()
+    expect(total).to_contain_text("trimmed 4 items, about 2,700 fewer characters (675 tokens)")
+    press(page, "Apply")
+
+    groups = {"group:office", "group:System prompt"}
+    assert saved(page) == {"tool:not here yet", "tool:fetch", "tool:scroll", *groups}
+    page.get_by_role("button", name="Inject: 4 trimmed").click()
+    press(page, "Full injection")
+    assert saved(page) == set()
+    expect(page.get_by_role("button", name="Inject: full injection")).to_be_focused()
+
+
+def test_by_keyboard_alone_a_locked_gate_is_forced(server, page, session):
+    def keys(*names):
+        for name in names:
+            page.keyboard.press(name)
+
+    def tab_to(target, key="Tab"):
+        for _ in range(15):
+            keys(key)
+            if target.evaluate("element => element === document.activeElement"):
+                return
+        pytest.fail("the keyboard does not reach it")
+
+    change(step_count=3)
+    page.goto(f"{server.url}/sessions/s")
+    tab_to(page.get_by_role("button", name="Inject: locked, full injection"))
+    keys("Enter")
+    expect(page.get_by_text("Forcing a change costs one cache rewrite")).to_be_visible()
+    keys("ArrowDown", "End", "ArrowUp", "Space")
+    expect(box(page, "Tone")).to_be_focused()
+    expect(box(page, "Tone")).to_be_checked()
+
+    tab_to(page.get_by_role("button", name="Force change"), "Shift+Tab")
+    keys("Enter", "ArrowDown", "ArrowDown", "Space")
+    expect(page.get_by_role("alertdialog")).to_contain_text("Switch off shell?")
+    keys("Tab", "Enter")
+    expect(box(page, "shell")).not_to_be_checked()
+    keys("ArrowLeft", "ArrowLeft")
+    expect(box(page, "shell")).to_be_hidden()
+    keys("ArrowDown", "Space")
+    tab_to(page.get_by_role("button", name="Apply"))
+    keys("Enter")
+
+    assert saved(page) == {"tool:shell", "group:browser"}
+    expect(page.get_by_role("button", name="Inject: 3 trimmed")).to_be_focused()
+
+
+@pytest.mark.parametrize(
+    ("name", "risk"), [("shell", "without shell"), ("Built-in tools", "later")]
+)
+def test_a_critical_row_goes_only_after_a_question_and_comes_back_without(
+    page, open_gate, name, risk
+):
+    open_gate()
+    question = page.get_by_role("alertdialog")
+    box(page, name).click()
+    expect(question).to_contain_text(risk)
+    press(page, "Switch off")
+    expect(box(page, "shell")).not_to_be_checked()
+    box(page, name).click()
+    expect(box(page, "shell")).to_be_checked()
+
+    box(page, name).click()
+    expect(question).to_be_visible()
+    page.keyboard.press("Escape")
+    expect(question).to_be_hidden()
+    press(page, "Apply")
+    assert saved(page) == set()
+
+
+def test_a_tool_that_is_off_with_its_namespace_can_come_back_alone(page, open_gate):
+    rows = [seed.row(f"tool:web__{name}", "web", namespace="web") for name in ("get", "post")]
+    change(catalog=seed.catalog(rows), selections={"tool:web": False})
+    open_gate()
+    expect(box(page, "web")).not_to_be_checked()
+    box(page, "web__get").check()
+    press(page, "Apply")
+    assert saved(page) == {"tool:web__post"}
+
+
+def test_the_refresh_keeps_the_dialog_and_its_ticks(page, open_gate):
+    page.clock.install()
+    open_gate()
+    box(page, "fetch").uncheck()
+    change(title="After")
+    page.clock.fast_forward(5_000)
+    expect(page.locator("h1")).to_have_text("After")
+
+    expect(box(page, "fetch")).to_be_focused()
+    press(page, "Apply")
+    assert saved(page) == {"tool:fetch"}
+
+
+def test_it_is_moved_and_resized_by_mouse_and_by_keyboard(page, open_gate):
+    def outline():
+        return [int(side) for side in page.locator("#gate").bounding_box().values()]
+
+    def drag(x, y, dx, dy):
+        page.mouse.move(x, y)
+        page.mouse.down()
+        page.mouse.move(x + dx, y + dy, steps=3)
+        page.mouse.up()
+
+    open_gate()
+    x, y, width, height = outline()
+    drag(x + width - 8, y + height - 8, -100, -200)
+    drag(x + 300, y + 20, 50, 60)
+    assert outline() == [x + 50, y + 60, width - 100, height - 200]
+
+    page.get_by_role("button", name="Move with the arrow keys").press("ArrowLeft")
+    page.keyboard.press("Shift+ArrowDown")
+    assert outline() == [x + 26, y + 60, width - 100, height - 176]
+    drag(x + 300, y + 80, -x - 290, -y - 70)
+    assert outline()[:2] == [0, 0]
+
+
+def test_among_500_rows_a_group_under_a_filter_switches_only_what_matches(page, open_gate):
+    rows = [seed.row(f"tool:job_{at}", f"server {at // 50}", mcp=True) for at in range(500)]
+    change(catalog=seed.catalog(rows))
+    open_gate()
+    page.keyboard.type("mcp JOB_49")
+    expect(page.get_by_role("checkbox")).to_have_count(11 + 2)
+    box(page, "server 9").uncheck()
+    page.get_by_label("Filter").fill("no such thing")
+    expect(page.get_by_text("Nothing matches")).to_be_visible()
+    press(page, "Apply")
+
+    assert saved(page) == {f"tool:job_{at}" for at in range(490, 500)}
+
+
+def test_trim_unused_rests_on_the_steps_of_the_workspace(page, open_gate):
+    change(catalog=seed.catalog([*seed.ROWS, seed.row("tool:ctxweb_recall_read", "ctxweb")]))
+    open_gate()
+    press(page, "Trim unused")
+    expect(page.get_by_text("no steps to judge by")).to_be_visible()
+    expect(box(page, "fetch")).to_be_checked()
+
+    for steps in (1_200, 34):
+        seed.session(workspace="/work/shop", step_count=steps).uses.create(
+            key="tool:click", count=2
+        )
+    seed.session(workspace="/elsewhere").uses.create(key="tool:fetch", count=1)
+    open_gate()
+    expect(page.get_by_role("row", name="click")).to_contain_text("4×")
+    press(page, "Trim unused")
+    expect(
+        page.get_by_text("3 items that this workspace never used in 1,234 steps")
+    ).to_be_visible()
+    press(page, "Apply")
+    assert saved(page) == {"tool:fetch", "tool:scroll", "skill:slides"}
+
+
+def test_a_stale_apply_keeps_the_ticks_and_offers_both_ways(page, open_gate, session):
+    open_gate()
+    gates.save(session, {"tool:click": False}, 0, forced=False)
+    press(page, "Apply")
+    press(page, "Take theirs")
+    expect(box(page, "click")).not_to_be_checked()
+
+    box(page, "fetch").uncheck()
+    gates.save(session, {"skill:slides": False}, 1, forced=False)
+    press(page, "Apply")
+    expect(page.get_by_text("Now off: skill:slides. Now on: tool:click.")).to_be_visible()
+    press(page, "Apply mine on top")
+    assert saved(page) == {"skill:slides", "tool:fetch"}
+
+
+def test_a_session_that_starts_meanwhile_needs_force(page, open_gate):
+    open_gate()
+    box(page, "fetch").uncheck()
+    change(step_count=1)
+    press(page, "Apply")
+    expect(page.get_by_text("The session has started meanwhile")).to_be_visible()
+    assert Session.objects.get().selections == {}
+
+    press(page, "Force change")
+    assert saved(page) == {"tool:fetch"}
+
+
+def test_the_template_is_saved_and_reset_only_as_it_was_seen(page, open_gate):
+    open_gate()
+    box(page, "browser").uncheck()
+    gates.save_template("/work/shop", {"a": False, "b": False}, 0)
+    press(page, "Save as default")
+    line = page.locator("#gate-template")
+    expect(line).to_contain_text(
+        "changed elsewhere. New sessions in shop start with 2 switched off"
+    )
+
+    press(page, "Save as default")
+    expect(line).to_contain_text("Saved.")
+    assert gates.template_of("/work/shop").selections == {"group:browser": False}
+    press(page, "Reset")
+    expect(line).to_contain_text("start with full injection")
+    expect(box(page, "click")).not_to_be_checked()
+    page.keyboard.press("Escape")
+    assert saved(page) == set()
+
+
+def test_a_new_session_is_trimmed_before_its_agent_starts(server, page, provider):
+    server.agent(headers={"x-ctxweb-workspace": "/work/shop"}).step()
+    gates.save_template("/work/shop", {"tool:edit": False}, 0)
+    page.clock.install()
+    page.goto(server.url)
+    page.get_by_role("button", name="Inject: locked").click()
+    press(page, "New session…")
+    expect(page.get_by_label("Workspace", exact=True).last).to_have_value("/work/shop")
+    press(page, "Create session")
+
+    page.get_by_role("button", name="Inject: 1 trimmed").click()
+    box(page, "edit").check()
+    box(page, "bash").click()
+    press(page, "Switch off")
+    expect(box(page, "bash")).not_to_be_checked()
+    press(page, "Apply")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    new_id = page.url.rpartition("/")[2]
+    expect(page.locator("#start-command")).to_contain_text(new_id)
+    server.agent(session=new_id, opening="Add a refund form.").step()
+
+    assert [tool["function"]["name"] for tool in provider.steps[-1].body["tools"]] == [
+        "read",
+        "edit",
+    ]
+    page.clock.fast_forward(5_000)
+    expect(page.locator("h1")).to_have_text("Add a refund form.")
+    expect(page.get_by_role("button", name="Inject: locked, 1 trimmed")).to_be_visible()

@@ -1,0 +1,26 @@
+#!/bin/sh
+# Installs the five agents and tests them; on Linux, with loopback only. Arguments go to pytest.
+# Set CTXWEB_TEST_AGENTS, a PATH that holds the agents and Node, to use your own installation.
+set -eu
+
+if [ -z "${CTXWEB_TEST_AGENTS:-}" ]; then
+    node -e 'process.exit(parseInt(process.versions.node) < 24 ? 1 : 0)' ||
+        { echo "The agents need Node 24 or newer on PATH." >&2; exit 1; }
+    if ! cmp -s tests/system/real_agents/package.json .agents/installed.json; then
+        mkdir -p .agents
+        cp tests/system/real_agents/package.json .agents/
+        # npm does not finish resolving dsh.
+        (cd .agents && npx --yes pnpm@10 install --no-frozen-lockfile \
+            --config.node-linker=hoisted --config.dangerously-allow-all-builds=true)
+        cp tests/system/real_agents/package.json .agents/installed.json
+    fi
+    CTXWEB_TEST_AGENTS="$PWD/.agents/node_modules/.bin:$(dirname "$(command -v node)")"
+    export CTXWEB_TEST_AGENTS
+fi
+
+set -- .venv/bin/pytest -o testpaths=tests/system/real_agents "$@"
+if unshare --map-root-user --net ip link set lo up 2>/dev/null; then
+    exec unshare --map-root-user --net sh -c 'ip link set lo up && exec "$@"' sh "$@"
+fi
+echo "No network namespace here: the agents can reach the network." >&2
+exec "$@"

@@ -1,0 +1,56 @@
+"""`ctxweb demo`, as someone with no key runs it."""
+
+import re
+import socket
+import subprocess
+
+import pytest
+
+from tests.support.reading import read
+from tests.support.servers import Ctxweb, command, until
+
+
+def test_it_shows_a_climb_a_fallback_a_checkpoint_and_a_gate_and_leaves_nothing(tmp_path):
+    output, scratch = tmp_path / "output", tmp_path / "scratch"
+    scratch.mkdir()
+    with output.open("wb") as log:
+        demo = command(tmp_path, "demo", "--port", 0, TMPDIR=str(scratch))
+        process = subprocess.Popen(**demo, stdout=log, stderr=log)
+
+    def said(pattern):
+        assert process.poll() is None, output.read_text()
+        return re.search(pattern, output.read_text())
+
+    try:
+        server = Ctxweb(until(lambda: said(r"The demo is at (\S+)/"), 90)[1])
+        until(lambda: said("The stories are over"), 180)
+
+        page = read(server.get("/sessions/demo-money"))
+        assert page.texts("demo")[0].startswith("Demo: scripted agents and a scripted provider")
+        first = next(link for name, link in page.links.items() if name.startswith("Checkpoint at"))
+        [attempts] = read(server.get(first)).texts("attempts")
+        assert re.search("failed .*a scripted failure.* wrote the summary", attempts)
+        assert server.state("demo-money")["engine"]["tierPointer"] >= 0
+
+        buttons = {button["aria-label"] for button in read(server.get("/")).named("inject")}
+        assert {"Inject: 7 trimmed", "Inject: locked, 7 trimmed"} <= buttons
+        assert not read(server.get("/")).texts("notices")[0]
+    finally:
+        process.terminate()
+        status = process.wait(60)
+
+    assert status == 0
+    assert not list(scratch.iterdir())
+    assert not (tmp_path / "data").exists()
+    with pytest.raises(ConnectionError):
+        socket.create_connection(("127.0.0.1", int(server.url.rpartition(":")[2])))
+
+
+def test_a_port_in_use_is_told_in_one_line(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        demo = command(tmp_path, "demo", "--port", taken.getsockname()[1])
+        ended = subprocess.run(**demo, capture_output=True, text=True, timeout=60)
+
+    assert ended.returncode == 1
+    [line] = ended.stderr.splitlines()
+    assert "choose another with --port" in line

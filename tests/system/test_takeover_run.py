@@ -1,0 +1,140 @@
+"""`ctxweb run`, with a stand-in for the agent that reports how it was started."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+
+import httpx
+import pytest
+
+from tests.integration.test_takeover import OWN, own_file
+from tests.support import commands
+from tests.support.originals import session_with
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+STAND_IN = f"""#!{sys.executable}
+import json, os, pathlib, sys, time
+paths = [pathlib.Path(argument.rpartition("=")[2]) for argument in sys.argv[1:]]
+folders = {{path.parent for path in paths if path.parent.name.startswith("ctxweb-run-")}}
+files = {{str(path): path.read_text() for folder in folders for path in folder.glob("*.*")}}
+report = {{"arguments": sys.argv[1:], "env": dict(os.environ), "files": files}}
+print(json.dumps(report), flush=True)
+time.sleep(float(os.environ.get("STAY", 0)))
+sys.exit(3)
+"""
+
+
+@pytest.fixture
+def env(tmp_path):
+    programs = tmp_path / "bin"
+    programs.mkdir()
+    for name in OWN:
+        (programs / name).write_text(STAND_IN)
+        (programs / name).chmod(0o755)
+    return {"HOME": tmp_path / "home", "PATH": programs}
+
+
+@pytest.fixture
+def url(provider):
+    """Anything that answers /healthz will do for the server."""
+    return provider.url
+
+
+def started(*arguments, **env):
+    done = commands.ctxweb("run", *arguments, **env)
+    assert done.returncode == 3, done.stderr
+    return json.loads(done.stdout)
+
+
+@pytest.mark.parametrize("agent", OWN)
+def test_an_agent_gets_its_arguments_and_ctxwebs_address_and_no_file_changes(env, url, agent):
+    path = own_file(env["HOME"], agent)
+    options = ["--url", url, "--session", "s 1", "--workspace", "/srv/a b"]
+    theirs = ["--help", "--port", "1", "two words", "--", "-c"]
+
+    got = started(*options, agent, *theirs, **env, DATABASE_URL="theirs")
+
+    assert got["arguments"][-len(theirs) :] == theirs
+    assert f"{url}/p/127.0.0.1-9/w/%2Fsrv%2Fa%20b/s/s%201" in json.dumps(got)
+    assert got["env"]["DATABASE_URL"] == "theirs"
+    assert not [name for name in got["env"] if name.startswith(("CTXWEB", "DJANGO"))]
+    assert ("--session" in json.dumps(got)) == (agent != "pi")
+    assert [found for found in env["HOME"].rglob("*") if found.is_file()] == [path]
+    assert path.read_text() == OWN[agent][1]
+    assert not any(map(os.path.exists, got["files"]))
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex", "opencode", "pi"])
+def test_the_token_reaches_the_agent_but_not_its_command_line(env, url, agent):
+    got = started("--url", url, agent, **env, CTXWEB_TOKEN="made-up-token")
+
+    assert "x-ctxweb-token" in json.dumps(got)
+    assert "made-up-token" in json.dumps([got["env"], got["files"]])
+    assert "made-up-token" not in json.dumps(got["arguments"])
+    assert "CTXWEB_TOKEN" not in got["env"]
+
+
+def test_claude_codes_own_settings_option_is_merged(env, url):
+    theirs = {"model": "mine", "env": {"ANTHROPIC_BASE_URL": "http://127.0.0.1:9"}}
+
+    got = started("--url", url, "claude", "--settings", json.dumps(theirs), **env)
+
+    assert got["arguments"].count("--settings") == 1
+    settings = json.loads(got["files"][got["arguments"][-1]])
+    assert settings["model"] == "mine"
+    assert settings["env"]["ANTHROPIC_BASE_URL"].startswith(f"{url}/p/127.0.0.1-9/s/run-")
+    assert "DJANGO_SETTINGS_MODULE" not in got["env"]
+
+
+def test_the_agents_shell_can_recall_though_ctxweb_is_not_on_its_path(env, url):
+    session_with("s", "the toll is paid in salt")
+    (env["PATH"] / "pi").write_text("#!/bin/sh\nexec ctxweb recall --session s toll\n")
+
+    done = commands.ctxweb("run", "--url", url, "pi", **env)
+
+    assert "the toll is paid in salt" in done.stdout, done.stderr
+
+
+def test_a_proxy_is_not_used_for_loopback(env, url):
+    got = started("--url", url, "pi", **env, HTTP_PROXY="http://127.0.0.1:9", NO_PROXY="intranet")
+
+    assert got["env"]["NO_PROXY"] == "intranet,127.0.0.1"
+
+
+def test_an_agent_that_is_not_installed_is_named(env, url):
+    (env["PATH"] / "codex").unlink()
+
+    done = commands.ctxweb("run", "--url", url, "codex", **env)
+
+    assert done.returncode == 1
+    assert "there is no `codex` on PATH" in done.stderr
+
+
+def test_ending_the_run_ends_the_agent(env, url):
+    command = [*commands.CTXWEB, "run", "--url", url, "pi"]
+    variables = commands.environment(**env, STAY=30)
+    with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE) as run:
+        got = json.loads(run.stdout.readline())
+        run.terminate()
+
+        assert run.wait(20) == 128 + signal.SIGTERM
+    assert not any(map(os.path.exists, got["files"]))
+
+
+def test_a_server_that_is_down_is_started_and_stays_up(env, tmp_path):
+    port = commands.free_port()
+
+    done = commands.ctxweb(
+        "run", "--port", port, "pi", **env, CTXWEB_HOME=tmp_path / "data", CTXWEB_DATABASE_URL=""
+    )
+
+    server = int(re.search(r"process (\d+)", done.stderr)[1])
+    try:
+        assert done.returncode == 3
+        assert httpx.get(f"http://127.0.0.1:{port}/healthz").is_success
+    finally:
+        os.kill(server, signal.SIGTERM)

@@ -1,0 +1,142 @@
+"""For any history and any budget, on each protocol, the rewritten request is a sound one."""
+
+import json
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ctxweb.core import checkpoint, cut
+from ctxweb.core.config import Settings
+from ctxweb.core.edits import Edit, EditKind, InForce
+from ctxweb.core.meter import Meter
+from ctxweb.core.window import Source, Window
+from ctxweb.gateway import planner
+from ctxweb.gateway.address import Address
+from ctxweb.gateway.conversation import Reader
+from ctxweb.gateway.exchange import Exchange
+from ctxweb.gateway.render import render
+from ctxweb.gateway.splitter import Splitter
+from ctxweb.protocols import PROTOCOLS
+from ctxweb.protocols.request import Request
+from ctxweb.protocols.wire import decode
+from tests.support import rules
+from tests.support.agent import Agent
+from tests.support.provider import strings
+
+ADDRESS = Address("test", "", "s", "", "")
+ROOM = 12_000
+
+words = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=30).map(
+    lambda text: f"<{text}>"
+)
+results = st.lists(st.sampled_from([1, 300, 2_500, 9_000]), max_size=3)
+model_steps = st.tuples(st.none() | words, results, st.lists(words, max_size=2))
+edits = st.one_of(
+    st.none(),
+    st.tuples(st.just("tier"), st.integers(0, 4_000)),
+    st.tuples(st.just("overflow"), st.integers(0, 6_000)),
+    st.tuples(st.just("gate"), st.sets(st.sampled_from(["tool:read", "group:Built-in tools"]))),
+    st.just(("reminder", None)),
+)
+
+
+def add_step(agent, said, sizes, typed, signature):
+    """The model says something or calls tools, or both; then the person may type."""
+    ids = [f"call_{len(agent.history)}_{number}" for number in range(len(sizes))]
+    calls = [{"id": each, "name": "read", "arguments": {"path": f"{each}.py"}} for each in ids]
+    said = said or ("" if calls else "Done.")
+    agent.history.append({"said": said, "calls": calls, "signature": signature})
+    for each, size in zip(ids, sizes, strict=True):
+        agent.history.append({"result": ("word " * size)[:size], "id": each})
+    agent.history += [{"user": text} for text in typed or ([] if calls else ["Go on."])]
+
+
+def compacted(exchange, kind, budget):
+    conversation = exchange.conversation
+    history = conversation.history
+    base = cut.Fold.of(exchange.in_force.checkpoint, history)
+    overflow = kind == "overflow"
+    fold = (
+        cut.squeeze(history, base, 500, budget, ROOM)
+        if overflow
+        else cut.plan(history, base, budget)
+    )
+    if fold is None:
+        return exchange
+    messages = [conversation.message(at) for at in range(len(history))]
+    material = checkpoint.Material("s", messages, history, ROOM)
+    limit = budget - fold.kept_tokens(history) if overflow else ROOM
+    made = checkpoint.compose(material, fold, "maximum", "", 0, limit)
+    return exchange.plus(planner.checkpoint_edit(conversation, "s", made), made)
+
+
+def edited(exchange, kind, value):
+    if kind == "reminder":
+        line = planner.reminder_edit(exchange)
+        return exchange.plus(line) if line else exchange
+    if kind == "gate":
+        details = {"off": sorted(value), "from_start": False, "rewrites": True}
+        return exchange.plus(Edit(EditKind.GATE, exchange.conversation.history.end, details))
+    return compacted(exchange, kind, value)
+
+
+def current_request(agent):
+    turns = agent.history[: max(n for n, turn in enumerate(agent.history) if "user" in turn) + 1]
+    start = max((n for n, turn in enumerate(turns) if "said" in turn), default=0)
+    return [turn["user"] for turn in turns[start:] if "user" in turn]
+
+
+@given(st.sampled_from(sorted(PROTOCOLS)), st.lists(st.tuples(edits, model_steps), max_size=14))
+@settings(derandomize=True, deadline=None, max_examples=150)
+def test_each_request_is_valid_holds_the_current_request_and_extends_the_last(protocol, script):
+    agent, reader, in_force, before = Agent("", protocol), Reader(), InForce(), []
+    for edit, step in [*script, (None, (None, [], []))]:
+        request = Request.split(PROTOCOLS[protocol], json.dumps(agent.body()).encode())
+        conversation = reader.read(request, ADDRESS, {})
+        window, prompt = Window(10**6, Source.SETTINGS), render(conversation, in_force)
+        exchange = Exchange(conversation, Settings(), None, window, Meter(9, 9), in_force, prompt)
+        exchange = edited(exchange, *edit) if edit else exchange
+
+        sent = json.loads(exchange.prompt.body)
+        assert rules.refusal(protocol, sent) is None
+        for typed in current_request(agent):
+            assert any(typed in text for text in strings(sent))
+        units = rules.units(protocol, sent)
+        if edit is None or edit[0] == "reminder":
+            assert units[: len(before)] == before
+
+        in_force, before = exchange.in_force, units
+        add_step(agent, *step, rules.signature_after(units))
+    assert conversation.history == Reader().read(request, ADDRESS, {}).history
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 12), st.lists(words, max_size=12)), min_size=2, max_size=6),
+    st.sampled_from([None, 0, 2]),
+)
+@settings(derandomize=True, deadline=None, max_examples=100)
+def test_a_request_reads_the_same_whatever_was_seen_before_it(changes, indent):
+    """Each change drops some of the last messages and adds others."""
+    splitter, protocol = Splitter(), PROTOCOLS["chat"]
+    texts = ["long " * 30_000, *map(str, range(12))]
+    for dropped, added in changes:
+        texts = texts[: max(len(texts) - dropped, 1)] + added
+        messages = [{"role": "user", "content": text} for text in texts]
+        body = json.dumps({"model": "m", "messages": messages, "n": len(texts)}, indent=indent)
+        request = splitter.split(protocol, body.encode())
+
+        assert request.items == Request.split(protocol, body.encode()).items
+        assert list(map(decode, request.items)) == messages
+        whole = request.rewritten(request.items.stretch(0, len(messages)), {})
+        assert json.loads(whole) == json.loads(body)
+
+
+def test_only_the_end_of_a_growing_history_is_parsed():
+    agent, splitter = Agent(""), Splitter()
+    for _ in range(200):
+        agent.add_step()
+    splitter.split(PROTOCOLS["chat"], json.dumps(agent.body()).encode())
+    agent.add_step()
+    request = splitter.split(PROTOCOLS["chat"], json.dumps(agent.body()).encode())
+
+    assert (len(request.items), len(request.fields["messages"])) == (404, 10)
