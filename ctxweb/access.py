@@ -39,9 +39,16 @@ def same_secret(given: str, expected: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), expected.encode(errors="replace"))
 
 
-def cookie_for(token: str) -> str:
-    """Stands for the token in a browser, on every node, until the token changes."""
-    return hmac.new(token.encode(), b"ctxweb sign-in", hashlib.sha256).hexdigest()
+def cookie_for(token: str, nonce: str) -> str:
+    """Stands for the token in one browser, on every node, until the token changes."""
+    signature = hmac.new(token.encode(), nonce.encode(errors="replace"), hashlib.sha256)
+    return f"{nonce}.{signature.hexdigest()}"
+
+
+def needs_cookie(path: str, headers: Mapping[str, str], token: str) -> bool:
+    """Whether nothing but a sign-in could let this request in."""
+    is_open = path in ("/healthz", SIGN_IN_PATH) or path.startswith("/static/")
+    return bool(token) and not is_open and not same_secret(headers.get(TOKEN_HEADER, ""), token)
 
 
 def check(method: str, path: str, headers: Mapping[str, str], token: str) -> Denial | None:
@@ -59,10 +66,11 @@ def check(method: str, path: str, headers: Mapping[str, str], token: str) -> Den
     cross_site = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
     if cross_site and not (followed_a_link and is_page(path)):
         return Denial(403, "the request comes from another site")
-    if not token or path in ("/healthz", SIGN_IN_PATH) or path.startswith("/static/"):
+    if not needs_cookie(path, headers, token):
         return None
+    # That the sign-in has not ended since takes the database: `web.sign_in` sees to it.
     cookie = parse_cookie(headers.get("cookie", "")).get(COOKIE, "")
-    signed_in = same_secret(cookie, cookie_for(token)) and not path.startswith("/p/")
-    if signed_in or same_secret(headers.get(TOKEN_HEADER, ""), token):
+    signed = same_secret(cookie, cookie_for(token, cookie.partition(".")[0]))
+    if signed and not path.startswith("/p/"):
         return None
     return Denial(401, f"the {TOKEN_HEADER} header is missing or wrong")

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import msgspec
-from django.db import transaction
 from django.db.models import F, Sum, TextField
 from django.db.models.functions import Cast
+from django.utils import timezone
 from pydantic import AfterValidator, Field, StrictBool
 
 from ctxweb.core.gate import Gate, Row, Selections
@@ -106,16 +106,15 @@ def statuses(listed: Sequence[Session]) -> list[Status]:
     return [Status(is_locked(each), counts[key]) for each, key in zip(listed, keys, strict=True)]
 
 
-@transaction.atomic
 def save(session: Session, selections: Selections, revision: int, forced: bool) -> Session:
-    session = sessions.locked(session.pk)
-    if session.gate_revision != revision:
-        raise Stale
-    session.gate_forced |= forced
-    if is_locked(session):
-        raise Locked
-    session.selections, session.gate_revision = selections, revision + 1
-    session.save(update_fields=["selections", "gate_revision", "gate_forced"])
+    with sessions.changing(session.pk) as session:
+        if session.gate_revision != revision:
+            raise Stale
+        session.gate_forced |= forced
+        if is_locked(session):
+            raise Locked
+        session.selections, session.gate_revision = selections, revision + 1
+        session.gate_saved_at = timezone.now()
     return session
 
 

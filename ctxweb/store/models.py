@@ -14,6 +14,14 @@ class SettingsDocument(models.Model):
     document = models.JSONField(default=dict)
     # Rises with each change to KnownModel, so that one query tells whether either is stale.
     models_revision = models.PositiveIntegerField(default=0)
+    imported = models.TextField(null=True)  # a digest of what `serve --config` took in last
+
+
+class SignIn(models.Model):
+    """A browser that has signed in, and not yet out."""
+
+    digest = models.TextField(unique=True)  # of its cookie
+    expires_at = models.DateTimeField()
 
 
 class KnownModel(models.Model):
@@ -45,6 +53,7 @@ class Workspace(models.Model):
     name = models.TextField(unique=True)
     revision = models.PositiveIntegerField(default=0)
     selections = models.JSONField(default=dict)
+    saved_at = models.DateTimeField(null=True)
 
 
 class Billed(models.Model):
@@ -108,6 +117,7 @@ class Session(Billed):
     selections = models.JSONField(default=dict)
     gate_revision = models.PositiveIntegerField(default=0)
     gate_forced = models.BooleanField(default=False)
+    gate_saved_at = models.DateTimeField(null=True)  # null: it has the gate that it began with
 
     # The same steps under the stock policy, simulated: see core.savings.
     stock_folded = models.BigIntegerField(default=0)

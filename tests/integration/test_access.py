@@ -6,7 +6,6 @@ from contextlib import closing
 import httpx
 import pytest
 
-from ctxweb import access
 from tests.support.agent import HTTP, KEY
 from tests.support.provider import MODEL, Answer, Provider, completion
 
@@ -49,7 +48,9 @@ def test_with_a_token_only_its_holder_gets_in(server, provider, settings):
     settings.CTXWEB_TOKEN = TOKEN
     assert statuses(server) == statuses(server, x_ctxweb_token=TOKEN[:-1]) == [303, 401, 401]
     assert statuses(server, x_ctxweb_token=TOKEN, origin="http://elsewhere.example") == [403] * 3
-    cookie = f"{access.COOKIE}={access.cookie_for(TOKEN)}"
+    cookie = HTTP.post(f"{server.url}/sign-in", data={"token": TOKEN}).headers["set-cookie"]
+    cookie = cookie.partition(";")[0]
+    HTTP.cookies.clear()
     assert statuses(server, cookie=cookie) == [200, 200, 401]
     assert provider.calls == [] and HTTP.get(f"{server.url}/healthz").status_code == 200
 

@@ -1,7 +1,9 @@
 import httpx
 import pytest
+from django.utils import timezone
 
 from ctxweb import access
+from ctxweb.store.models import SignIn
 
 TOKEN = "made-up-tökén"
 
@@ -40,7 +42,7 @@ def test_the_cookie_is_kept_from_scripts_and_does_not_hold_the_token(visitor, se
     origin = server.url.replace("http", scheme)
     answer = visitor.post("/sign-in", data={"token": TOKEN}, headers={"origin": origin})
     value, *flags = answer.headers["set-cookie"].split("; ")
-    assert value == f"{access.COOKIE}={access.cookie_for(TOKEN)}"
+    assert value.startswith(f"{access.COOKIE}=") and "made-up" not in value
     assert {"HttpOnly", "SameSite=Lax"} <= set(flags)
     assert ("Secure" in flags) == (scheme == "https")
 
@@ -59,3 +61,30 @@ def test_without_a_token_there_is_nothing_to_sign_in_to(visitor, settings):
     answer = visitor.get("/sign-in?next=/settings")
     assert answer.headers["location"] == "/settings"
     assert "set-cookie" not in answer.headers
+
+
+def signed_in(visitor):
+    """The headers of a browser that has just signed in."""
+    cookie = visitor.post("/sign-in", data={"token": TOKEN}).cookies[access.COOKIE]
+    visitor.cookies.clear()
+    return {"cookie": f"{access.COOKIE}={cookie}"}
+
+
+def test_signing_out_ends_a_copied_cookie_and_no_other_browsers(visitor):
+    copied, other = signed_in(visitor), signed_in(visitor)
+    assert visitor.get("/api/settings", headers=copied).status_code == 200
+
+    visitor.post("/sign-out", headers=copied)
+    assert visitor.get("/api/settings", headers=copied).status_code == 401
+    assert visitor.get("/settings", headers=copied).headers["location"].startswith("/sign-in?")
+    assert visitor.get("/api/settings", headers=other).status_code == 200
+
+
+def test_a_sign_in_ends_with_its_time_or_with_the_token(visitor, settings):
+    old = signed_in(visitor)
+    SignIn.objects.update(expires_at=timezone.now())
+    assert visitor.get("/api/settings", headers=old).status_code == 401
+
+    new = signed_in(visitor)
+    settings.CTXWEB_TOKEN = "another"
+    assert visitor.get("/api/settings", headers=new).status_code == 401
