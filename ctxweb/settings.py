@@ -58,7 +58,9 @@ SECRET_KEY = secrets.token_hex()
 INSTALLED_APPS = ["django.contrib.staticfiles", "django_htmx", "ninja", "ctxweb", "ctxweb.store"]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "servestatic.middleware.ServeStaticMiddleware",
     "ctxweb.web.middleware.content_security",
+    "ctxweb.web.sign_in.still_signed_in",
     "django_htmx.middleware.HtmxMiddleware",
 ]
 ROOT_URLCONF = "ctxweb.web.urls"
@@ -73,12 +75,15 @@ TEMPLATES = [
         "APP_DIRS": True,
         "OPTIONS": {
             "context_processors": ["django.template.context_processors.request"],
-            "builtins": ["ctxweb.web.formats"],
+            "builtins": ["django.contrib.humanize.templatetags.humanize", "ctxweb.web.formats"],
         },
     }
 ]
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [_assets / "static"]
+SERVESTATIC_USE_FINDERS = True  # straight from the packages, with no collecting step
+SERVESTATIC_MAX_AGE = 0  # browsers ask each time, so an upgrade never meets an old script
+SERVESTATIC_ALLOW_ALL_ORIGINS = False
 
 USE_I18N = False
 TIME_ZONE = "UTC"

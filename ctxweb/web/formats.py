@@ -1,11 +1,12 @@
 """Template filters for figures, times and Markdown."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django import template
 from django.conf import settings
 from django.utils import timezone
 from django.utils.html import format_html
+from django.utils.timesince import timesince
 
 from ctxweb import agents
 from ctxweb.core.reminder import short
@@ -34,11 +35,6 @@ def tokens(count: float) -> str:
 
 
 @register.filter
-def exact(count: int) -> str:
-    return f"{count:,}"
-
-
-@register.filter
 def money(dollars: float) -> str:
     if 0 < abs(dollars) < 0.005:
         return "≈ $0"
@@ -59,20 +55,21 @@ def ratio(share: float) -> str:
 
 @register.filter
 def duration(seconds: float) -> str:
-    for unit, size in (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1)):
-        if seconds >= size:
-            return f"{seconds // size:.0f} {unit}"
-    return f"{max(seconds, 0) * 1000:.0f} ms"
+    """Django's timesince starts at a minute, and most calls take less."""
+    if seconds < 60:
+        return f"{int(seconds)} s" if seconds >= 1 else f"{max(seconds, 0) * 1000:.0f} ms"
+    now = timezone.now()
+    return timesince(now - timedelta(seconds=seconds), now, depth=1)
 
 
 @register.filter
 def ago(moment: datetime) -> str:
-    seconds = (timezone.now() - moment).total_seconds()
+    recent = timezone.now() - moment < timedelta(minutes=1)
     return format_html(
         '<time datetime="{}" title="{}">{}</time>',
         moment.isoformat(timespec="seconds"),
         f"{moment:%Y-%m-%d %H:%M:%S} UTC",
-        "just now" if seconds < 10 else f"{duration(seconds)} ago",
+        "just now" if recent else f"{timesince(moment, depth=1)} ago",
     )
 
 

@@ -1,6 +1,6 @@
-from django.urls import include, path, re_path
+from django.urls import include, path
 
-from ctxweb.web import assets, readiness, release, sign_in
+from ctxweb.web import readiness, release, sign_in
 from ctxweb.web.api import api
 
 urlpatterns = [
@@ -11,5 +11,4 @@ urlpatterns = [
     path("release", release.release, name="release"),
     path("sign-in", sign_in.sign_in),
     path("sign-out", sign_in.sign_out),
-    re_path(r"^static/(?P<name>(?:\w[\w.-]{0,60}/){0,3}\w[\w.-]{0,60})$", assets.asset),
 ]

@@ -147,4 +147,5 @@ def test_an_unchanged_stylesheet_is_not_sent_twice(client):
     first = client.get("/static/ctxweb.css")
     again = client.get("/static/ctxweb.css", headers={"if-none-match": first["ETag"]})
 
-    assert (first["Content-Type"], again.status_code) == ("text/css", 304)
+    assert first["Content-Type"].startswith("text/css")
+    assert again.status_code == 304
