@@ -1,7 +1,7 @@
 """The settings document. Each rule is written here once, for the page, the API and YAML."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal, InvalidOperation
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
@@ -14,6 +14,7 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    WrapValidator,
     field_validator,
     model_validator,
 )
@@ -57,6 +58,13 @@ def percentage(value: object) -> object:
         except (InvalidOperation, ArithmeticError, ValueError):
             raise broken("must be a number such as 0.3 or 30%") from None
     return number(value)
+
+
+def dollars(value: object, checked: Callable[[object], float]) -> float:
+    try:
+        return checked(value.strip().removeprefix("$") if isinstance(value, str) else number(value))
+    except ValidationError:
+        raise broken("must be US dollars a million tokens, such as 3 or 0.25") from None
 
 
 def share(value: float) -> float:
@@ -104,6 +112,8 @@ Effort = Literal["default", "none", "minimal", "low", "medium", "high", "xhigh",
 Ratio = Annotated[float, BeforeValidator(percentage), AfterValidator(share)]
 Count = Annotated[int, Field(ge=1, le=2_000_000_000), BeforeValidator(whole_number)]
 Days = Annotated[int, Field(ge=1, le=36_500), BeforeValidator(whole_number)]
+Seconds = Annotated[int, Field(ge=1, le=30 * 86_400), BeforeValidator(whole_number)]
+Dollars = Annotated[float, Field(ge=0, le=100_000), WrapValidator(dollars)]
 ProviderName = Annotated[str, AfterValidator(provider_name)]
 ModelName = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(printable)]
 
@@ -160,6 +170,8 @@ class RichIndexing(Section):
     tiers: list[Tier] = Field(PRESETS["Default"], min_length=1, max_length=MAX_TIERS)
     models: list[Route] = Field([], max_length=MAX_ROUTES)
     max_tokens: Count = 8192
+    by_price: bool = False  # besides the tiers, fold when that is cheaper than carrying on
+    summaries: bool = True  # false: no model is called, and every checkpoint is model-free
 
     @field_validator("models", mode="before")
     @classmethod
@@ -186,8 +198,28 @@ class Reminder(Section):
     include_subagents: bool = True
 
 
+def is_unset(value: object) -> bool:
+    return value is None
+
+
+class Price(Section):
+    """US dollars a million tokens. A cache price that is left out is the input's."""
+
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = Field(None, exclude_if=is_unset)
+    cache_write: Dollars | None = Field(None, exclude_if=is_unset)
+
+
 class ModelLimits(Section):
-    context_window: Count
+    context_window: Count | None = Field(None, exclude_if=is_unset)
+    price: Price | None = Field(None, exclude_if=is_unset)
+
+    @model_validator(mode="after")
+    def says_something(self) -> Self:
+        if self.context_window is None and self.price is None:
+            raise broken("is required", "contextWindow")
+        return self
 
 
 class Provider(Section):
@@ -195,6 +227,7 @@ class Provider(Section):
     protocol: Annotated[ProtocolName, BeforeValidator(any_case)] = "chat"
     api_key_env: Annotated[str, Field(max_length=100), AfterValidator(variable_name)] | None = None
     private: bool = False
+    cache_seconds: Seconds | None = Field(None, exclude_if=is_unset)
     models: dict[ModelName, ModelLimits] = {}
 
     @field_validator("models", mode="before")

@@ -31,8 +31,8 @@ class Windows:
         counts_output = urlsplit(provider.base_url).hostname in HOSTS_THAT_COUNT_OUTPUT or any(
             row.counts_output for row in rows.values()
         )
-        if model in provider.models:
-            return Window(provider.models[model].context_window, Source.SETTINGS, counts_output)
+        if (configured := provider.models.get(model)) and configured.context_window:
+            return Window(configured.context_window, Source.SETTINGS, counts_output)
         for source in Source:
             row = rows.get(source)
             if row and row.window and not expired(row):
