@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 
 from ctxweb.core import prune
 from ctxweb.core.edits import Checkpoint
@@ -10,6 +11,7 @@ from ctxweb.core.messages import SERVER_SIDE, Kind, Role
 
 CHECKPOINT_SHARE = 0.15  # of the room, set aside for the checkpoint when a request must fit
 BARE_CHECKPOINT = 250  # tokens of preamble and headings
+REQUEST_SHARE = 0.5  # of the room, for a request that came in several messages
 HARDER_LIMITS = (prune.LIMIT, 2_048, 512)
 MOST_CARRIED = 64  # instructions without a topic: the first 16 and the latest 48
 
@@ -21,17 +23,25 @@ class Fold:
     cut: int = 0
     pruned: int = 0
     limit: int = prune.LIMIT
+    spared: frozenset[str] = frozenset()  # but for the results of these calls
 
     @classmethod
     def of(cls, checkpoint: Checkpoint, history: History) -> "Fold":
         pruned = history.ends[min(checkpoint.prune_depth, history.end.depth)]
         limit = checkpoint.prune_limit or prune.LIMIT
-        return cls(history.tail_start(checkpoint.cut.depth), pruned, limit)
+        start = history.tail_start(checkpoint.cut.depth)
+        return cls(start, pruned, limit, frozenset(checkpoint.spared))
+
+    def prunes(self, position: int, call_id: str, characters: int) -> bool:
+        in_reach = self.cut <= position < self.pruned
+        return in_reach and characters > self.limit and call_id not in self.spared
+
+    def pruned_tokens(self, history: History) -> int:
+        entries = history.entries[self.cut : self.pruned]
+        return sum(prune.tokens_saved(entry, self.limit, self.spared) for entry in entries)
 
     def tail_tokens(self, history: History) -> int:
-        entries = history.entries[self.cut : self.pruned]
-        saved = sum(prune.tokens_saved(entry, self.limit) for entry in entries)
-        return history.tokens_between(self.cut, len(history)) - saved
+        return history.tokens_between(self.cut, len(history)) - self.pruned_tokens(history)
 
     def kept_tokens(self, history: History) -> int:
         """All that stays in the prompt beside the checkpoint."""
@@ -60,6 +70,35 @@ def carried(history: History, cut: int) -> list[tuple[int, int]]:
     loose = sorted(by_text.values())
     del loose[MOST_CARRIED // 4 : -3 * MOST_CARRIED // 4]
     return sorted([*by_topic.values(), *records, *loose])
+
+
+def kept_media(history: History, checkpoint: Checkpoint) -> list[tuple[int, int]]:
+    """The images of the head that stay beside its checkpoint, as (message, part) positions."""
+    found: dict[str, tuple[int, int]] = {}
+    for at in reversed(range(history.tail_start(checkpoint.cut.depth))):
+        if len(found) == len(checkpoint.media):
+            break
+        for index, part in enumerate(history.entries[at].parts):
+            if part.kind is Kind.MEDIA and part.digest in checkpoint.media:
+                found.setdefault(part.digest, (at, index))
+    return sorted(found.values())
+
+
+def request_parts(history: History, room: int, end: int | None = None) -> list[tuple[int, int]]:
+    """The typed parts of the current request that must stay whole, as (message, part) positions.
+
+    A paste that the provider refused stays in the history, unanswered, in front of whatever the
+    person types next. So the last part always counts, and those before it only while they fit.
+    """
+    typed = [
+        (at, index)
+        for at in history.request_before(len(history) if end is None else end)
+        for index, part in enumerate(history.entries[at].parts)
+        if part.kind is Kind.TYPED
+    ]
+    sizes = (history.entries[at].parts[index].tokens for at, index in reversed(typed))
+    fitting = sum(total <= room * REQUEST_SHARE for total in accumulate(sizes))
+    return typed[-max(fitting, 1) :]
 
 
 def boundaries(history: History, after: int = 0) -> list[int]:
@@ -107,18 +146,18 @@ def plan(history: History, base: Fold, keep: int) -> Fold | None:
 
 def squeeze(history: History, base: Fold, keep: int, budget: int, room: int) -> Fold | None:
     """The mildest fold that leaves space for its checkpoint within `budget` tokens."""
-    request = history.current_request
+    request = [
+        (at, history.entries[at].parts[index].tokens) for at, index in request_parts(history, room)
+    ]
     reserve = min(round(room * CHECKPOINT_SHARE), budget // 2)
     for fold in ever_harder(history, base, keep):
-        folded_request = sum(
-            history.entries[at].tokens_of(Kind.TYPED) for at in request if at < fold.cut
-        )
+        folded_request = sum(tokens for at, tokens in request if at < fold.cut)
         needed = fold.kept_tokens(history) + folded_request + (reserve if fold.cut else 0)
         if needed <= budget:
             return fold
     # With nothing to spare, the checkpoint will shrink to what is left.
     everything = Fold(len(history), len(history))
-    whole_request = sum(history.entries[at].tokens_of(Kind.TYPED) for at in request)
+    whole_request = sum(tokens for _, tokens in request)
     least = everything.kept_tokens(history) + whole_request + BARE_CHECKPOINT
     return everything if least <= budget and base.cut < len(history) else None
 

@@ -4,13 +4,15 @@ The upstream prompt is a pure function of the agent's request and these. An edit
 the place where it first applied, so it applies to every history that passes through that place.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
 from ctxweb.core.gate import Gate
 from ctxweb.core.history import START, History, Place
+
+RENDERING = 2  # 1 leaves a second load of a folded skill as the agent's stub
 
 
 class EditKind(StrEnum):
@@ -33,6 +35,9 @@ class Checkpoint:
     tier_pointer: int = -1
     summary: str = ""  # the part of the text that a model wrote...
     summary_depth: int = 0  # ...and how far that part reaches
+    spared: tuple[str, ...] = ()  # the calls whose results are not pruned
+    media: tuple[str, ...] = ()  # the digests of the head's images that stay in the prompt
+    part_tokens: tuple[tuple[str, int], ...] = ()  # by the parts' titles
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,9 @@ class InForce:
     gates: tuple[Edit, ...] = ()  # oldest first; the last one holds
     rewritten_depth: int = 0  # what precedes this was changed under the thinking that it holds
     repaired_depth: int = 0
+    last_pin: Place = START
+    # That of the checkpoint's edit. An edit keeps the rendering of its day, and so its bytes.
+    rendering: int = RENDERING
 
     @property
     def gate(self) -> Gate:
@@ -62,12 +70,13 @@ class InForce:
 
     def plus(self, edit: Edit, checkpoint: Checkpoint | None = None) -> "InForce":
         """With one more edit, pinned no earlier than the others."""
+        pinned = replace(self, last_pin=edit.pin)
         if edit.kind is EditKind.REMINDER:
-            return replace(self, reminders=(*self.reminders, edit))
-        rewritten = replace(self, rewritten_depth=edit.pin.depth)
+            return replace(pinned, reminders=(*self.reminders, edit))
+        rewritten = replace(pinned, rewritten_depth=edit.pin.depth)
         if edit.kind is EditKind.GATE:
             return replace(
-                rewritten if edit.details["rewrites"] else self, gates=(*self.gates, edit)
+                rewritten if edit.details["rewrites"] else pinned, gates=(*self.gates, edit)
             )
         if edit.kind is EditKind.REPAIR:
             return replace(rewritten, repaired_depth=edit.pin.depth)
@@ -77,9 +86,22 @@ class InForce:
             checkpoint=checkpoint or Checkpoint(),
             session_id=edit.details["session"],
             reminders=(),
+            rendering=edit.details.get("rendering", 1),
         )
 
 
 def along(history: History, edits: Iterable[Edit]) -> list[Edit]:
     """The edits that a history passes through, in its order."""
     return sorted((edit for edit in edits if edit.pin in history), key=lambda edit: edit.pin.depth)
+
+
+def in_force(
+    history: History, edits: Iterable[Edit], checkpoint_of: Callable[[Edit], Checkpoint]
+) -> InForce:
+    """Only the latest checkpoint is asked for, since it replaces those before it."""
+    passed = along(history, edits)
+    latest = next((edit for edit in reversed(passed) if edit.kind is EditKind.CHECKPOINT), None)
+    found = InForce()
+    for edit in passed:
+        found = found.plus(edit, checkpoint_of(edit) if edit is latest else None)
+    return found

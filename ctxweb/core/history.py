@@ -137,6 +137,24 @@ class History:
         return self.place_before(len(self))
 
     @property
+    def settled(self) -> Place:
+        """The end, before any typed text that the model has not answered yet.
+
+        That text may be retyped, and some agents put a status there that the next request leaves
+        out, so this is the last place that the next request can be trusted to pass through.
+        """
+        depth = self.end.depth
+        for entry in reversed(self.entries):
+            for part in reversed(entry.parts):
+                if part.kind is Kind.TYPED and depth > 1:
+                    depth -= 1
+                elif part.kind in MARKED:
+                    return Place(depth, self.chain[depth])
+            if entry.role is Role.ASSISTANT:
+                break
+        return self.end
+
+    @property
     def root(self) -> str:
         return self.chain[min(1, len(self.chain) - 1)]
 
@@ -153,8 +171,11 @@ class History:
     @property
     def current_request(self) -> list[int]:
         """The positions of what the person last typed, in one message or several in a row."""
+        return self.request_before(len(self))
+
+    def request_before(self, position: int) -> list[int]:
         found: list[int] = []
-        for at in reversed(range(len(self))):
+        for at in reversed(range(position)):
             if self.entries[at].has(Kind.TYPED):
                 found.insert(0, at)
             elif found and self.entries[at].role is Role.ASSISTANT:

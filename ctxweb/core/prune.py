@@ -1,6 +1,7 @@
 """Shortening a long text around a marker that says how to get the rest back."""
 
 import shlex
+from collections.abc import Container
 
 from ctxweb.core.history import Entry, digest_of
 from ctxweb.core.messages import Kind, Role
@@ -46,11 +47,12 @@ def shorten(text: str, limit: int) -> str:
     return f"{start} [… {len(gone)} characters left out, handle {handle_of(text)} …] {end}"
 
 
-def tokens_saved(entry: Entry, limit: int) -> int:
+def tokens_saved(entry: Entry, limit: int, spared: Container[str] = ()) -> int:
     """What a provider's own tools return is inside the model's message, and stays whole."""
     kept = limit // 2 + limit // 8
     return sum(
         round(part.tokens * (1 - kept / part.characters)) - MARKER_TOKENS
         for part in entry.parts
         if part.kind is Kind.RESULT and part.characters > limit and entry.role is Role.USER
+        if part.call_id not in spared
     )

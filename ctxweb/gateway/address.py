@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
 from ctxweb.gateway.refusal import Refusal
+from ctxweb.prompt.conversation import LONGEST_WORKSPACE
 from ctxweb.store import sessions
 
 PATH = re.compile(r"/p/([^/]*)(?:/w/([^/]+))?(?:/s/([^/]+))?(.*)", re.DOTALL)
-LONGEST_WORKSPACE = 500
 AS_SENT = "%/?:@!$&'()*+,;=[]"
 
 

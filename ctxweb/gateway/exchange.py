@@ -7,8 +7,8 @@ from ctxweb.core.config import Settings
 from ctxweb.core.edits import Checkpoint, Edit, InForce
 from ctxweb.core.meter import Meter
 from ctxweb.core.window import Window
-from ctxweb.gateway.conversation import Conversation
-from ctxweb.gateway.render import Prompt, render
+from ctxweb.prompt.conversation import Conversation
+from ctxweb.prompt.render import Prompt, render
 from ctxweb.store.models import Session
 
 

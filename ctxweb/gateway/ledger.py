@@ -15,10 +15,10 @@ from ctxweb.core.history import digest_of
 from ctxweb.core.messages import Kind
 from ctxweb.core.usage import Usage
 from ctxweb.gate import catalog
-from ctxweb.gateway import gating
-from ctxweb.gateway.conversation import Conversation
 from ctxweb.gateway.exchange import Exchange
-from ctxweb.gateway.gating import Offer
+from ctxweb.prompt import gating
+from ctxweb.prompt.conversation import Conversation
+from ctxweb.prompt.gating import Offer
 from ctxweb.store import bills, compactions, notices, originals, sessions, sql
 from ctxweb.store.models import Catalog, Compaction, Session, Step, Use
 
@@ -65,7 +65,7 @@ def record(exchange: Exchange, session: Session, usage: Usage | None, at: dateti
 
 
 def is_believable(exchange: Exchange, session: Session, usage: Usage) -> bool:
-    certain = exchange.prompt.tokens - exchange.prompt.thinking_tokens
+    certain = exchange.prompt.tokens - exchange.prompt.size.thinking
     if meter.looks_truncated(usage.prompt, certain):
         notices.add(TRUNCATED, session.pk)
     return meter.believable(
@@ -95,7 +95,8 @@ def count_uses(conversation: Conversation, session: Session, offer: Offer) -> No
 
 
 def makeup_of(exchange: Exchange, offer: Offer) -> dict[str, int]:
-    gate, makeup = exchange.in_force.gate, dict(exchange.prompt.makeup)
+    gate, makeup = exchange.in_force.gate, vars(exchange.prompt.size).copy()
+    del makeup["thinking"]
     listed = [row for row in offer.rows if row.channel is Channel.SKILL and not gate.hides(row)]
     holder = "system" if offer.skills_in_system else "rest"
     makeup["skills"] = min(sum(row.tokens for row in listed), makeup[holder])

@@ -14,10 +14,10 @@ from ctxweb.core.edits import Checkpoint, Edit, EditKind, InForce, along
 from ctxweb.core.gate import Gate
 from ctxweb.core.messages import Role
 from ctxweb.core.meter import Meter
-from ctxweb.gateway.conversation import Conversation
 from ctxweb.gateway.exchange import Exchange
 from ctxweb.gateway.memory import Memory
-from ctxweb.gateway.render import render
+from ctxweb.prompt.conversation import Conversation
+from ctxweb.prompt.render import render
 from ctxweb.store import compactions, edits, gates, notices, originals, sessions, sql
 from ctxweb.store.models import Compaction, Session
 from ctxweb.store.windows import Windows

@@ -11,9 +11,9 @@ from django.utils import timezone
 from ctxweb.core.usage import Usage
 from ctxweb.gateway import ledger
 from ctxweb.gateway.bookkeeper import Work
-from ctxweb.gateway.conversation import Conversation
 from ctxweb.gateway.exchange import Exchange
 from ctxweb.gateway.services import Services
+from ctxweb.prompt.conversation import Conversation
 from ctxweb.protocols.base import Reply
 from ctxweb.store.models import Session
 from ctxweb.worker.loans import Credentials, SentPrompt

@@ -19,7 +19,7 @@ from ctxweb.core.window import Source, Window
 from ctxweb.gateway.bookkeeper import Bookkeeper
 from ctxweb.gateway.exchange import Exchange
 from ctxweb.gateway.planner import Planner, checkpoint_edit
-from ctxweb.gateway.render import render
+from ctxweb.prompt.render import render
 from ctxweb.protocols.errors import Overflow
 from ctxweb.store import compactions, edits, notices, originals, windows
 from ctxweb.store.models import Compaction, Session
@@ -43,12 +43,12 @@ class Squeeze:
 
 
 def squeeze_of(exchange: Exchange) -> Squeeze:
-    history, makeup = exchange.conversation.history, exchange.prompt.makeup
+    history = exchange.conversation.history
     smallest = min(exchange.settings.rich_indexing.ladder, key=lambda tier: tier.retain_ratio)
     tier = smallest.model_copy(update={"law": "maximum"})
     room = exchange.room or exchange.occupancy
     own_room = round(room / exchange.meter.ratio)
-    fixed = makeup["system"] + makeup["tools"]
+    fixed = exchange.prompt.size.fixed
     budget = round((own_room - fixed) * TARGET)
     base = Fold.of(exchange.in_force.checkpoint, history)
     keep = round(own_room * tier.retain_ratio)
@@ -223,7 +223,6 @@ def shortened(exchange: Exchange, squeeze: Squeeze) -> Exchange | None:
     """Only an agent's own compaction is cut into. What a person has typed stays whole."""
     if exchange.conversation.purpose is not Purpose.COMPACTION:
         return None
-    makeup = exchange.prompt.makeup
-    excess = exchange.prompt.tokens - makeup["system"] - makeup["tools"] - squeeze.budget
+    excess = exchange.prompt.tokens - exchange.prompt.size.fixed - squeeze.budget
     smaller = replace(exchange, prompt=render(exchange.conversation, exchange.in_force, excess))
     return smaller if smaller.fits else None

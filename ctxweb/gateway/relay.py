@@ -14,12 +14,12 @@ from ctxweb.agents.base import Purpose
 from ctxweb.gateway import address, asgi, bodies, recovery
 from ctxweb.gateway.asgi import Receive, Scope, Send
 from ctxweb.gateway.bodies import ClientLeft, Share
-from ctxweb.gateway.conversation import Conversation
 from ctxweb.gateway.exchange import Exchange
 from ctxweb.gateway.recorder import Recorder
 from ctxweb.gateway.refusal import Refusal
 from ctxweb.gateway.services import Services
 from ctxweb.gateway.stream import Stream
+from ctxweb.prompt.conversation import Conversation, Origin
 from ctxweb.protocols import errors
 from ctxweb.protocols.base import Protocol, Reply
 from ctxweb.protocols.items import Items
@@ -173,7 +173,11 @@ class Relay:
         request = self.services.splitter.split(protocol, body)
         if refusal := protocol.refusal(request.fields):
             raise Refusal(400, "a mode that hides the history", refusal)
-        read = partial(self.services.reader.read, address=place, headers=self.headers)
+        origin = Origin(
+            *(place.provider, place.workspace, place.session_id, place.path, self.headers),
+            sends_key=bool(client.keys_in(self.headers, place.query)),
+        )
+        read = partial(self.services.reader.read, origin=origin)
         try:
             conversation = read(request)
         except HiddenHistory:

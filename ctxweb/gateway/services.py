@@ -7,11 +7,11 @@ import httpx
 from ctxweb.gateway import heap
 from ctxweb.gateway.bodies import InFlight
 from ctxweb.gateway.bookkeeper import Bookkeeper
-from ctxweb.gateway.conversation import Reader
 from ctxweb.gateway.discovery import Discovery
 from ctxweb.gateway.memory import Memory
 from ctxweb.gateway.planner import Planner
 from ctxweb.gateway.splitter import Splitter
+from ctxweb.service.reader import Reader
 from ctxweb.store.threads import Threads
 from ctxweb.worker.loop import Worker
 

@@ -1,30 +1,26 @@
 """Splits a body into its fields and items, within the limits, and parses only what is new."""
 
-import threading
 from collections.abc import Iterator
 from itertools import accumulate
 
-from cachetools import TTLCache
-
 from ctxweb.gateway.bodies import MEGABYTE
-from ctxweb.gateway.conversation import REMEMBERED_MESSAGES, REMEMBERED_SECONDS
 from ctxweb.gateway.refusal import Refusal
 from ctxweb.protocols.base import Protocol
 from ctxweb.protocols.items import Prefix
 from ctxweb.protocols.request import Request
+from ctxweb.service.cache import Cache
+from ctxweb.service.reader import REMEMBERED_SECONDS
 
 # Decoded, a value takes up to a hundred times the memory of its bytes.
 MOST_MESSAGES, MOST_VALUES = 200_000, 5_000_000
 MOST_PREFIXES = 200  # each request is held against them all
+PREFIX_BYTES, BYTES_AN_ITEM = 32 * MEGABYTE, 75
 WORTH_REMEMBERING = 100_000  # bytes
 
 
 class Splitter:
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._prefixes: TTLCache[tuple[str, bytes], Prefix] = TTLCache(
-            REMEMBERED_MESSAGES, REMEMBERED_SECONDS, getsizeof=weight_of
-        )
+        self._prefixes: Cache[tuple[str, bytes], Prefix] = Cache(PREFIX_BYTES, REMEMBERED_SECONDS)
 
     def split(self, protocol: Protocol, body: bytes) -> Request:
         seen = self._take_prefix(protocol, body) if len(body) >= WORTH_REMEMBERING else None
@@ -34,22 +30,16 @@ class Splitter:
         if len(request.items) > MOST_MESSAGES:
             raise Refusal(413, f"the history is over the limit of {MOST_MESSAGES:,} messages")
         if len(body) >= WORTH_REMEMBERING and (prefix := Prefix.of(body, request.items)):
-            with self._lock:
-                self._prefixes[protocol.name, prefix.digest] = prefix
+            size = max(len(prefix.items) * BYTES_AN_ITEM, PREFIX_BYTES // MOST_PREFIXES)
+            self._prefixes.put((protocol.name, prefix.digest), prefix, size)
         return request
 
     def _take_prefix(self, protocol: Protocol, body: bytes) -> Prefix | None:
-        with self._lock:
-            held = [each for (name, _), each in self._prefixes.items() if name == protocol.name]
+        held = [each for (name, _), each in self._prefixes.items() if name == protocol.name]
         likely = sorted((each for each in held if each.may_open(body)), key=lambda p: -p.length)
         if found := next((each for each in likely[:2] if each.opens(body)), None):
-            with self._lock:
-                self._prefixes.pop((protocol.name, found.digest), None)
+            self._prefixes.pop((protocol.name, found.digest))
         return found
-
-
-def weight_of(prefix: Prefix) -> int:
-    return min(max(len(prefix.items), REMEMBERED_MESSAGES // MOST_PREFIXES), REMEMBERED_MESSAGES)
 
 
 def has_too_many_values(body: bytes) -> bool:

@@ -46,11 +46,13 @@ class Chat(Protocol):
 
     def fold(self, text: str, carried: Carried, folded: Iterable[Json]) -> list[Json]:
         # One user message: templates that want roles to alternate refuse two in a row.
-        system = [part.text for role, part in carried if role is Role.SYSTEM]
-        user = [part.text for role, part in carried if role is not Role.SYSTEM]
+        texts = [(role, part.text) for role, part in carried if part.kind is not Kind.MEDIA]
+        system = [instruction for role, instruction in texts if role is Role.SYSTEM]
+        said = "\n\n".join([*(each for role, each in texts if role is not Role.SYSTEM), text])
+        media = content.media_blocks(carried)
         return [
             *({"role": "system", "content": instruction} for instruction in system),
-            {"role": "user", "content": "\n\n".join([*user, text])},
+            {"role": "user", "content": [*content.blocks_of(said), *media] if media else said},
         ]
 
     def edit_results(self, item: Json, change: Callable[[str, str], str]) -> None:

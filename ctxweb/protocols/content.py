@@ -1,11 +1,11 @@
 """Content as all three protocols shape it: a string, or a list of typed blocks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ctxweb.core import tokens
 from ctxweb.core.messages import Kind, Part, Role
-from ctxweb.protocols.wire import Json, Unreadable, as_text, at, storable
+from ctxweb.protocols.wire import Json, Unreadable, as_text, at, decode, storable
 
 TEXT_TYPES = ("text", "input_text", "output_text")
 MEDIA_TYPES = (
@@ -87,6 +87,11 @@ def plus_text(content: Any, text: str, block_type: str) -> Any:
     if isinstance(content, list):
         return [*content, {"type": block_type, "text": text}]
     return f"{content}\n\n{text}" if content else text
+
+
+def media_blocks(carried: Iterable[tuple[Role, Part]]) -> list[Json]:
+    """The images that stay beside a checkpoint, as the agent sent them."""
+    return [decode(each.text.encode()) for _, each in carried if each.kind is Kind.MEDIA]
 
 
 def late_result(call_id: Any, content: Any) -> str:

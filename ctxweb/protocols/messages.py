@@ -110,7 +110,8 @@ class Messages(Protocol):
         for block in (block for item in folded for block in nested_blocks(item.get("content"))):
             if block.get(MARKER):
                 checkpoint[MARKER] = block[MARKER]
-        items = [{"role": "user", "content": [*texts(system=False), checkpoint]}]
+        blocks = [*texts(system=False), *content.media_blocks(carried), checkpoint]
+        items = [{"role": "user", "content": blocks}]
         # A system message must stand between a user's and the model's, so there is only one.
         options = {p.name: decode(p.text.encode()) for _, p in carried if p.name == "output_config"}
         if options or texts(system=True):

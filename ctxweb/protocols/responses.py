@@ -91,8 +91,11 @@ class Responses(Protocol):
             if part.kind is Kind.RECORD
             else message("developer" if role is Role.SYSTEM else "user", [part.text])
             for role, part in carried
+            if part.kind is not Kind.MEDIA
         ]
-        return [*items, message("user", [text])]
+        checkpoint = message("user", [text])
+        checkpoint["content"] += content.media_blocks(carried)
+        return [*items, checkpoint]
 
     def edit_results(self, item: Json, change: Callable[[str, str], str]) -> None:
         if item.get("type") in TEXT_OUTPUTS or isinstance(item.get("output"), str):

@@ -3,31 +3,18 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from django.db import IntegrityError, connection
 from django.db.models import Exists
 
-from ctxweb.agents.base import Thread
 from ctxweb.core.history import History
+from ctxweb.prompt.conversation import Caller
 from ctxweb.store import sql
 from ctxweb.store.models import Alias, Session, Workspace
 
 RUN_PREFIX = "run-"  # an id that `ctxweb run` made up: it names a launch, which may be a resume
 LONGEST_ID = 200
 RECENT_PLACES = 24
-
-
-@dataclass(frozen=True)
-class Caller:
-    agent: str
-    workspace: str
-    given_id: str
-    thread: Thread
-
-    @property
-    def anonymous(self) -> bool:
-        return not self.given_id and not self.thread.id
 
 
 def is_id(text: str) -> bool:

@@ -12,13 +12,13 @@ import re
 import pytest
 
 from ctxweb.core.edits import Checkpoint, Edit, EditKind, InForce
-from ctxweb.gateway.address import Address
-from ctxweb.gateway.conversation import Reader
-from ctxweb.gateway.render import render
+from ctxweb.prompt.conversation import Origin
+from ctxweb.prompt.render import render
 from ctxweb.protocols import PROTOCOLS, errors
 from ctxweb.protocols.replies import EventParser, ReplyReader
 from ctxweb.protocols.request import Request
 from ctxweb.protocols.wire import HiddenHistory, Unreadable
+from ctxweb.service.reader import Reader
 from ctxweb.worker.calls import fault_of
 from tests.support.agent import PATHS, Agent
 from tests.support.overflows import SHAPES
@@ -105,7 +105,7 @@ def test_a_request_is_either_declared_unreadable_or_can_be_folded_anywhere(proto
         data = odd_request(body, dice)
         try:
             request = Request.split(PROTOCOLS[protocol], data)
-            conversation = reader.read(request, Address("test", "", "s1", "", ""), {})
+            conversation = reader.read(request, Origin("test", "", "s1"))
         except (Unreadable, HiddenHistory):
             continue
         history, read = conversation.history, read + 1

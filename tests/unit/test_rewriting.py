@@ -11,19 +11,19 @@ from ctxweb.core.edits import Edit, EditKind, InForce
 from ctxweb.core.meter import Meter
 from ctxweb.core.window import Source, Window
 from ctxweb.gateway import planner
-from ctxweb.gateway.address import Address
-from ctxweb.gateway.conversation import Reader
 from ctxweb.gateway.exchange import Exchange
-from ctxweb.gateway.render import render
 from ctxweb.gateway.splitter import Splitter
+from ctxweb.prompt.conversation import Origin
+from ctxweb.prompt.render import render
 from ctxweb.protocols import PROTOCOLS
 from ctxweb.protocols.request import Request
 from ctxweb.protocols.wire import decode
+from ctxweb.service.reader import Reader
 from tests.support import rules
 from tests.support.agent import Agent
 from tests.support.provider import strings
 
-ADDRESS = Address("test", "", "s", "", "")
+ORIGIN = Origin("test", "", "s")
 ROOM = 12_000
 
 words = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=30).map(
@@ -92,7 +92,7 @@ def test_each_request_is_valid_holds_the_current_request_and_extends_the_last(pr
     agent, reader, in_force, before = Agent("", protocol), Reader(), InForce(), []
     for edit, step in [*script, (None, (None, [], []))]:
         request = Request.split(PROTOCOLS[protocol], json.dumps(agent.body()).encode())
-        conversation = reader.read(request, ADDRESS, {})
+        conversation = reader.read(request, ORIGIN)
         window, prompt = Window(10**6, Source.SETTINGS), render(conversation, in_force)
         exchange = Exchange(conversation, Settings(), None, window, Meter(9, 9), in_force, prompt)
         exchange = edited(exchange, *edit) if edit else exchange
@@ -107,7 +107,7 @@ def test_each_request_is_valid_holds_the_current_request_and_extends_the_last(pr
 
         in_force, before = exchange.in_force, units
         add_step(agent, *step, rules.signature_after(units))
-    assert conversation.history == Reader().read(request, ADDRESS, {}).history
+    assert conversation.history == Reader().read(request, ORIGIN).history
 
 
 @given(

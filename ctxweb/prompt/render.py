@@ -5,21 +5,19 @@ Items that no edit touches keep their bytes.
 
 from collections import ChainMap
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from ctxweb.core import cut, prune, tokens
 from ctxweb.core.cut import Fold
 from ctxweb.core.edits import Edit, InForce
-from ctxweb.core.history import MESSAGE_OVERHEAD
 from ctxweb.core.messages import Kind, Part, Role
+from ctxweb.core.size import Size, measure
 from ctxweb.gate import skills, texts, tools
-from ctxweb.gateway import gating, rereads
-from ctxweb.gateway.conversation import Conversation
+from ctxweb.prompt import gating, rereads
+from ctxweb.prompt.conversation import Conversation
 from ctxweb.protocols import content
 from ctxweb.protocols.request import Request
 from ctxweb.protocols.wire import Json, Raw, encode
-
-REMINDER_TOKENS = 16
 
 
 @dataclass(frozen=True)
@@ -28,13 +26,12 @@ class Prompt:
     items: list[Raw] | None  # in stretches; None: the agent's own
     item_count: int
     changed_fields: Json
-    makeup: dict[str, int]  # in ctxweb's own count
-    thinking_tokens: int
+    size: Size
     removed: tuple[int, ...]  # messages of the tail that were left out
 
     @property
     def tokens(self) -> int:
-        return sum(self.makeup.values())
+        return self.size.total
 
     @property
     def edited(self) -> bool:
@@ -60,20 +57,20 @@ class Draft:
         self.head: list[Json] = []
         self.opened: dict[int, Json] = {}
         self.removed: set[int] = set()
-        self.refused: set[int] = set()
         self.changed_fields: Json = {}
         self.fields = ChainMap(self.changed_fields, conversation.request.fields)  # type: ignore[arg-type]
 
-        before, after = self.history.tallies[self.fold.cut], self.history.tallies[-1]
-        results = after.result_tokens - before.result_tokens
-        self.thinking_tokens = after.thinking_tokens - before.thinking_tokens
-        self.makeup = {
-            "system": conversation.preamble.system_tokens,
-            "tools": conversation.preamble.tool_tokens,
-            "checkpoint": 0,
-            "results": results,
-            "rest": after.tokens - before.tokens - results,
-        }
+        self.thinking_from = self.thinking_kept_from()
+        preamble = Size(conversation.preamble.system_tokens, conversation.preamble.tool_tokens)
+        # Corrected below for what only the text can tell, such as the gate's share.
+        self.size = measure(self.history, in_force, preamble, self.thinking_from)
+
+    def thinking_kept_from(self) -> int:
+        in_force = self.in_force
+        if not self.protocol.signs_thinking or not in_force.rewritten_depth:
+            return 0
+        bound = self.protocol.binds_thinking(self.fields)
+        return self.history.ends[in_force.rewritten_depth if bound else in_force.repaired_depth]
 
     def open(self, position: int) -> Json:
         if position not in self.opened:
@@ -84,14 +81,13 @@ class Draft:
         trimmed = gating.trim_preamble(self.conversation, self.gate)
         self.lead = trimmed.lead
         self.changed_fields |= trimmed.changed_fields
-        self.makeup["system"] -= trimmed.system_tokens
-        self.makeup["tools"] -= trimmed.tool_tokens
+        self.size = self.size.plus(system=-trimmed.system_tokens, tools=-trimmed.tool_tokens)
 
     def gated(self, role: Role, part: Part) -> Part:
         if not self.gate or part.kind is not Kind.STANDING:
             return part
         text, saved = texts.hide(part.text, texts.is_section(role, part.text), self.gate)
-        self.makeup["rest"] -= saved
+        self.size = self.size.plus(rest=-saved)
         return Part(part.kind, text, name=part.name)
 
     def trim_instructions(self) -> None:
@@ -109,47 +105,58 @@ class Draft:
     def refuse_skills(self) -> None:
         read, gates = self.conversation.message, self.in_force.gates
         for (at, index), text in skills.refused(self.history, read, gates, self.fold.cut).items():
-            part, size = read(at).parts[index], self.history.entries[at].parts[index].tokens
+            part, entry = read(at).parts[index], self.history.entries[at]
+            gone = entry.parts[index].tokens - tokens.count(text)
             if part.kind is Kind.RESULT:
                 self.protocol.edit_results(self.open(at), {part.call_id: text}.get)
+                if at < self.fold.pruned:
+                    gone -= prune.tokens_saved(entry, self.fold.limit, self.fold.spared)
+                self.size = self.size.plus(results=-gone)
             else:
                 texts.replace_in(self.open(at), part.text, text)
-            self.makeup["results" if part.kind is Kind.RESULT else "rest"] -= size
-            self.makeup["rest"] += tokens.count(text)
-            self.refused.add(at)
+                self.size = self.size.plus(rest=-gone)
 
     def fold_head(self) -> None:
+        checkpoint = self.in_force.checkpoint
         if not self.fold.cut:
+            if checkpoint.text:
+                self.add_to_own_summary(checkpoint.text)
             return
         standing = cut.carried(self.history, self.fold.cut)
+        standing += cut.kept_media(self.history, checkpoint)
         messages = {at: self.conversation.message(at) for at in {at for at, _ in standing}}
         parts = [(messages[at].role, messages[at].parts[index]) for at, index in standing]
         parts = [(role, self.gated(role, part)) for role, part in parts]
         carried = [(role, part) for role, part in parts if part.text.strip()]
         ends = sorted({0, max(self.fold.cut - 2, 0), self.fold.cut - 1})
-        checkpoint = self.in_force.checkpoint
         self.head = self.protocol.fold(checkpoint.text, carried, map(self.conversation.item, ends))
         if self.gate:
             self.head = [item for item in self.head if tools.hide_in_item(item, self.gate)]
         self.changed_fields |= self.protocol.fields_after_fold(self.fields, carried)
-        self.makeup["checkpoint"] = checkpoint.tokens + MESSAGE_OVERHEAD
-        self.makeup["rest"] += sum(self.history.entries[at].parts[i].tokens for at, i in standing)
+
+    def add_to_own_summary(self, text: str) -> None:
+        """A checkpoint that folds nothing goes with what the agent's own compaction left."""
+        entries = self.history.entries[: self.history.ends[self.in_force.checkpoint.summary_depth]]
+        candidates = [*reversed(range(len(entries))), *range(len(entries), len(self.history))]
+        for at in candidates:
+            if self.protocol.add_text(self.open(at), text):
+                return
 
     def restore_rereads(self) -> None:
-        for at, restored in rereads.to_restore(self.conversation, self.fold).items():
-            if at < self.fold.pruned:
-                restored = {call_id: self.pruned(text) for call_id, text in restored.items()}
-            self.protocol.edit_results(self.open(at), restored.get)
-            self.makeup["results"] += sum(map(tokens.count, restored.values()))
+        for at, restored in rereads.to_restore(self.conversation, self.fold, self.in_force).items():
+            shown = {call_id: self.pruned(at, call_id, text) for call_id, text in restored.items()}
+            self.protocol.edit_results(self.open(at), shown.get)
+            self.size = self.size.plus(results=sum(map(tokens.count, shown.values())))
 
-    def pruned(self, text: str) -> str:
+    def pruned(self, position: int, call_id: str, text: str) -> str:
+        if not self.fold.prunes(position, call_id, len(text)):
+            return text
         return prune.prune(text, self.fold.limit, self.in_force.session_id)
 
     def prune_results(self) -> None:
         for at in range(self.fold.cut, self.fold.pruned):
-            if saved := prune.tokens_saved(self.history.entries[at], self.fold.limit):
-                self.protocol.edit_results(self.open(at), lambda _, text: self.pruned(text))
-                self.makeup["results"] -= 0 if at in self.refused else saved
+            if prune.tokens_saved(self.history.entries[at], self.fold.limit, self.fold.spared):
+                self.protocol.edit_results(self.open(at), partial(self.pruned, at))
 
     def spell_out_late_results(self) -> None:
         """A result may come long after its call, which has been folded by then."""
@@ -166,18 +173,11 @@ class Draft:
 
     def drop_stale_thinking(self) -> None:
         in_force, history = self.in_force, self.history
-        if not self.protocol.signs_thinking or not in_force.rewritten_depth:
-            return
-        bound = self.protocol.binds_thinking(self.fields)
-        stop = history.ends[in_force.rewritten_depth if bound else in_force.repaired_depth]
-        for at in range(self.fold.cut, stop):
-            entry = history.entries[at]
-            if entry.has(Kind.THINKING):
-                if not self.protocol.drop_thinking(self.open(at)):
-                    self.removed.add(at)
-                self.thinking_tokens -= entry.tokens_of(Kind.THINKING)
-                self.makeup["rest"] -= entry.tokens_of(Kind.THINKING)
-        if in_force.repaired_depth:
+        for at in range(self.fold.cut, self.thinking_from):
+            thinks = history.entries[at].has(Kind.THINKING)
+            if thinks and not self.protocol.drop_thinking(self.open(at)):
+                self.removed.add(at)
+        if self.protocol.signs_thinking and in_force.repaired_depth:
             typed = max(history.current_request, default=0)
             first = max(history.next_step(history.tallies[typed + 1].depth), self.fold.cut)
             if first < len(history):
@@ -193,7 +193,6 @@ class Draft:
         )
         for at in range(last, max(marked, self.fold.cut) - 1, -1):
             if self.protocol.add_text(self.open(at), reminder.details["text"]):
-                self.makeup["rest"] += REMINDER_TOKENS
                 return
 
     def shorten_largest(self, excess: int) -> None:
@@ -207,7 +206,7 @@ class Draft:
             item["content"] = content.edit_text(
                 item.get("content"), lambda t: tokens.within(t, left)
             )
-            self.makeup["rest"] -= excess
+            self.size = self.size.plus(rest=-excess)
 
     def finish(self) -> Prompt:
         request, lead = self.conversation.request, self.conversation.lead
@@ -224,8 +223,7 @@ class Draft:
             items if edited else None,
             len(self.lead) + len(self.head) + tail,
             self.changed_fields,
-            self.makeup,
-            self.thinking_tokens,
+            self.size,
             tuple(self.removed),
         )
 

@@ -12,7 +12,7 @@ from ctxweb.core.gate import Channel, Gate, Row
 from ctxweb.core.history import digest_of
 from ctxweb.core.messages import Kind
 from ctxweb.gate import catalog, texts, tools
-from ctxweb.gateway.conversation import Conversation
+from ctxweb.prompt.conversation import Conversation
 from ctxweb.protocols import content
 from ctxweb.protocols.wire import Json, Raw, at, decode, encode
 

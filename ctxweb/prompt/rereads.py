@@ -4,11 +4,14 @@ They cannot know that the first has left the prompt, so its content takes the st
 """
 
 from ctxweb.core.cut import Fold
+from ctxweb.core.edits import InForce
 from ctxweb.core.messages import UNCHANGED, Kind, Part
-from ctxweb.gateway.conversation import Conversation
+from ctxweb.prompt.conversation import Conversation
 
 
-def to_restore(conversation: Conversation, fold: Fold) -> dict[int, dict[str, str]]:
+def to_restore(
+    conversation: Conversation, fold: Fold, in_force: InForce
+) -> dict[int, dict[str, str]]:
     """The content for each stub that needs it, by the stub's position and call id."""
     restored: dict[int, dict[str, str]] = {}
     shown: set[tuple[int, str]] = set()
@@ -20,10 +23,10 @@ def to_restore(conversation: Conversation, fold: Fold) -> dict[int, dict[str, st
             if not (found := first_read(conversation, at, stub.call_id)):
                 continue
             position, result = found
-            was_pruned = position < fold.pruned and len(result.text) > fold.limit
+            was_pruned = fold.prunes(position, result.call_id, len(result.text))
             if (position < fold.cut or was_pruned) and (position, result.call_id) not in shown:
                 restored.setdefault(at, {})[stub.call_id] = result.text
-                if at >= fold.pruned or len(result.text) <= fold.limit:
+                if not fold.prunes(at, stub.call_id, len(result.text)):
                     shown.add((position, result.call_id))
     return restored
 

@@ -1,0 +1,1 @@
+"""A body to a conversation, and a conversation plus edits to a body. Nothing here does I/O."""

@@ -1,0 +1,137 @@
+"""Reads a request as a conversation, working out only what an earlier request did not hold."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import compress, count
+from operator import ne
+
+from ctxweb.agents.base import Agent, Purpose
+from ctxweb.core import tokens
+from ctxweb.core.history import Entry, History, digest_of
+from ctxweb.core.messages import Kind, Role
+from ctxweb.prompt.conversation import LONGEST_WORKSPACE, Caller, Conversation, Origin, Preamble
+from ctxweb.protocols import content, wire
+from ctxweb.protocols.base import Protocol
+from ctxweb.protocols.request import Request
+from ctxweb.protocols.wire import Json, Raw, Unreadable
+
+OPENING = 12  # messages in which the working directory is looked for
+LONGEST_MODEL = 200
+
+
+@dataclass(frozen=True)
+class Branch:
+    """What was worked out for the latest request on one branch of a conversation."""
+
+    fingerprints: list[bytes] = field(default_factory=list)
+    history: History = field(default_factory=History)
+    directory: str = ""
+    preamble_digest: str = ""
+
+    def shared_with(self, fingerprints: list[bytes]) -> int:
+        shortest = min(len(fingerprints), len(self.fingerprints))
+        return next(compress(count(), map(ne, fingerprints, self.fingerprints)), shortest)
+
+
+def checked(raw: Raw) -> Json:
+    item = wire.decode(raw)
+    wire.check_nesting(item)
+    if not isinstance(item, dict):
+        raise Unreadable("a message is not a JSON object")
+    return item
+
+
+def preamble_fields(request: Request) -> list[Raw | bytes]:
+    return [request.fields.raw.get(name, b"") for name in (request.protocol.system_field, "tools")]
+
+
+def read_preamble(request: Request, lead: int) -> Preamble:
+    protocol = request.protocol
+    parts = [part for raw in request.items[:lead] for part in protocol.read(checked(raw)).parts]
+    texts = [content.text_of(request.fields.get(protocol.system_field))]
+    texts += [part.text for part in parts if part.kind is Kind.STANDING]
+    system = wire.storable("\n\n".join(filter(None, texts)))
+    tools = request.fields.get("tools") or []
+    wire.check_nesting(tools)
+    if not isinstance(tools, list):
+        raise Unreadable("`tools` is not a list")
+    records = [part.text for part in parts if part.kind is Kind.RECORD]
+    loaded = [wire.as_text(tool) for tool in tools if not wire.at(tool, "defer_loading")]
+    return Preamble(
+        digest=digest_of(system, wire.as_text(tools), *records),
+        system=system,
+        system_tokens=tokens.count(system),
+        tool_tokens=sum(map(tokens.count, loaded + records)),
+        has_tools=bool(tools or records),
+    )
+
+
+def continued(
+    known: Sequence[Branch],
+    request: Request,
+    lead: int,
+    opening: int,
+    agent: Agent,
+    preamble: Preamble,
+) -> Branch:
+    """The request's branch, built on the known one that shares most with it."""
+    protocol, items = request.protocol, request.items[lead:]
+    fingerprints = items.fingerprints
+    shares = ((each.shared_with(fingerprints), each) for each in known)
+    kept, before = max(shares, key=lambda share: share[0], default=(0, Branch()))
+    seen = dict(zip(before.fingerprints[kept:], before.history.entries[kept:], strict=True))
+    added = [
+        seen.get(mark) or Entry.of(agent.sorted(protocol.read(checked(raw))))
+        for mark, raw in zip(fingerprints[kept:], items[kept:], strict=True)
+    ]
+    directory = before.directory
+    if before.preamble_digest != preamble.digest:
+        directory = directory_in(protocol, agent, preamble, items[: min(opening - lead, OPENING)])
+    return Branch(fingerprints, before.history.continued(kept, added), directory, preamble.digest)
+
+
+def conversation_of(
+    request: Request, origin: Origin, agent: Agent, preamble: Preamble, lead: int, branch: Branch
+) -> Conversation:
+    workspace = origin.workspace or branch.directory or "default"
+    return Conversation(
+        request,
+        agent,
+        Caller(agent.name, workspace, origin.session_id, agent.thread(origin.headers)),
+        purpose_of(request, agent, origin.headers, preamble, branch.history),
+        origin,
+        wire.storable(wire.as_text(request.fields.get("model") or ""))[:LONGEST_MODEL],
+        preamble,
+        lead,
+        branch.history,
+    )
+
+
+def user_texts(protocol: Protocol, raw: Raw) -> list[str]:
+    parts = protocol.read(wire.decode(raw)).parts
+    return [part.text for part in parts if part.kind in (Kind.TYPED, Kind.STANDING)]
+
+
+def directory_in(
+    protocol: Protocol, agent: Agent, preamble: Preamble, opening: Sequence[Raw]
+) -> str:
+    texts = [preamble.system, *(text for raw in opening for text in user_texts(protocol, raw))]
+    found = next(filter(None, map(agent.working_directory, texts)), "")
+    return found if len(found) <= LONGEST_WORKSPACE and found.isprintable() else ""
+
+
+def purpose_of(
+    request: Request, agent: Agent, headers: Mapping[str, str], preamble: Preamble, history: History
+) -> Purpose:
+    if not history.entries:
+        return Purpose.SIDE
+    if request.protocol.asks_for_compaction(request.items[-1]):
+        return Purpose.COMPACTION
+    last_text = ""
+    for back, entry in enumerate(reversed(history.entries), 1):
+        if entry.role is not Role.SYSTEM:
+            has_text = any(part.kind not in (Kind.RESULT, Kind.MEDIA) for part in entry.parts)
+            texts = user_texts(request.protocol, request.items[-back]) if has_text else []
+            last_text = texts[-1] if texts else ""
+            break
+    return agent.purpose(headers, preamble.has_tools, last_text)

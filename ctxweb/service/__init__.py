@@ -1,0 +1,1 @@
+"""Loads a session's state, asks the policy and stores its answer."""
