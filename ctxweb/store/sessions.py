@@ -21,7 +21,14 @@ def is_id(text: str) -> bool:
     return 0 < len(text) <= LONGEST_ID and text.isprintable() and text.strip(".") != ""
 
 
-def find(public_id: str) -> Session | None:
+def find(any_id: str) -> Session | None:
+    """By an id of ctxweb's, else by the agent's own id for the thread."""
+    if not is_id(any_id):
+        return None
+    return by_public_id(any_id) or by_thread("", any_id)
+
+
+def by_public_id(public_id: str) -> Session | None:
     if not is_id(public_id):
         return None
     by_alias = "id IN (SELECT session_id FROM store_alias WHERE name = %s)"
@@ -97,7 +104,7 @@ def create(caller: Caller, history: History, fields: dict[str, object]) -> Sessi
         "depth": history.end.depth,
         "digest": history.end.digest,
     }
-    named = find(caller.given_id)
+    named = by_public_id(caller.given_id)
     if named and not caller.thread.subagent:
         made_on_the_dashboard = Session.objects.filter(pk=named.pk, given_id="", thread="", root="")
         if made_on_the_dashboard.update(**fields):
@@ -107,7 +114,8 @@ def create(caller: Caller, history: History, fields: dict[str, object]) -> Sessi
     workspace = parent.workspace if parent else caller.workspace
     sibling = named if named and named.workspace == workspace else None
     template = parent or sibling or sql.first(Workspace, "name = %s", workspace)
-    free = (name for name in (caller.given_id, caller.thread.id) if is_id(name) and not find(name))
+    wanted = (caller.given_id, caller.thread.id)
+    free = (name for name in wanted if is_id(name) and not by_public_id(name))
     session = Session(
         public_id=next(free, secrets.token_hex(6)),
         workspace=workspace,
@@ -134,7 +142,7 @@ def remember_id(session: Session, given_id: str) -> None:
     """A resumed thread also answers to its new launch's id, and now belongs to that launch."""
     if given_id in ("", session.given_id) or session.subagent:
         return
-    if not find(given_id):
+    if not by_public_id(given_id):
         Alias.objects.get_or_create(name=given_id, defaults={"session": session})
     if not session.given_id or session.given_id.startswith(RUN_PREFIX):
         same_thread = Session.objects.filter(thread=session.thread, given_id=given_id)
