@@ -3,23 +3,26 @@
 import json
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 from django.conf import settings
 from django.core.serializers.json import DjangoJSONEncoder
-from django.db import connection, transaction
+from django.db import DatabaseError, connection, transaction
 from django.db.models import F, Model, Q, QuerySet
 from django.utils import timezone
 from pydantic.alias_generators import to_camel
 
 from ctxweb.store import handoff
-from ctxweb.store.models import Catalog, Compaction, Content, Edit, Session
+from ctxweb.store.models import Catalog, Compaction, Content, Edit, Original, Session
 
 # The work is done in pieces, so that the gateway gets its turns at the database in between.
 BATCH_ROWS = 100
 MERGE_PAGES = 500
 PAUSE_SECONDS = 0.02
+PURGE_AFTER = timedelta(hours=23)  # upkeep comes hourly, so that is within a day
 
 SESSION_FIELDS = (
     *("title", "workspace", "agent", "provider", "model", "created_at", "active_at"),
@@ -79,35 +82,49 @@ def as_json(row: dict[str, Any]) -> str:
 
 
 def batches(rows: QuerySet[Any]) -> list[list[int]]:
-    ids = list(rows.values_list("pk", flat=True))
+    return in_batches(list(rows.values_list("pk", flat=True)))
+
+
+def in_batches(ids: list[int]) -> list[list[int]]:
     return [ids[start : start + BATCH_ROWS] for start in range(0, len(ids), BATCH_ROWS)]
 
 
 def delete(session: Session) -> None:
     """Deletes a session, its subagents and whatever no other session holds."""
-    remove(family(session))
-    sweep()
+    sweep(remove(family(session)))
+
+
+def upkeep(expire_idle_days: int | None) -> None:
+    """The hourly round."""
+    if expire_idle_days:
+        expire(expire_idle_days)
+    with suppress(FileNotFoundError):
+        if time.time() - purge_due().stat().st_mtime >= PURGE_AFTER.total_seconds():
+            purge()
 
 
 def expire(days: int) -> int:
     """Deletes the sessions that, with all their subagents, have been idle for `days`."""
     cutoff = timezone.now() - timedelta(days=days)
     idle = Session.objects.filter(Q(subagent=False) | Q(parent=None), active_at__lt=cutoff)
-    count = 0
+    count, texts = 0, set()
     for session in idle.only("pk"):
         with transaction.atomic():
             ids = family(session)
             members = Session.objects.select_for_update().filter(pk__in=ids)
             if all(member.active_at < cutoff for member in members):
-                remove(ids)
+                texts |= remove(ids)
                 count += len(ids)
     if count:
-        sweep()
+        sweep(texts)
     return count
 
 
 @transaction.atomic
-def remove(ids: list[int]) -> None:
+def remove(ids: list[int]) -> set[int]:
+    """Returns the ids of the texts that the sessions held."""
+    with suppress(OSError):  # it is there already; or the disk is full, and deleting must work
+        purge_due().touch(0o600, exist_ok=False)
     # The lock keeps a request that is under way from adding rows behind the deletion.
     list(Session.objects.select_for_update().filter(pk__in=ids).values("pk"))
     borrowed = Edit.objects.filter(compaction__session__in=ids).exclude(session__in=ids)
@@ -117,19 +134,44 @@ def remove(ids: list[int]) -> None:
     for checkpoint in Compaction.objects.filter(session__in=ids).select_related("session"):
         # `ctxweb release` may have left a copy.
         (settings.CTXWEB_HOME / "hand-off" / handoff.filename(checkpoint)).unlink(missing_ok=True)
+    texts = set(Original.objects.filter(session__in=ids).values_list("content", flat=True))
     Session.objects.filter(pk__in=ids).delete()
+    return texts
 
 
-def sweep() -> None:
-    """Deletes all that no session holds, so it also finishes a deletion that was cut short."""
-    delete_unused(Content.objects.filter(original=None))
-    delete_unused(Catalog.objects.filter(session=None))
+def sweep(texts: set[int]) -> None:
+    """Deletes those of the texts that no session holds. Its cost follows their size."""
+    delete_unused(Content.objects.filter(original=None), in_batches(sorted(texts)))
+    catalogs = Catalog.objects.filter(session=None)
+    delete_unused(catalogs, batches(catalogs))
     if connection.vendor == "sqlite":
-        transaction.on_commit(scrub_sqlite)
+        transaction.on_commit(empty_log)
 
 
-def delete_unused(unused: QuerySet[Model]) -> None:
-    for ids in batches(unused):
+def purge_due() -> Path:
+    """A file as old as the first deletion since the last purge."""
+    return settings.CTXWEB_HOME / "purge-due"
+
+
+def purge() -> None:
+    """Finishes deletions that were cut short, and rewrites the search index without their trigrams.
+
+    Its cost follows the size of the whole database, so deletions share one.
+    """
+    purge_due().unlink(missing_ok=True)  # first: a deletion from here on needs the next purge
+    try:
+        unused = Content.objects.filter(original=None)
+        delete_unused(unused, batches(unused))
+        if connection.vendor == "sqlite":
+            merge_index()
+            empty_log()
+    except DatabaseError:
+        purge_due().touch(0o600)
+        raise
+
+
+def delete_unused(unused: QuerySet[Model], candidates: list[list[int]]) -> None:
+    for ids in candidates:
         with transaction.atomic(), connection.cursor() as cursor:
             if connection.vendor == "postgresql":
                 # Waits for a request that found one of these rows and is about to use it.
@@ -138,8 +180,7 @@ def delete_unused(unused: QuerySet[Model]) -> None:
         time.sleep(PAUSE_SECONDS)
 
 
-def scrub_sqlite() -> None:
-    """Deleted text lingers in the search index until a full merge, and in the write-ahead log."""
+def merge_index() -> None:
     merge = "INSERT INTO store_search (store_search, rank) VALUES ('merge', %s)"
     with connection.cursor() as cursor:
         pages = -MERGE_PAGES  # negative: start a merge of the whole index; positive: go on
@@ -150,4 +191,9 @@ def scrub_sqlite() -> None:
                 break
             pages = MERGE_PAGES
             time.sleep(PAUSE_SECONDS)
+
+
+def empty_log() -> None:
+    """Deleted text lingers in the write-ahead log."""
+    with connection.cursor() as cursor:
         cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")

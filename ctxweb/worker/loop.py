@@ -134,5 +134,4 @@ class Worker:
 
 
 def expire_sessions() -> None:
-    if days := settings.load().settings.sessions.expire_idle_days:
-        retention.expire(days)
+    retention.upkeep(settings.load().settings.sessions.expire_idle_days)

@@ -1,5 +1,7 @@
 import json
+import os
 import subprocess
+import time
 from datetime import timedelta
 
 import pytest
@@ -88,6 +90,7 @@ def test_a_checkpoint_lives_as_long_as_a_fork_uses_it(db):
 def test_deleted_text_leaves_the_data_folder(transactional_db):
     if connection.vendor != "sqlite":
         pytest.skip("PostgreSQL keeps its own files")
+    retention.purge()
     kept = session_with("kept", *(f"kept line {number}" for number in range(100)))
     session = session_with("s", title="secret-title")
     add(session, "filler " * 5000 + "secret-result 龘靐齉")
@@ -101,7 +104,12 @@ def test_deleted_text_leaves_the_data_folder(transactional_db):
     retention.delete(session)
     assert (settings.CTXWEB_HOME / "ctxweb.sqlite3-wal").stat().st_size == 0
     assert b"secret" not in on_disk()
+    retention.upkeep(None)
+    assert "靐齉".encode() in on_disk()  # a trigram: the index is not rewritten for each deletion
+    os.utime(retention.purge_due(), (0, time.time() - 24 * 3600))
+    retention.upkeep(None)
     assert "靐齉".encode() not in on_disk()
+    assert not retention.purge_due().exists()
     assert matching(kept, "kept line").count() == 100
 
 
