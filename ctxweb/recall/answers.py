@@ -80,6 +80,8 @@ class Recall:
         last = skip + len(hits)
         heading = f"{SIGNATURE} Texts {skip + 1}-{last} of {len(found)} that match."
         ending = f"To read around a line, ask for its handle with {self.option('lines', 'A-B')}."
+        if any(", its result is " in hit for hit in hits):
+            ending += " To see what a call returned, ask for the handle of its result."
         if last < len(found):
             ending += f" For the next texts, search again with {self.option('skip', last)}."
         return "\n\n".join([heading, *hits, ending])
@@ -160,7 +162,21 @@ class Recall:
             facts.append("on a branch that was abandoned")
         if original.session_id != self.session.pk:
             facts.append(f"in subagent {original.session.public_id}")
+        if other := counterpart(original):
+            what = "its result" if other.kind == Kind.RESULT else "its call"
+            facts.append(f"{what} is handle {handle_of(other)}")
         return f"handle {handle_of(original)}: {', '.join(facts)}"
+
+
+def counterpart(original: Original) -> Original | None:
+    """A call's result, or a result's call. A path is in the one, and the file in the other."""
+    if not original.call_id or original.kind not in (Kind.CALL, Kind.RESULT):
+        return None
+    # Some providers number their calls afresh in each step, so it is the nearest with that id.
+    same = Original.objects.filter(session=original.session_id, call_id=original.call_id)
+    if original.kind == Kind.CALL:
+        return same.filter(kind=Kind.RESULT, pk__gt=original.pk).order_by("pk").first()
+    return same.filter(kind=Kind.CALL, pk__lt=original.pk).order_by("-pk").first()
 
 
 def handle_of(original: Original) -> str:

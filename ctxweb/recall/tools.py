@@ -1,11 +1,16 @@
-"""Recall as an MCP server. The session is fixed when it starts: no argument reaches another."""
+"""Recall as an MCP server.
 
+For one run, the session is fixed when the server starts, and no argument reaches another. A
+connected agent has one entry in its configuration for all sessions, so there each call names one.
+"""
+
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 
 from django.db import DatabaseError, connection
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
@@ -25,6 +30,7 @@ READ = (
     "Read a text from this conversation's history by its handle, from a pruning marker or "
     "recall_search. `lines`: a range such as 120-180. `column`: where to start in a very long line."
 )
+SESSION = " `session`: the id that follows --session in the checkpoint or the marker."
 
 
 def server_for(public_id: str) -> MCPServer:
@@ -32,17 +38,51 @@ def server_for(public_id: str) -> MCPServer:
 
     @server.tool(description=SEARCH, annotations=READ_ONLY, structured_output=False)
     def recall_search(query: str, within: str = "", skip: int = 0) -> str:
-        with recall_for(public_id) as recall:
-            if within:
-                return recall.search_within(within, query, skip)
-            return recall.read(query) if recall.by_handle(query) else recall.search(query, skip)
+        return search(public_id, query, within, skip)
 
     @server.tool(description=READ, annotations=READ_ONLY, structured_output=False)
     def recall_read(handle: str, lines: str = "", column: int = 1) -> str:
-        with recall_for(public_id) as recall:
-            return recall.read(handle, lines, column)
+        return read(public_id, handle, lines, column)
 
     return server
+
+
+def server_for_any() -> MCPServer:
+    server = MCPServer("ctxweb", version=version("ctxweb"), log_level=None)
+
+    @server.tool(description=SEARCH + SESSION, annotations=READ_ONLY, structured_output=False)
+    def recall_search(
+        call: Context, query: str, session: str = "", within: str = "", skip: int = 0
+    ) -> str:
+        return search(session.strip() or caller_of(call), query, within, skip)
+
+    @server.tool(description=READ + SESSION, annotations=READ_ONLY, structured_output=False)
+    def recall_read(
+        call: Context, handle: str, session: str = "", lines: str = "", column: int = 1
+    ) -> str:
+        return read(session.strip() or caller_of(call), handle, lines, column)
+
+    return server
+
+
+def caller_of(call: Context) -> str:
+    """Codex names its thread with each call, and Claude Code its session when it starts us."""
+    meta: dict[str, object] = dict(call.request_context.meta or {})
+    if thread := meta.get("threadId") or os.environ.get("CLAUDE_CODE_SESSION_ID"):
+        return str(thread)
+    raise ToolError(f"this call needs{SESSION}")
+
+
+def search(public_id: str, query: str, within: str, skip: int) -> str:
+    with recall_for(public_id) as recall:
+        if within:
+            return recall.search_within(within, query, skip)
+        return recall.read(query) if recall.by_handle(query) else recall.search(query, skip)
+
+
+def read(public_id: str, handle: str, lines: str, column: int) -> str:
+    with recall_for(public_id) as recall:
+        return recall.read(handle, lines, column)
 
 
 @contextmanager
@@ -51,7 +91,7 @@ def recall_for(public_id: str) -> Iterator[Recall]:
     try:
         session = speaking_as(public_id)
         if session is None:
-            raise Refused("ctxweb has stored nothing of this conversation yet")
+            raise Refused(f"ctxweb has stored nothing of this conversation yet ({public_id:.200})")
         yield Recall(session, option=lambda name, value: f"{name}={value}")
     except (Refused, DatabaseError) as error:
         raise ToolError(str(error)) from error

@@ -35,7 +35,7 @@ def test_the_command_finds_a_folded_line_and_reads_around_it(server, provider):
 
     found = ctxweb("recall", "--session", "s", "test_case_1000").stdout
     assert "999- test_case_0999 passed\n1000: test_case_1000 passed\n1001- " in found
-    assert handles_in(found) == [HANDLE] and "--lines A-B" in found
+    assert handles_in(found)[0] == HANDLE and "--lines A-B" in found
     around = ctxweb("recall", "--session", "s", HANDLE, "--lines", "1500-1501").stdout
     assert around.endswith("\n1500: test_case_1500 passed\n1501: test_case_1501 passed\n")
     assert "数据库" in ctxweb("recall", "--session", "s", "-Werror", LC_ALL="C").stdout

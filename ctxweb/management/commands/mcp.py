@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from ctxweb.management import base
-from ctxweb.recall.tools import server_for
+from ctxweb.recall.tools import server_for, server_for_any
 
 
 class Command(base.Command):
@@ -10,8 +10,8 @@ class Command(base.Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument(
-            "--session", required=True, metavar="ID", help="the one session that it can read"
+            "--session", metavar="ID", help="the one session that it can read (default: any named)"
         )
 
-    def handle(self, *, session: str, **options: Any) -> None:
-        server_for(session).run("stdio")
+    def handle(self, *, session: str | None, **options: Any) -> None:
+        (server_for_any() if session is None else server_for(session)).run("stdio")
