@@ -1,4 +1,4 @@
-"""The `ctxweb` command. Help is printed without loading Django, so that it is instant."""
+"""The `ctxweb` command. What must be instant is done without loading Django."""
 
 import sys
 
@@ -8,6 +8,9 @@ usage: ctxweb COMMAND [options]
 A context gateway for coding agents.
 
   serve      run the gateway, the worker and the dashboard
+  status     say whether the server runs, and where each agent goes
+  stop       stop the server
+  service    keep the server running across reboots: install, remove
   demo       show it at work on scripted agents; needs no key
   run        start an agent through ctxweb, for one run
   connect    point an agent's own configuration at ctxweb
@@ -15,16 +18,29 @@ A context gateway for coding agents.
   settings   import or export the settings as YAML
   recall     search what a session said before it was compacted
   mcp        offer recall to an agent, as an MCP server
+  statusline print a session's state, for Claude Code's status line
   worker     run the compaction worker alone
   backup     copy the database while it is in use
+  restore    bring a backup back
+  purge      take the last traces of deleted sessions out of the database
   doctor     say what is wrong with this set-up
 
-`ctxweb COMMAND --help` lists a command's options."""
+`ctxweb COMMAND --help` lists a command's options, and `ctxweb --version` names the version."""
 
 
 def main() -> None:
     if sys.argv[1:] in ([], ["-h"], ["--help"], ["help"]):
         print(HELP)
+        return
+    if sys.argv[1] in ("--version", "version"):
+        from importlib.metadata import version
+
+        print(f"ctxweb {version('ctxweb')}")
+        return
+    if sys.argv[1] == "statusline":
+        from ctxweb.management import statusline
+
+        statusline.main(sys.argv[2:])
         return
 
     import django

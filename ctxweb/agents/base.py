@@ -7,7 +7,7 @@ from enum import Enum, auto
 from pathlib import Path
 
 from ctxweb.agents.injected import Injected
-from ctxweb.agents.setup import Gateway, Launch, Run, Setup, Values
+from ctxweb.agents.setup import Gateway, Launch, McpServer, Run, Setup, Values
 from ctxweb.core.messages import Kind, Message, Part, Role
 
 Headers = Mapping[str, str]  # names in lower case
@@ -83,3 +83,11 @@ class Agent:
     def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
         """The same for one run, with none of the agent's files changed."""
         raise NotImplementedError
+
+    def recall_for_good(self, setup: Setup, recall: McpServer) -> dict[Path, Values]:
+        """What its files must hold for a connected agent to have the recall tools."""
+        return {}
+
+    def status_line(self, setup: Setup, command: str) -> Values:
+        """What makes the agent show a command's output; empty if it cannot, or shows another."""
+        return {}

@@ -11,7 +11,9 @@ from ctxweb.agents.setup import (
     CannotConnect,
     Document,
     Gateway,
+    Item,
     Launch,
+    McpServer,
     Run,
     Setup,
     Values,
@@ -104,6 +106,7 @@ BEHIND_A_GATEWAY = {
     "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1",
     "CLAUDE_CODE_TOTAL_TOKENS_REMINDER": "off",  # it would contradict ctxweb's own line
 }
+RECALL_RULE = f"mcp__{RECALL_SERVER}"  # the tools only read, so they need no approval
 CLOUD_SWITCHES = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
 
 
@@ -192,14 +195,16 @@ class ClaudeCode(Agent):
     def configuration(self, setup: Setup) -> Path:
         return setup.folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json"
 
-    def managed(self, setup: Setup, gateway: Gateway) -> Values:
+    def effective(self, setup: Setup) -> Document:
         files = [self.configuration(setup)]
         for folder in setup.project[-1:]:
             files += [
                 folder / ".claude" / name for name in ("settings.json", "settings.local.json")
             ]
-        settings = merged([*map(setup.read, files), given_settings(setup)])
-        env = {**setup.env, **members(settings.get("env"))}
+        return merged([*map(setup.read, files), given_settings(setup)])
+
+    def managed(self, setup: Setup, gateway: Gateway) -> Values:
+        env = {**setup.env, **members(self.effective(setup).get("env"))}
         for switch in CLOUD_SWITCHES:
             if str(env.get(switch)).lower() in ("1", "true"):
                 raise CannotConnect(f"with {switch} set, Claude Code uses no base URL")
@@ -214,8 +219,9 @@ class ClaudeCode(Agent):
 
     def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
         # A settings file's `env` beats the environment, and only --settings beats the files.
-        ours, given = as_document(self.managed(setup, gateway)), given_settings(setup)
-        allowed = [*(lookup(given, "permissions", "allow") or []), f"mcp__{RECALL_SERVER}"]
+        line = self.status_line(setup, run.status_line) if run.status_line else {}
+        ours, given = as_document(self.managed(setup, gateway) | line), given_settings(setup)
+        allowed = [*(lookup(given, "permissions", "allow") or []), RECALL_RULE]
         settings, servers = run.scratch / "settings.json", run.scratch / "mcp.json"
         rest = take_option(setup.arguments, "--settings")[1]
         return Launch(
@@ -226,6 +232,18 @@ class ClaudeCode(Agent):
                 servers: json.dumps({"mcpServers": {RECALL_SERVER: run.recall}}),
             },
         )
+
+    def recall_for_good(self, setup: Setup, recall: McpServer) -> dict[Path, Values]:
+        servers = setup.folder("CLAUDE_CONFIG_DIR", ".") / ".claude.json"
+        return {
+            self.configuration(setup): {("permissions", "allow", Item(RECALL_RULE)): RECALL_RULE},
+            servers: {("mcpServers", RECALL_SERVER): {"type": "stdio", **recall}},
+        }
+
+    def status_line(self, setup: Setup, command: str) -> Values:
+        if self.effective(setup).get("statusLine"):
+            return {}
+        return {("statusLine",): {"type": "command", "command": command}}
 
 
 def sort_reminder(text: str) -> list[Part]:

@@ -15,6 +15,7 @@ from ctxweb.agents.setup import (
     Document,
     Gateway,
     Launch,
+    McpServer,
     Run,
     Setup,
     Values,
@@ -46,6 +47,7 @@ NEW_TASK = re.compile(r'"Message Type: NEW_TASK\\nTask name: ([\w/.-]+)')  # in 
 
 # Codex's built-in provider takes no headers, so one that needs the token stands in for it.
 STAND_IN = "ctxweb-openai"
+LOGIN_STORE = "cli_auth_credentials_store"
 
 
 class Codex(Agent):
@@ -138,19 +140,16 @@ class Codex(Agent):
                 values[*key[:-2], "env_http_headers", key[-1]] = variable
             else:
                 values[key] = value
-        recall = ("mcp_servers", RECALL_SERVER)
-        values[*recall, "command"] = run.recall["command"]
-        values[*recall, "args"] = run.recall["args"]
-        values[*recall, "default_tools_approval_mode"] = "approve"
-        # Else Codex starts without it, and its tools break the cache when they come.
-        values[*recall, "required"] = True
-        values[*recall, "startup_timeout_sec"] = 60
+        values |= recall_values(run.recall)
         ours = [
             f"{'.'.join(key)}={tomlkit.item(value).as_string()}" for key, value in values.items()
         ]
         # The user's overrides move to the front, so that ctxweb's come last and win.
         theirs, rest = take_option(setup.arguments, "-c", "--config")
         return Launch([*(f"--config={override}" for override in theirs + ours), *rest], env)
+
+    def recall_for_good(self, setup: Setup, recall: McpServer) -> dict[Path, Values]:
+        return {self.configuration(setup): recall_values(recall)}
 
     def effective(self, setup: Setup) -> Document:
         files = [self.configuration(setup)]
@@ -162,12 +161,30 @@ class Codex(Agent):
     def openai_url(self, setup: Setup, config: Document) -> str:
         if given := text_at(config, "openai_base_url") or setup.env.get("OPENAI_BASE_URL"):
             return given
-        login = setup.read(self.configuration(setup).with_name("auth.json"))
-        if login.get("tokens") and not (
-            login.get("OPENAI_API_KEY") or "CODEX_API_KEY" in setup.env
-        ):
+        if "CODEX_API_KEY" not in setup.env and self.has_chatgpt_login(setup, config):
             return "https://chatgpt.com/backend-api/codex"
         return "https://api.openai.com/v1"
+
+    def has_chatgpt_login(self, setup: Setup, config: Document) -> bool:
+        login = setup.read(self.configuration(setup).with_name("auth.json"))
+        store = text_at(config, LOGIN_STORE)
+        if store in ("keyring", "auto") or not (store or login):
+            # Codex is asked, so that ctxweb never opens the keyring.
+            option = [f"--config={LOGIN_STORE}={store}"] if store else []
+            if answer := setup.ask([self.name, *option, "login", "status"]):
+                return "Logged in using ChatGPT" in answer
+        return bool(login.get("tokens")) and not login.get("OPENAI_API_KEY")
+
+
+def recall_values(recall: McpServer) -> Values:
+    server = {
+        **recall,
+        "default_tools_approval_mode": "approve",
+        # Else Codex starts without it, and its tools break the cache when they come.
+        "required": True,
+        "startup_timeout_sec": 60,
+    }
+    return {("mcp_servers", RECALL_SERVER, name): value for name, value in server.items()}
 
 
 def by_extent(part: Part) -> Part:

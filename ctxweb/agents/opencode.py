@@ -12,6 +12,7 @@ from ctxweb.agents.setup import (
     Document,
     Gateway,
     Launch,
+    McpServer,
     Run,
     Setup,
     Values,
@@ -122,11 +123,12 @@ class Opencode(Agent):
         return values
 
     def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
-        command = [run.recall["command"], *run.recall["args"]]
-        server = {"type": "local", "command": command}
-        ours = as_document(self.managed(setup, gateway) | {("mcp", RECALL_SERVER): server})
+        ours = as_document(self.managed(setup, gateway) | recall_values(run.recall))
         content = json.dumps(merged([inline_config(setup), ours]))
         return Launch(list(setup.arguments), {"OPENCODE_CONFIG_CONTENT": content})
+
+    def recall_for_good(self, setup: Setup, recall: McpServer) -> dict[Path, Values]:
+        return {self.configuration(setup): recall_values(recall)}
 
     def effective(self, setup: Setup) -> Document:
         folder = self.configuration(setup).parent
@@ -138,6 +140,11 @@ class Opencode(Agent):
             folders.append(Path(extra))
         files += [folder / name for folder in folders for name in FILE_NAMES]
         return merged([*map(setup.read, files), inline_config(setup)])
+
+
+def recall_values(recall: McpServer) -> Values:
+    command = [recall["command"], *recall["args"]]
+    return {("mcp", RECALL_SERVER): {"type": "local", "command": command}}
 
 
 def inline_config(setup: Setup) -> Document:

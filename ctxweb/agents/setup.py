@@ -15,6 +15,10 @@ Values = dict[Key, Any]
 RECALL_SERVER = "ctxweb"
 
 
+class Item(str):
+    """The end of a key, where it names a text in a list that the user adds to as well."""
+
+
 class CannotConnect(Exception):
     """The message names the cause, for the user."""
 
@@ -29,6 +33,7 @@ class Setup:
     exists: Callable[[Path], bool]
     project: Sequence[Path] = ()  # for one run: the project's root, down to the working directory
     arguments: Sequence[str] = ()
+    ask: Callable[[Sequence[str]], str] = field(default=lambda command: "")  # what it prints
 
     def folder(self, variable: str, default: str) -> Path:
         return Path(self.env.get(variable) or self.home / default)
@@ -50,6 +55,7 @@ class McpServer(TypedDict):
 class Run:
     scratch: Path  # a private folder that lasts as long as the run
     recall: McpServer
+    status_line: str = ""  # a shell command, if the user wants ctxweb's status line
 
 
 @dataclass(frozen=True)
@@ -62,7 +68,8 @@ class Launch:
 
 def lookup(document: Any, *key: str) -> Any:
     for name in key:
-        document = members(document).get(name)
+        is_item = isinstance(document, list) and name in document
+        document = str(name) if is_item else members(document).get(name)
     return document
 
 
@@ -78,7 +85,9 @@ def text_at(document: Any, *key: str) -> str:
 
 
 def nested(key: Key, value: Any) -> Any:
-    return {key[0]: nested(key[1:], value)} if key else value
+    if not key:
+        return value
+    return [value] if isinstance(key[0], Item) else {key[0]: nested(key[1:], value)}
 
 
 def merged(layers: Iterable[Document]) -> Document:
@@ -99,6 +108,12 @@ def with_value(holder: Any, key: Key, value: Any) -> Any:
     """A copy, changed in one place."""
     if not key:
         return value
+    if isinstance(holder, list) and key[0] in holder:
+        return holder if value else [item for item in holder if item != key[0]]
+    if isinstance(key[0], Item):
+        if not isinstance(holder, list | None):
+            raise ValueError(f"the setting that should hold {key[0]} is not a list")
+        return [value, *(holder or [])]
     old = members(holder).get(key[0])
     new = with_value(old, key[1:], value)
     if isinstance(holder, list) and old is not None:

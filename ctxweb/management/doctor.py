@@ -2,37 +2,27 @@
 
 import os
 import shutil
+import sqlite3
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from typing import Literal
-from urllib.parse import urlsplit
 
-import httpx
 from django.conf import settings as django_settings
 from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Max
 from django.utils import timezone
 
-from ctxweb import access, agents, takeover
 from ctxweb.core.config import InvalidSettings, Settings
+from ctxweb.management import connections
+from ctxweb.management.findings import Finding
 from ctxweb.store import settings as saved_settings
 from ctxweb.store import windows
 from ctxweb.store.models import Attempt, Session
-from ctxweb.takeover import record
 from ctxweb.upstream import client
 
 LOW_DISK = 500 * 10**6  # bytes
 RECENT = timedelta(days=2)  # older sessions and summary calls say little about the set-up
-
-
-@dataclass(frozen=True)
-class Finding:
-    level: Literal["ok", "note", "problem"]
-    text: str
-    remedy: str = ""
 
 
 def examine(server_url: str) -> Iterator[Finding]:
@@ -41,11 +31,12 @@ def examine(server_url: str) -> Iterator[Finding]:
     if problem := client.problem_in_environment():
         yield Finding("problem", f"{problem}.", "Correct or unset it where the server starts.")
     yield (stored := database())
+    if connection.vendor == "sqlite":
+        yield from sqlite_build(sqlite3.sqlite_version_info)
     if stored.level == "ok":
         yield from search_index()
         yield from configuration()
-    yield (reached := server(server_url))
-    yield from connected_agents(server_url, reached.level == "ok", stored.level == "ok")
+    yield from connections.examine(server_url, database_up=stored.level == "ok")
 
 
 def nearest_existing(path: Path) -> Path:
@@ -82,7 +73,7 @@ def database() -> Finding:
     called = f"The {connection.display_name} database {name}"
     if sqlite and not os.path.lexists(name):
         return Finding("note", "There is no database yet; the first run makes it.")
-    restore = "Stop the server, then restore a backup over the file or move it away."
+    restore = "Stop the server, then restore a backup with `ctxweb restore --replace FILE`."
     try:
         migrations = MigrationExecutor(connection)
         damage = sqlite_damage() if sqlite else ""
@@ -100,6 +91,18 @@ def database() -> Finding:
         text = f"{called} lacks {len(pending)} of its migrations."
         return Finding("problem", text, "Start or restart `ctxweb serve`, which applies them.")
     return Finding("ok", f"{called} is up to date.")
+
+
+def sqlite_build(version: tuple[int, ...]) -> Iterator[Finding]:
+    """Mended in 3.51.3, and in two older series: sqlite.org/wal.html#walresetbug."""
+    if version < {(3, 44): (3, 44, 6), (3, 50): (3, 50, 7)}.get(
+        (version[0], version[1]), (3, 51, 3)
+    ):
+        text = (
+            f"SQLite {'.'.join(map(str, version))} has the WAL-reset bug, unless your system "
+            "patched it: on rare occasions, it damages a database that several threads write to."
+        )
+        yield Finding("note", text, "Use a Python with SQLite 3.51.3 or newer, and keep backups.")
 
 
 def sqlite_damage() -> str:
@@ -164,47 +167,3 @@ def failing_routes(settings: Settings) -> Iterator[Finding]:
             text = f"The last summary call to {attempt.provider}/{attempt.model} failed: "
             remedy = "Check the provider's address, key and model name, then try Compact now."
             yield Finding("problem", text + attempt.error, remedy)
-
-
-def server(url: str) -> Finding:
-    local = access.is_loopback(urlsplit(url).hostname or "")
-    move = "Stop that program, or give `ctxweb serve` another --port."
-    taken = Finding("problem", f"Something other than ctxweb listens at {url}.", move)
-    try:
-        # The token is not sent, because it is not known yet who listens.
-        answer = httpx.get(f"{url}/api/settings", timeout=5, trust_env=not local)
-    except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-        if not local:
-            return Finding("problem", f"{url} cannot be reached: {error}", "Check the address.")
-        return Finding("note", f"No server runs at {url}.", "`ctxweb serve` or `run` starts one.")
-    except httpx.TimeoutException:
-        return Finding("problem", f"The program at {url} does not answer.", move)
-    except httpx.HTTPError:
-        return taken
-    except (OSError, ValueError, ImportError, httpx.InvalidURL):
-        return Finding("note", f"{url} was not tried: the proxy or certificates are set up amiss.")
-    if '"rich-indexing"' in answer.text or access.TOKEN_HEADER in answer.text:
-        return Finding("ok", f"The server answers at {url}.")
-    if answer.is_server_error:
-        remedy = "If it is ctxweb, its log says why. If not, give ctxweb another --port."
-        return Finding("problem", f"The server at {url} answers {answer.status_code}.", remedy)
-    return taken
-
-
-def connected_agents(url: str, server_up: bool, database_up: bool) -> Iterator[Finding]:
-    states: dict[str, str] = {
-        agent.name: "connected"
-        for agent in agents.KNOWN
-        if os.path.lexists(record.path_of(agent.name))
-    }
-    if database_up:
-        states = {s.name: s.state for s in takeover.statuses(url) if s.state != "not connected"}
-    for name, state in states.items():
-        label = agents.named(name).label
-        if not server_up:
-            text = f"{label} is connected to ctxweb, and cannot work while the server is down."
-            yield Finding("problem", text, f"Run `ctxweb serve`, or `ctxweb release {name}`.")
-        elif state == "pending restart":
-            yield Finding("note", f"{label} is connected but has sent nothing yet.", "Restart it.")
-        else:
-            yield Finding("ok", f"{label} is connected.")

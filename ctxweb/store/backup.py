@@ -1,14 +1,24 @@
-"""Copies the database as it stands at one moment, while others go on writing to it."""
+"""Copies the database as it stands at one moment, while others go on writing to it.
+
+A backup is one file that the database's own tools read. The records of connected agents ride
+along where those tools ignore them: in a table of their own, or in a zip after pg_dump's archive.
+"""
 
 import os
 import shutil
 import sqlite3
 import subprocess
 import tempfile
+import zipfile
 from contextlib import closing
 from pathlib import Path
 
+from django.conf import settings
 from django.db import connection
+
+RECORDS_TABLE = "backup_takeover"
+
+Records = dict[str, bytes]  # by file name
 
 
 class BackupFailed(Exception):
@@ -22,11 +32,16 @@ def write(target: Path) -> None:
     with tempfile.TemporaryDirectory(prefix=".ctxweb-backup-", dir=target.parent) as folder:
         draft = Path(folder) / "draft"
         draft.touch(mode=0o600)
-        (copy_sqlite if connection.vendor == "sqlite" else dump_postgresql)(draft)
+        records = {path.name: path.read_bytes() for path in records_folder().glob("*.json")}
+        (copy_sqlite if connection.vendor == "sqlite" else dump_postgresql)(draft, records)
         draft.replace(target)
 
 
-def copy_sqlite(target: Path) -> None:
+def records_folder() -> Path:
+    return settings.CTXWEB_HOME / "takeover"
+
+
+def copy_sqlite(target: Path, records: Records) -> None:
     source = Path(connection.settings_dict["NAME"])
     if not source.exists():
         raise BackupFailed(f"there is no database at {source}")
@@ -34,25 +49,39 @@ def copy_sqlite(target: Path) -> None:
     with connection.wrap_database_errors, closing(sqlite3.connect(target)) as copy:
         connection.connection.backup(copy)
         copy.execute("PRAGMA journal_mode=DELETE")  # one file, readable on read-only media
+        with copy:
+            copy.execute(f"DROP TABLE IF EXISTS {RECORDS_TABLE}")  # from a restore by hand
+            copy.execute(f"CREATE TABLE {RECORDS_TABLE} (name TEXT, data BLOB)")
+            copy.executemany(f"INSERT INTO {RECORDS_TABLE} VALUES (?, ?)", records.items())
 
 
-def dump_postgresql(target: Path) -> None:
+def dump_postgresql(target: Path, records: Records) -> None:
+    client("pg_dump", "--format=custom", f"--file={target}", connects=True)
+    if records:
+        with zipfile.ZipFile(target, "a") as archive:
+            for name, data in records.items():
+                archive.writestr(name, data)
+
+
+def client(name: str, *arguments: str, connects: bool = False) -> str:
+    """Runs one of PostgreSQL's programs, and returns its output."""
     from psycopg.conninfo import make_conninfo
 
-    program = shutil.which("pg_dump")
+    program = shutil.which(name)
     if not program:
-        raise BackupFailed("pg_dump is not on PATH; it comes with PostgreSQL's client programs")
+        raise BackupFailed(f"{name} is not on PATH; it comes with PostgreSQL's client programs")
     given = connection.settings_dict
     fields = {name.lower(): given[name] for name in ("USER", "PASSWORD", "HOST", "PORT")}
     fields |= {"dbname": given["NAME"], **given["OPTIONS"]}
     # Any user of the machine can read a command line.
     password = fields.pop("password")
     address = make_conninfo(**{name: value for name, value in fields.items() if value})
-    dump = subprocess.run(
-        [program, "--format=custom", "--no-password", f"--file={target}", f"--dbname={address}"],
+    done = subprocess.run(
+        [program, *arguments, *(["--no-password", f"--dbname={address}"] if connects else [])],
         env=os.environ | ({"PGPASSWORD": str(password)} if password else {}),
         capture_output=True,
         errors="replace",
     )
-    if dump.returncode:
-        raise BackupFailed(" ".join(dump.stderr.split()))
+    if done.returncode:
+        raise BackupFailed(" ".join(done.stderr.split()))
+    return done.stdout

@@ -1,24 +1,28 @@
 """Writes ctxweb into an agent's own configuration, and takes it out again."""
 
-from contextlib import suppress
-from dataclasses import dataclass, field
+import os
+import stat
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from django.db import DatabaseError, transaction
+from django.db import DatabaseError
 from django.db.models import OuterRef, Subquery
 from django.utils import timezone
 
 from ctxweb import agents
 from ctxweb.agents.base import Agent
-from ctxweb.agents.setup import CannotConnect, lookup
+from ctxweb.agents.setup import CannotConnect, Gateway, Values, lookup
 from ctxweb.store import settings as stored
 from ctxweb.store import windows
 from ctxweb.store.models import Session, Step
-from ctxweb.takeover import patch, record
-from ctxweb.takeover.files import PRIVATE, File, naming, user_setup
+from ctxweb.takeover import itself, patch, record, unrecorded
+from ctxweb.takeover.addresses import is_local
+from ctxweb.takeover.files import PRIVATE, File, naming, read_document, user_setup
 from ctxweb.takeover.formats import format_of
-from ctxweb.takeover.record import Record
+from ctxweb.takeover.record import Record, Written
 from ctxweb.takeover.routing import Router
+from ctxweb.takeover.settings import Stored
 
 
 @dataclass
@@ -27,84 +31,177 @@ class Report:
     problems: list[str] = field(default_factory=list)
 
 
-def connect(agent: Agent, router: Router) -> Report:
-    setup, gateway = user_setup(), router.gateway()
-    path = agent.configuration(setup).absolute()
-    form, report = format_of(path), Report()
-    with record.lock(), naming(path):
-        values = agent.managed(setup, gateway)
+@dataclass(frozen=True)
+class Draft:
+    """One file as it is, and as it will be."""
+
+    file: File
+    text: str
+    written: Written
+
+    @property
+    def is_news(self) -> bool:
+        form = format_of(self.file.path)
+        return form.load(self.text) != form.load(self.file.text)
+
+
+def connect(agent: Agent, router: Router, status_line: bool | None = None) -> Report:
+    """With `status_line` None, the status line stays as it is."""
+    gateway, report = router.gateway(), Report()
+    # Recall reads the database itself.
+    has_recall = is_local(router.server_url) or bool(os.environ.get("CTXWEB_DATABASE_URL"))
+    with record.lock():
         earlier = record.load(agent.name)
-        if earlier and earlier.path != str(path):  # the agent's folder has moved
-            restore(agent, earlier, report)
-            earlier = None
-        file = File.read(path)
-        original = patch.revert(form, file.text, earlier.patch) if earlier else file.text
-        text, made = patch.apply(form, original, values)
+        with suppress(CannotConnect):
+            earlier = earlier or unrecorded.rebuild(agent)
+        known = {file.path: file for file in (earlier.files if earlier else [])}
+        wanted = values_for(agent, gateway, known, has_recall, status_line)
+        drafts = [
+            draft(path, values, known.pop(str(path), None)) for path, values in wanted.items()
+        ]
         report.lines += router.save()
-        if earlier and form.load(text) == form.load(file.text):
-            report.lines.append(f"{agent.label} is connected already, in {path}.")
-            return report
-        folders = [str(folder) for folder in path.resolve().parents if not folder.exists()]
-        new = Record(str(path), made, file.mode, folders, timezone.now())
-        if earlier and file.mode is not None:
-            new.mode, new.folders = earlier.mode, earlier.folders
-        record.save(agent.name, new)  # first: no change may exist that release does not know of
-        try:
-            file.write(text, PRIVATE if gateway.headers or file.mode is None else file.mode)
-        except OSError:
+        for left in known.values():  # the agent's folder has moved
+            restore(left, report)
+        if earlier and not known and not any(each.is_news for each in drafts):
             record.save(agent.name, earlier)
-            raise
-    report.lines.append(f"Connected {agent.label}, in {path}.")
+            report.lines.append(f"{agent.label} is connected already, in {earlier.path}.")
+        else:
+            commit(agent, drafts, earlier, private=bool(gateway.headers))
+            report.lines.append(f"Connected {agent.label}, in {' and '.join(map(str, wanted))}.")
+            for each in drafts:
+                report.lines += word_on_mode(each.file)
+    if has_recall:
+        report.lines += itself.put_on_path(itself.lasting_command())
+    else:
+        report.lines.append("It has no recall: that needs the server's CTXWEB_DATABASE_URL here.")
     return report
 
 
-def restore(agent: Agent, earlier: Record, report: Report) -> None:
-    path = Path(earlier.path)
+def values_for(
+    agent: Agent,
+    gateway: Gateway,
+    known: dict[str, Written],
+    has_recall: bool,
+    status_line: bool | None,
+) -> dict[Path, Values]:
+    """The file with the base URL comes first."""
+    setup, command = user_setup(), itself.lasting_command()
+    path = agent.configuration(setup).absolute()
+    with naming(path):
+        wanted = {path: agent.managed(setup, gateway)}
+        # A status line that ctxweb wrote earlier is not the user's own.
+        theirs = format_of(path).load(original_of(File.read(path), known.get(str(path))))
+    unconnected = replace(setup, read=lambda _: theirs)
+    line = agent.status_line(unconnected, itself.status_line(command))
+    if status_line or (status_line is None and any(lookup(read_document(path), *k) for k in line)):
+        wanted[path] |= line
+    if has_recall:
+        for other, values in agent.recall_for_good(setup, itself.recall_server(command)).items():
+            wanted.setdefault(other.absolute(), {}).update(values)
+    return wanted
+
+
+def original_of(file: File, earlier: Written | None) -> str:
+    return patch.revert(format_of(file.path), file.text, earlier.patch) if earlier else file.text
+
+
+def draft(path: Path, values: Values, earlier: Written | None) -> Draft:
+    with naming(path):
+        file = File.read(path)
+        text, made = patch.apply(format_of(path), original_of(file, earlier), values)
+    if earlier and file.mode is not None:
+        return Draft(file, text, Written(str(path), made, earlier.mode, earlier.folders))
+    folders = [str(folder) for folder in path.resolve().parents if not folder.exists()]
+    return Draft(file, text, Written(str(path), made, file.mode, folders))
+
+
+def commit(agent: Agent, drafts: list[Draft], earlier: Record | None, private: bool) -> None:
+    """Writes all of the files or none. `private`: the first one holds the token."""
+    first, *others = (each.written for each in drafts)
+    new = Record(first.path, first.patch, first.mode, first.folders, timezone.now(), others)
+    with ExitStack() as undo:
+        with naming(record.path_of(agent.name)):
+            record.save(agent.name, new)  # first: no change may exist that release does not know of
+        undo.callback(record.save, agent.name, earlier)
+        for each in drafts:
+            file, secret = each.file, private and each is drafts[0]
+            with naming(file.path):
+                file.write(each.text, PRIVATE if secret or file.mode is None else file.mode)
+            if file.mode is None:
+                undo.callback(file.path.resolve().unlink)
+            else:
+                undo.callback(file.write, file.text, file.mode)
+        undo.pop_all()
+
+
+def word_on_mode(file: File) -> list[str]:
+    if file.mode is None or file.mode & stat.S_IWUSR:
+        return []
+    return [
+        f"{file.path} was read-only and has been replaced. If a tool generates it, tell it too."
+    ]
+
+
+def restore(written: Written, report: Report) -> None:
+    path = Path(written.path)
     form = format_of(path)
     with naming(path):
         file = File.read(path)
         document = form.load(file.text)
-        text = patch.revert(form, file.text, earlier.patch)
-        if earlier.mode is None and "".join(text.split()) in ("", "{}"):
+        text = original_of(file, written)
+        if written.mode is None and "".join(text.split()) in ("", "{}"):
             path.resolve().unlink(missing_ok=True)
-            for folder in earlier.folders:
+            for folder in written.folders:
                 with suppress(OSError):  # the agent has put files there since
                     Path(folder).rmdir()
         elif file.mode is not None:
-            file.write(text, earlier.mode if earlier.mode and file.mode == PRIVATE else file.mode)
-    record.save(agent.name, None)
-    report.lines.append(f"Restored {path}. Restart {agent.label} if it is running.")
-    for change in earlier.patch.changes:
-        if lookup(document, *change.key) not in (None, change.before, change.after):
+            file.write(text, written.mode if written.mode and file.mode == PRIVATE else file.mode)
+    report.lines += [f"Restored {path}.", *word_on_mode(file)]
+    for change in written.patch.changes:
+        value = lookup(document, *change.key)
+        if value not in (None, change.before) and not change.as_found(document):
             report.lines.append(f"Kept your own value of {'.'.join(change.key)} there.")
 
 
-def release(agent_name: str | None = None) -> Report:
-    """Releases one agent; or all of them, and then also falls back to the stock policy."""
+def release_one(agent: Agent, report: Report, look_in_files: bool) -> None:
+    earlier = record.load(agent.name)
+    if not earlier and look_in_files and (earlier := unrecorded.rebuild(agent)):
+        report.lines.append(
+            f"{agent.label}'s record is not in this data folder, so it gets its provider's base "
+            "URL, and loses the other values that `connect` writes."
+        )
+    if earlier:
+        for written in reversed(earlier.files):
+            restore(written, report)
+        record.save(agent.name, None)
+        report.lines.append(f"Restart {agent.label} if it is running.")
+        if not record.any_exists():
+            itself.take_off_path()
+
+
+def release(agent_name: str | None = None, look_in_files: bool = False) -> Report:
+    """Releases one agent; or all of them, and then also falls back to the stock policy.
+
+    `look_in_files` also finds agents without a record. Only the user's own shell can tell where
+    their files are, so the server does not.
+    """
     report = Report()
     with record.lock():
         for agent in [agents.named(agent_name)] if agent_name else agents.KNOWN:
             try:
-                if earlier := record.load(agent.name):
-                    restore(agent, earlier, report)
-            except CannotConnect as error:
+                release_one(agent, report, look_in_files)
+            except (CannotConnect, DatabaseError) as error:
                 report.problems.append(f"{agent.label} is still connected: {error}")
     if not report.lines and not report.problems:
         who = f"{agents.named(agent_name).label} is not" if agent_name else "No agent is"
         report.lines.append(f"{who} connected.")
     if not agent_name:
         try:
-            switch_off()
+            Stored().switch_ladder(False)
             report.lines.append("rich-indexing is off: the stock policy compacts what still comes.")
         except DatabaseError as error:
             report.problems.append(f"rich-indexing could not be switched off: {error}")
     return report
-
-
-def switch_off() -> None:
-    with transaction.atomic():
-        section = stored.replace_parts({}).settings.rich_indexing.model_dump()
-        stored.replace_parts({"rich-indexing": section | {"enabled": False}})
 
 
 def at_risk() -> list[Session]:

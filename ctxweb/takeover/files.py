@@ -2,6 +2,8 @@
 
 import codecs
 import os
+import re
+import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +14,7 @@ from ctxweb.agents.setup import CannotConnect, Document, Setup
 from ctxweb.takeover.formats import Unreadable, format_of
 
 PRIVATE = 0o600
+LINE_END = re.compile(r"\r\n?|\n")
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,8 @@ class File:
             text = data.decode(encoding)
         except UnicodeDecodeError as error:
             raise Unreadable(error.object.count(b"\n", 0, error.start) + 1, "not UTF-8") from None
-        newline = "\r\n" if text.count("\r\n") == text.count("\n") > 0 else "\n"
+        ends = set(LINE_END.findall(text))
+        newline = ends.pop() if len(ends) == 1 else "\n"  # mixed ones stay in the text
         return cls(
             path, text.replace(newline, "\n"), path.stat().st_mode & 0o7777, encoding, newline
         )
@@ -74,5 +78,19 @@ def read_document(path: Path) -> Document:
         return format_of(path).load(File.read(path).text)
 
 
+def output_of(command: Sequence[str]) -> str:
+    """Empty where the program is missing."""
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=60
+        )
+    except OSError:
+        return ""
+    except subprocess.TimeoutExpired:
+        raise CannotConnect(f"`{' '.join(command)}` gave no answer in a minute") from None
+    return done.stdout + done.stderr
+
+
 def user_setup(project: Sequence[Path] = (), arguments: Sequence[str] = ()) -> Setup:
-    return Setup(dict(os.environ), Path.home(), read_document, os.path.exists, project, arguments)
+    env, home = dict(os.environ), Path.home()
+    return Setup(env, home, read_document, os.path.exists, project, arguments, output_of)

@@ -14,7 +14,7 @@ from typing import Any
 import tomlkit
 import yaml
 
-from ctxweb.agents.setup import Document, Key, nested
+from ctxweb.agents.setup import Document, Item, Key, nested
 
 MARK = "managed:rich-indexing"
 MARK_COMMENT = re.compile(rf"[ \t]*(?:#|//) {MARK}")
@@ -36,7 +36,7 @@ class Node:
     start: int
     end: int
     key_start: int = 0
-    members: dict[str, "Node"] = field(default_factory=dict)  # a list's items go by their `id`
+    members: dict[str, "Node"] = field(default_factory=dict)  # a list's by their `id` or text
     scalar: str = ""
     mapping: bool = False
     braces: bool = True
@@ -109,7 +109,7 @@ class Spliced(Format):
         if node is root and not (node.mapping and node.braces):
             start = end = len(text)
             new = "\n" * (text[-1:] not in ("", "\n")) + self.whole(value)
-        elif not (key and node.mapping):
+        elif not (key and (node.mapping or opens_list(text, node, key))):
             start, end = node.start, node.end
             new = " " * (start == end) + json.dumps(value)
         elif node.braces:
@@ -143,6 +143,10 @@ class Spliced(Format):
         if head[-1:] in ("", "\n") and not after[:rest_of_line].strip():
             return head + after[rest_of_line + 1 :]
         return before + after
+
+
+def opens_list(text: str, node: Node, key: Key) -> bool:
+    return isinstance(key[0], Item) and text.startswith("[", node.start)
 
 
 def line_end(text: str, position: int) -> int:
@@ -244,6 +248,8 @@ def add_member(node: Node, name: object, key_start: int, member: Node) -> None:
         node.members[str(name)] = member
     elif "id" in member.members:
         node.members[member.members["id"].scalar] = member
+    elif member.scalar:
+        node.members.setdefault(member.scalar, member)
 
 
 FORMATS: dict[str, Format] = {

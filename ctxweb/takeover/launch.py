@@ -12,29 +12,41 @@ from urllib.parse import urlsplit
 
 from ctxweb import access
 from ctxweb.agents.base import Agent
-from ctxweb.agents.setup import CannotConnect, McpServer, Run
+from ctxweb.agents.setup import CannotConnect, Run
 from ctxweb.takeover import itself, server
 from ctxweb.takeover.files import naming, user_setup
 from ctxweb.takeover.routing import Router
 
 
-def run(agent: Agent, arguments: list[str], router: Router, say: Callable[[str], None]) -> int:
+def run(
+    agent: Agent,
+    arguments: list[str],
+    router: Router,
+    say: Callable[[str], None],
+    status_line: bool | None = None,
+) -> int:
     """Returns the agent's exit status."""
     program = shutil.which(agent.name)
     if not program:
         raise CannotConnect(f"{agent.label} is not installed: there is no `{agent.name}` on PATH")
+    for line in server.ensure_up(router.server_url):
+        say(line)
     with tempfile.TemporaryDirectory(prefix="ctxweb-run-") as folder:
         scratch = Path(folder)
         setup = user_setup(project_folders(), arguments)
         ctxweb = itself.command_in(scratch)
-        recall = McpServer(
-            command=ctxweb[0], args=[*ctxweb[1:], "mcp", f"--session={router.session}"]
-        )
+        recall = itself.recall_server(ctxweb, f"--session={router.session}")
+        shown = itself.status_line(ctxweb)
         with naming(agent.configuration(setup)):
-            launch = agent.launch(setup, router.gateway(), Run(scratch, recall))
+            plan = Run(scratch, recall, shown if status_line else "")
+            launch = agent.launch(setup, router.gateway(), plan)
         for path, text in launch.files.items():
             path.write_text(text, encoding="utf-8")
-        lines = [*router.save(), *server.ensure_up(router.server_url), launch.note]
+        lines = [*router.save(), launch.note]
+        if status_line is None and agent.status_line(setup, shown):
+            lines.append(
+                "With --status-line, the agent shows how full its window is, and the cost."
+            )
         for line in filter(None, [*lines, f"Dashboard: {router.server_url}"]):
             say(line)
         env = environment(router.server_url, itself.folder_with(ctxweb, scratch))

@@ -1,6 +1,6 @@
-"""The options that `run` and `connect` share."""
+"""The options that `run`, `connect` and other commands share."""
 
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 
 from ctxweb import agents
 from ctxweb.core import config
@@ -17,12 +17,19 @@ def add_to(parser: ArgumentParser) -> None:
         metavar="NAME",
         help="send requests to this provider (default: where the agent sent them before)",
     )
-    where = parser.add_mutually_exclusive_group()
-    where.add_argument(
-        "--url", type=url, default=DEFAULT_URL, help="ctxweb's (default: %(default)s)"
+    add_address_to(parser)
+    parser.add_argument(
+        "--status-line",
+        action=BooleanOptionalAction,
+        help="show pressure and cost in Claude Code, unless it has a status line of your own",
     )
-    where.add_argument("--port", type=port, dest="url", metavar="PORT", help="on this machine")
     parser.add_argument("agent", choices=AGENT_NAMES, metavar="AGENT", help=", ".join(AGENT_NAMES))
+
+
+def add_address_to(parser: ArgumentParser) -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--url", type=url, default=DEFAULT_URL, help=f"ctxweb's (default: {DEFAULT_URL})")
+    add("--port", type=port, dest="url", metavar="PORT", help="on this machine")
 
 
 def url(text: str) -> str:

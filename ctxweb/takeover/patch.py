@@ -1,12 +1,13 @@
 """A change to a configuration file that can be taken back, whatever was edited since."""
 
-from difflib import SequenceMatcher
 from typing import Any
 
 from msgspec import Struct
 
+from ctxweb.access import TOKEN_HEADER
 from ctxweb.agents.setup import Document, Key, Values, lookup, with_values
 from ctxweb.core.history import digest_of
+from ctxweb.takeover import hunks
 from ctxweb.takeover.formats import MARK_COMMENT, Format, Unreadable
 
 
@@ -14,27 +15,40 @@ class Unsafe(ValueError):
     """The text is written in a way that ctxweb cannot edit without changing something else."""
 
 
-class Change(Struct):
+class Change(Struct, omit_defaults=True):
     key: Key
     before: Any  # None: there was no such key
     after: Any
+    # Headers are secret, so only their digest is kept, and how much of their start is the user's.
+    seal: str = ""
+    theirs: int = 0
 
+    def sealed(self) -> "Change":
+        if not isinstance(self.after, str) or TOKEN_HEADER not in (self.key[-1] + self.after):
+            return self
+        if self.before and self.after.startswith(str(self.before)):
+            return Change(self.key, None, None, digest_of(self.after), len(self.before))
+        return Change(self.key, self.before, None, digest_of(self.after))
 
-class Hunk(Struct):
-    line: int  # in the text as written
-    before: list[str]
-    after: list[str]
+    def as_found(self, document: Document) -> "Change | None":
+        """With its values, if the document still holds what was written."""
+        value = lookup(document, *self.key)
+        if not self.seal:
+            return self if value == self.after else None
+        if digest_of(str(value)) != self.seal:
+            return None
+        return Change(self.key, value[: self.theirs] or self.before, value)
 
 
 class Patch(Struct):
-    """Holds the changed lines and no others, which may hold keys."""
+    """Holds what was replaced and nothing around it, where keys may stand."""
 
     changes: list[Change]
-    hunks: list[Hunk]
+    hunks: list[hunks.Hunk]
     digest: str  # of the text as written
 
     def in_force(self, document: Document) -> list[Change]:
-        return [change for change in self.changes if lookup(document, *change.key) == change.after]
+        return [found for change in self.changes if (found := change.as_found(document))]
 
 
 def apply(form: Format, original: str, values: Values) -> tuple[str, Patch]:
@@ -51,19 +65,15 @@ def apply(form: Format, original: str, values: Values) -> tuple[str, Patch]:
     if not safe:
         keys = ", ".join(sorted({key[0] for key in values}))
         raise Unsafe(f"cannot set {keys} without changing something else")
-    before, after = original.splitlines(keepends=True), text.splitlines(keepends=True)
-    differences = SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
-    hunks = [Hunk(c, before[a:b], after[c:d]) for tag, a, b, c, d in differences if tag != "equal"]
-    return text, Patch(changes, hunks, digest_of(text))
+    plain = [Change(tuple(map(str, each.key)), each.before, each.after) for each in changes]
+    sealed = [change.sealed() for change in plain]
+    return text, Patch(sealed, hunks.between(original, text), digest_of(text))
 
 
 def revert(form: Format, text: str, patch: Patch) -> str:
     """A value that the user has changed since is theirs, and stays."""
     if digest_of(text) == patch.digest:
-        lines = text.splitlines(keepends=True)
-        for hunk in reversed(patch.hunks):
-            lines[hunk.line : hunk.line + len(hunk.after)] = hunk.before
-        return "".join(lines)
+        return hunks.undo(text, patch.hunks)
     document = form.load(text)
     changes = patch.in_force(document)
     wanted = pruned(with_values(document, {change.key: change.before for change in changes}))
@@ -80,12 +90,7 @@ def revert(form: Format, text: str, patch: Patch) -> str:
 
 
 def by_line(form: Format, text: str, patch: Patch) -> str:
-    for hunk in patch.hunks:
-        written = "".join(hunk.after)
-        if not written or written not in text:
-            raise LookupError
-        text = text.replace(written, "".join(hunk.before), 1)
-    return text
+    return hunks.undo(text, patch.hunks)
 
 
 def by_key(form: Format, text: str, patch: Patch) -> str:
@@ -108,4 +113,4 @@ def pruned(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     members = {name: pruned(member) for name, member in value.items()}
-    return {name: member for name, member in members.items() if member not in (None, {})}
+    return {name: member for name, member in members.items() if member not in (None, {}, [])}

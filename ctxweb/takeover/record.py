@@ -7,24 +7,35 @@ import msgspec
 from django.conf import settings
 from filelock import FileLock
 
-from ctxweb.takeover.files import naming, write_atomically
+from ctxweb.store.backup import records_folder
+from ctxweb.takeover.files import PRIVATE, naming, write_atomically
 from ctxweb.takeover.patch import Patch
 
 
-class Record(msgspec.Struct):
+class Written(msgspec.Struct):
     path: str
     patch: Patch
     mode: int | None  # the file's own; None where ctxweb made the file
     folders: list[str]  # that ctxweb made for it, innermost first
+
+
+class Record(Written):
+    """The file with the base URL, and any others."""
+
     written_at: datetime
+    others: list[Written] = []
+
+    @property
+    def files(self) -> list[Written]:
+        return [self, *self.others]
 
 
 def path_of(agent_name: str) -> Path:
-    return settings.CTXWEB_HOME / "takeover" / f"{agent_name}.json"
+    return records_folder() / f"{agent_name}.json"
 
 
 def lock() -> FileLock:
-    return FileLock(settings.CTXWEB_HOME / "takeover.lock")
+    return FileLock(settings.CTXWEB_HOME / "takeover.lock", mode=PRIVATE)
 
 
 def load(agent_name: str) -> Record | None:
@@ -38,3 +49,7 @@ def save(agent_name: str, record: Record | None) -> None:
         path_of(agent_name).unlink(missing_ok=True)
     else:
         write_atomically(path_of(agent_name), msgspec.json.encode(record))
+
+
+def any_exists() -> bool:
+    return any(records_folder().glob("*.json"))

@@ -6,16 +6,21 @@ from itertools import count
 from urllib.parse import quote, urlsplit
 
 from django.conf import settings
-from django.db import transaction
 from pydantic import ValidationError
 
 from ctxweb import access
 from ctxweb.agents.setup import CannotConnect, Gateway
-from ctxweb.core.config import ProtocolName, Provider
-from ctxweb.store import settings as stored
+from ctxweb.core.config import BUILT_IN_PROVIDERS, ProtocolName, Provider
+from ctxweb.takeover import addresses
+from ctxweb.takeover.addresses import is_local
+from ctxweb.takeover.settings import Served, ServerSettings, Stored
 
 DEFAULT_URL = "http://127.0.0.1:8787"
-GATEWAY_PATH = re.compile(r"/p/([^/]+)(?:/w/[^/]+)?(?:/s/[^/]+)?")
+VENDORS = {
+    provider.base_url: name
+    for name, provider in BUILT_IN_PROVIDERS.items()
+    if not is_local(provider.base_url)
+}
 
 
 @dataclass
@@ -24,21 +29,27 @@ class Router:
     provider: str = ""  # given by the user; else each base URL goes where it went before
     workspace: str = ""
     session: str = ""
+    offline: bool = False  # the server is not asked: its settings are in this machine's database
     added: dict[str, Provider] = field(default_factory=dict)
 
+    @property
+    def server_settings(self) -> ServerSettings:
+        return Stored() if self.offline else Served(self.server_url)
+
     def gateway(self) -> Gateway:
-        providers = stored.load().settings.all_providers
-        if self.provider and self.provider not in providers:
-            raise CannotConnect(f"no provider {self.provider}; there are {', '.join(providers)}")
+        known = self.server_settings.base_urls()
+        if self.provider and self.provider not in known:
+            raise CannotConnect(f"no provider {self.provider}; there are {', '.join(known)}")
         token = settings.CTXWEB_TOKEN
         return Gateway(
-            through=lambda url, protocol: self.address(url, protocol, providers | self.added),
+            through=lambda url, protocol: self.address(url, protocol, known),
             provider_named=bool(self.provider),
             headers={access.TOKEN_HEADER: token} if token else {},
         )
 
-    def address(self, upstream: str, protocol: ProtocolName, known: dict[str, Provider]) -> str:
+    def address(self, upstream: str, protocol: ProtocolName, known: dict[str, str]) -> str:
         upstream = upstream.strip().rstrip("/")
+        known = known | {name: new.base_url for name, new in self.added.items()}
         provider = self.provider or self.provider_at(upstream, protocol, known)
         return self.url_of(provider) + "/v1" * upstream.endswith("/v1")
 
@@ -47,23 +58,31 @@ class Router:
         path = (f"/{letter}/{quote(value, safe='')}" for letter, value in parts.items() if value)
         return self.server_url + "".join(path)
 
-    def provider_at(self, upstream: str, protocol: ProtocolName, known: dict[str, Provider]) -> str:
+    def provider_at(self, upstream: str, protocol: ProtocolName, known: dict[str, str]) -> str:
         try:
             provider = Provider(base_url=upstream, protocol=protocol)
         except ValidationError as error:  # the URL may hold a key, so it is not repeated
             raise CannotConnect(f"the agent's base URL {error.errors()[0]['msg']}") from None
-        url = urlsplit(provider.base_url)
-        ours = provider.base_url.startswith(f"{self.server_url}/")
-        path = GATEWAY_PATH.fullmatch(url.path)
-        if path and path[1] in known and (ours or access.is_loopback(url.hostname or "")):
-            return path[1]  # connected already
-        if ours:
+        url, address = provider.base_url, addresses.parse(provider.base_url)
+        ours = url.startswith(f"{self.server_url}/")
+        if address and address.provider in known and (ours or is_local(url)):  # connected already
+            url = known[address.provider]
+            if url not in VENDORS or address.provider != name_for(url):
+                return address.provider
+        elif ours:
             raise CannotConnect("the agent's base URL is ctxweb's own; say --provider NAME")
-        for name, other in known.items():
-            if other.base_url == provider.base_url:
-                return name
-        host = re.sub(r"[^a-z0-9.]+", "-", url.netloc.lower()).strip("-.")[:56] or "upstream"
-        names = (f"{host}-{number}" if number > 1 else host for number in count(1))
+        if url in VENDORS:  # also where the settings send that vendor's requests through a proxy
+            return VENDORS[url]
+        if name := next((name for name, other in known.items() if other == url), ""):
+            return name
+        if is_local(url) and not is_local(self.server_url):
+            raise CannotConnect(
+                f"the agent's base URL is on this machine, where {self.server_url} cannot reach "
+                f"it; say --provider NAME, one of {', '.join(known)}"
+            )
+        names = (
+            f"{name_for(url)}-{number}" if number > 1 else name_for(url) for number in count(1)
+        )
         name = next(name for name in names if name not in known)
         self.added[name] = provider
         return name
@@ -71,9 +90,9 @@ class Router:
     def save(self) -> list[str]:
         """Saves the providers that were new, and says so."""
         if self.added:
-            with transaction.atomic():
-                # Replacing nothing holds the row, so that no other save comes between.
-                providers = stored.replace_parts({}).settings.providers | self.added
-                document = {name: provider.model_dump() for name, provider in providers.items()}
-                stored.replace_parts({"providers": document})
+            self.server_settings.add(self.added)
         return [f"Saved {new.base_url} as the provider {name}." for name, new in self.added.items()]
+
+
+def name_for(url: str) -> str:
+    return re.sub(r"[^a-z0-9.]+", "-", urlsplit(url).netloc.lower()).strip("-.")[:56] or "upstream"

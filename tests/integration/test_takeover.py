@@ -55,6 +55,7 @@ OWN = {
 }
 SAVED_AS = {
     "plain": lambda text: text.encode(),
+    "with CR": lambda text: text.replace("\n", "\r").encode(),
     "on Windows": lambda text: codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode(),
 }
 each_agent = pytest.mark.parametrize("agent", OWN)
@@ -70,9 +71,10 @@ def home(tmp_path, settings):
         yield home
 
 
-def ctxweb(*arguments):
+def ctxweb(command, *arguments):
+    """No server is started or asked: `test_connect_server.py` has those cases."""
     output = io.StringIO()
-    call_command(*arguments, stdout=output)
+    call_command(command, *["--offline"] * (command == "connect"), *arguments, stdout=output)
     return output.getvalue()
 
 
@@ -143,8 +145,8 @@ def test_connecting_again_changes_nothing_but_the_address_given(home, agent):
 @each_agent
 def test_files_and_folders_that_connect_made_go_again(home, agent):
     ctxweb("connect", agent)
-    [path] = [path for path in home.rglob("*") if path.is_file()]
-    assert GATEWAY in path.read_text()
+    [status] = [each for each in takeover.statuses(GATEWAY) if each.name == agent]
+    assert GATEWAY in status.files[0].read_text()
     assert not stored.load().settings.providers or agent == "opencode"
 
     ctxweb("release")

@@ -52,7 +52,7 @@ def test_an_open_folder_and_a_damaged_database_are_both_named(apart):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ("DELETE FROM django_migrations WHERE name LIKE '0002%'", "lacks 1 of its migrations"),
+        ("DELETE FROM django_migrations WHERE name > '0002'", "of its migrations"),
         ("INSERT INTO django_migrations VALUES (99, 'store', '9999', '2030-01-01')", "newer"),
     ],
 )
@@ -66,7 +66,7 @@ def test_a_database_of_another_version(apart, change, cause):
 
 def test_a_connected_agent_is_named_even_while_postgresql_is_down(apart):
     port = free_port()
-    assert ctxweb("connect", "--port", port, "claude", **apart).returncode == 0
+    assert ctxweb("connect", "--offline", "--port", port, "claude", **apart).returncode == 0
     [agent], report = doctor(port, **apart)
     assert "Claude Code is connected" in agent and "ctxweb release claude" in report
 

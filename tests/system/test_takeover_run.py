@@ -39,9 +39,8 @@ def env(tmp_path):
 
 
 @pytest.fixture
-def url(provider):
-    """Anything that answers /healthz will do for the server."""
-    return provider.url
+def url(server):
+    return server.url
 
 
 def started(*arguments, **env):

@@ -22,7 +22,8 @@ LAYERS = [
     {"worker"},
     {"gateway", "web"},
     {"server", "demo"},
-    {"management", "cli"},
+    {"management"},
+    {"cli"},
     {"__main__", "__init__"},
 ]
 LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names}

@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from django.core.management.base import BaseCommand, CommandError
+from django.core.management.base import CommandError
 from django.db import DatabaseError
 
 from ctxweb.management import base
@@ -10,13 +10,11 @@ from ctxweb.store import backup
 
 
 class Command(base.Command):
-    help = "Copies the database to a new file, also while it is in use."
+    help = "Copies the database and the records of connected agents to a new file, also in use."
+    migrates = False  # a backup comes before a migration
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", type=Path, metavar="FILE", help="must not exist yet")
-
-    def execute(self, *args: Any, **options: Any) -> Any:
-        return BaseCommand.execute(self, *args, **options)  # a backup comes before a migration
 
     def handle(self, *, file: Path, **options: Any) -> None:
         target = file.expanduser()

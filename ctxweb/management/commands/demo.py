@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 import httpx
-from django.core.management.base import BaseCommand, CommandError
+from django.core.management.base import CommandError
 
 from ctxweb.demo import stage
 from ctxweb.management import base
@@ -17,12 +17,10 @@ STOP_SIGNALS = ("SIGTERM", "SIGHUP", "SIGBREAK")
 
 class Command(base.Command):
     help = "Shows ctxweb at work on scripted agents. It needs no key and keeps no data."
+    migrates = False  # the user's database stays shut
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--port", type=int, default=PORT, help=f"default {PORT}; 0: any")
-
-    def execute(self, *args: Any, **options: Any) -> Any:
-        return BaseCommand.execute(self, *args, **options)  # the user's database stays shut
 
     def handle(self, *, port: int, **options: Any) -> None:
         for name in STOP_SIGNALS:

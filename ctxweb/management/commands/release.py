@@ -52,7 +52,7 @@ class Command(base.Command):
                 self.stdout.write(f"    {path}")
 
     def release(self, agent_name: str | None) -> None:
-        report = takeover.release(agent_name)
+        report = takeover.release(agent_name, look_in_files=True)
         for line in report.lines:
             self.stdout.write(line)
         if report.problems:

@@ -3,10 +3,7 @@ import sys
 from argparse import REMAINDER, ArgumentParser
 from typing import Any
 
-from django.core.management.base import CommandError
-
 from ctxweb import agents, takeover
-from ctxweb.agents.setup import CannotConnect
 from ctxweb.management import base
 from ctxweb.takeover import options as shared
 from ctxweb.takeover.routing import Router
@@ -27,10 +24,9 @@ class Command(base.Command):
         session = options["session"] or f"run-{secrets.token_hex(6)}"
         router = Router(options["url"], options["provider"], options["workspace"], session)
         agent = agents.named(options["agent"])
-        try:
-            sys.exit(takeover.run(agent, options["arguments"], router, self.say))
-        except CannotConnect as error:
-            raise CommandError(error) from None
+        sys.exit(
+            takeover.run(agent, options["arguments"], router, self.say, options["status_line"])
+        )
 
     def say(self, line: str) -> None:
         print(f"ctxweb: {line}", file=sys.stderr)  # standard output is the agent's

@@ -1,4 +1,7 @@
-from argparse import ArgumentParser
+import errno
+import signal
+import socket
+from argparse import SUPPRESS, ArgumentParser
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -6,10 +9,12 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import CommandError
 
-from ctxweb import access, server
+from ctxweb import access, server, takeover
 from ctxweb.core import config, config_file
 from ctxweb.management import base
+from ctxweb.store import schema
 from ctxweb.store import settings as stored
+from ctxweb.takeover import processes
 from ctxweb.upstream import client
 
 
@@ -22,35 +27,53 @@ class Command(base.Command):
         parser.add_argument(
             "--config", type=Path, metavar="FILE", help="settings to import, as YAML"
         )
+        # `run` and `connect` pass it. Such a server gives its port to one started on purpose.
+        parser.add_argument("--stand-in", action="store_true", help=SUPPRESS)
 
-    def handle(self, host: str, port: int, **options: Any) -> None:
+    def handle(self, host: str, port: int, stand_in: bool, **options: Any) -> None:
         if not access.is_loopback(host) and not settings.CTXWEB_TOKEN:
             raise CommandError(f"--host {host} lets other machines in, so it needs CTXWEB_TOKEN")
         if problem := client.problem_in_environment():
             raise CommandError(problem)
-        try:
-            listener = server.listen(host, port)
-        except OverflowError:
-            raise CommandError("--port must be between 0 and 65535") from None
-        except OSError as error:
-            cause = str(error.strerror).partition(" (")[0]
-            raise CommandError(f"cannot listen on {host}:{port}: {cause}") from None
-        with listener:
+        if not stand_in:
+            processes.make_way(port)
+        with listen(host, port) as listener:
             if options["config"]:
                 self.configure(options["config"])
-            name = f"[{host}]" if ":" in host else host
-            self.stdout.write(f"ctxweb is at http://{name}:{listener.getsockname()[1]}")
-            self.stdout.flush()
-            with suppress(KeyboardInterrupt):
-                server.build().run([listener])
+            name, port = f"[{host}]" if ":" in host else host, listener.getsockname()[1]
+            # uvicorn repeats the signal when it is done, which would end the process on the spot.
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            with processes.announced(port, f"http://{name}:{port}", stand_in):
+                self.stdout.write(f"ctxweb is at http://{name}:{port}")
+                self.stdout.flush()
+                with suppress(KeyboardInterrupt):
+                    server.build().run([listener])
+                schema.close()
 
     def configure(self, path: Path) -> None:
         try:
             imported = config_file.read(path.read_bytes())
-            stored.replace_parts(imported.parts)
+            parts, kept = takeover.keeping_connected(imported.parts)
+            stored.replace_parts(parts)
         except OSError as error:
             raise CommandError(f"{path}: {error.strerror}") from None
         except config.InvalidSettings as error:
             raise CommandError(f"{path}: {error}. Nothing was changed.") from None
         if imported.skipped:
             self.stdout.write(f"{path}: skipped {', '.join(imported.skipped)}")
+        for line in kept:
+            self.stdout.write(line)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return server.listen(host, port)
+    except OverflowError:
+        raise CommandError("--port must be between 0 and 65535") from None
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
+        if error.errno == errno.EADDRINUSE and processes.running(port):
+            cause += ". ctxweb runs there already; `ctxweb stop` stops it."
+        elif error.errno == errno.EADDRINUSE:
+            cause += ". Another program has it, or a ctxweb on other data; choose another --port."
+        raise CommandError(f"cannot listen on {host}:{port}: {cause}") from None

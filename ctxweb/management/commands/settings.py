@@ -5,6 +5,7 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
+from ctxweb import takeover
 from ctxweb.core import config, config_file
 from ctxweb.management import base
 from ctxweb.store import settings
@@ -43,5 +44,6 @@ class Command(base.Command):
     def take_in(self, file: str) -> None:
         with sys.stdin.buffer if file == "-" else Path(file).open("rb") as source:
             imported = config_file.read(source.read(config_file.MAX_BYTES + 1))
-        settings.replace_parts(imported.parts)
-        self.stdout.write(str(imported))
+        parts, kept = takeover.keeping_connected(imported.parts)
+        settings.replace_parts(parts)
+        self.tell([str(imported), *kept])

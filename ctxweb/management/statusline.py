@@ -1,0 +1,84 @@
+"""`ctxweb statusline`. It runs after every message, so it loads neither Django nor httpx."""
+
+import argparse
+import http.client
+import json
+import os
+import sys
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+from ctxweb.core.counts import rounded, short
+
+DEFAULT_URL = "http://127.0.0.1:8787"
+TOKEN_HEADER = "x-ctxweb-token"
+PATIENCE = 1  # seconds
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        "ctxweb statusline",
+        description="Reads Claude Code's status-line JSON, and prints the state of its session.",
+    )
+    parser.add_argument("--url", help="ctxweb's (default: where ANTHROPIC_BASE_URL points)")
+    agents_server, is_ours, _ = os.environ.get("ANTHROPIC_BASE_URL", "").partition("/p/")
+    url = parser.parse_args(arguments).url or (agents_server if is_ours else DEFAULT_URL)
+    sys.stdout.buffer.write(line_for(url.rstrip("/"), sys.stdin.buffer.read()).encode() + b"\n")
+
+
+def line_for(server_url: str, given: bytes) -> str:
+    """Never fails: Claude Code would show nothing at all."""
+    try:
+        query = urlencode({"sessionId": json.loads(given)["session_id"]})
+    except (ValueError, LookupError, TypeError):
+        return "ctxweb: standard input has no session_id"
+    try:
+        status, body = get(f"{server_url}/api/rich-indexing/state?{query}")
+        if status == 401:
+            return "ctxweb needs its token"
+        answer = json.loads(body)
+        if status == 404 and "detail" in answer:
+            return "ctxweb: no step yet"
+        return describe(answer["state"]["session"])
+    except TimeoutError:
+        return "ctxweb is slow to answer"
+    except (OSError, http.client.HTTPException, ValueError, LookupError, TypeError):
+        return "ctxweb is down"
+
+
+def get(address: str) -> tuple[int, bytes]:
+    url = urlsplit(address)
+    kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
+    connection = kind(url.netloc, timeout=PATIENCE)
+    connection.request("GET", f"{url.path}?{url.query}", headers=token_header())
+    answer = connection.getresponse()
+    return answer.status, answer.read()
+
+
+def token_header() -> dict[str, str]:
+    """The agent has the token among its own headers."""
+    lines = (
+        line.partition(":") for line in os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").split("\n")
+    )
+    tokens = [value for name, _, value in lines if name.strip().lower() == TOKEN_HEADER]
+    token = [os.environ.get("CTXWEB_TOKEN", ""), *tokens][-1].strip()
+    return {TOKEN_HEADER: token} if token else {}
+
+
+def describe(session: dict[str, Any]) -> str:
+    tokens, room = session["tokens"], session["room"]
+    facts = [f"ctxweb {short(tokens)}"]
+    if room:
+        facts[0] += f" / {short(room)} ({rounded(100 * tokens, room)}%)"
+    if (pending := session["engine"]["pending"]) and pending["state"] != "ready":
+        facts.append("folding…")
+    elif fold := session["lastCompaction"]:
+        facts.append(f"folded {short(fold['tokensBefore'])} → {short(fold['tokensAfter'])}")
+    usage = session["usage"]
+    if usage["cost"] is not None:
+        facts.append(f"${usage['cost']:,.2f}")
+    if saved := round(usage["saved"] or 0, 2):
+        facts.append(f"saved ${saved:,.2f}" if saved > 0 else f"${-saved:,.2f} over stock")
+    elif usage["saved"] is None and usage["savedTokens"] > 0:
+        facts.append(f"saved {short(usage['savedTokens'])} tokens")
+    return " · ".join(facts)

@@ -1,0 +1,168 @@
+"""Keeps the server running across logins and reboots: a systemd user unit, or a launchd agent."""
+
+import os
+import plistlib
+import subprocess
+import sys
+from pathlib import Path
+
+import dotenv
+from django.conf import settings
+
+from ctxweb.agents.setup import CannotConnect
+from ctxweb.takeover import itself, server
+from ctxweb.takeover.files import PRIVATE, naming, write_atomically
+
+# A service has none of the shell's variables. Providers' keys are not copied unasked.
+CARRIED = (
+    *("CTXWEB_TOKEN", "SSL_CERT_FILE", "SSL_CERT_DIR"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
+    *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
+)
+SECONDS_TO_STOP = 60
+UNIT = """\
+[Unit]
+Description=ctxweb, a context gateway for coding agents
+
+[Service]
+ExecStart={command}
+Restart=on-failure
+RestartSec=5
+TimeoutStopSec={seconds}
+UMask=0077
+
+[Install]
+WantedBy=default.target
+"""
+
+
+class Systemd:
+    name = "ctxweb.service"
+    log = "journalctl --user -u ctxweb"
+
+    @property
+    def path(self) -> Path:
+        folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+        return folder / "systemd" / "user" / self.name
+
+    def definition(self, command: list[str]) -> bytes:
+        escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "%": "%%", "$": "$$"})
+        words = " ".join(f'"{word.translate(escapes)}"' for word in command)
+        return UNIT.format(command=words, seconds=SECONDS_TO_STOP).encode()
+
+    def start(self) -> None:
+        for words in (["daemon-reload"], ["enable", self.name], ["restart", self.name]):
+            manage("systemctl", "--user", *words)
+
+    def stop(self) -> None:
+        manage("systemctl", "--user", "disable", "--now", self.name)
+
+
+class Launchd:
+    name = "ctxweb.serve"
+
+    @property
+    def log(self) -> str:
+        return str(settings.CTXWEB_HOME / "serve.log")
+
+    @property
+    def path(self) -> Path:
+        return Path.home() / "Library" / "LaunchAgents" / f"{self.name}.plist"
+
+    def definition(self, command: list[str]) -> bytes:
+        return plistlib.dumps(
+            {
+                "Label": self.name,
+                "ProgramArguments": command,
+                "RunAtLoad": True,
+                "KeepAlive": {"SuccessfulExit": False},  # so that `ctxweb stop` holds
+                "ExitTimeOut": SECONDS_TO_STOP,
+                "Umask": 0o077,
+                "StandardOutPath": self.log,
+                "StandardErrorPath": self.log,
+            }
+        )
+
+    def start(self) -> None:
+        manage("launchctl", "bootstrap", f"gui/{os.getuid()}", str(self.path))
+
+    def stop(self) -> None:
+        manage("launchctl", "bootout", f"gui/{os.getuid()}", str(self.path))
+
+
+MANAGERS: dict[str, Systemd | Launchd] = {"linux": Systemd(), "darwin": Launchd()}
+
+
+def is_offered() -> bool:
+    return sys.platform in MANAGERS
+
+
+def manager() -> Systemd | Launchd:
+    if not is_offered():
+        raise CannotConnect("a service needs systemd or launchd; start `ctxweb serve` at login")
+    return MANAGERS[sys.platform]
+
+
+def is_installed() -> bool:
+    return is_offered() and manager().path.exists()
+
+
+def manage(*command: str) -> None:
+    try:
+        done = subprocess.run(command, capture_output=True, errors="replace")
+    except OSError as error:
+        raise CannotConnect(f"cannot run {command[0]}: {error.strerror}") from None
+    if done.returncode:
+        raise CannotConnect(f"`{' '.join(command)}` failed: {' '.join(done.stderr.split())}")
+
+
+def variables_file() -> Path:
+    return settings.CTXWEB_HOME / "service" / "environment"
+
+
+def write_command(server_url: str) -> list[str]:
+    path = variables_file()
+    path.parent.mkdir(exist_ok=True)
+    path.touch(PRIVATE)
+    for name in CARRIED:
+        if value := os.environ.get(name):
+            dotenv.set_key(path, name, value)
+    prelude = (
+        f"import dotenv\ndotenv.load_dotenv({str(path)!r}, override=True, interpolate=False)\n"
+    )
+    return [*itself.command_in(path.parent, prelude), "serve", *server.options_for(server_url)]
+
+
+def install(server_url: str) -> list[str]:
+    system = manager()
+    if not server.can_start(server_url):
+        raise CannotConnect(f"{server_url} is not a port of this machine")
+    server.is_up(server_url)  # refuses a port that another program has
+    remove()
+    with naming(system.path):
+        write_atomically(system.path, system.definition(write_command(server_url)), 0o644)
+    try:
+        system.start()
+    except CannotConnect as error:
+        remove()
+        raise CannotConnect(f"{error}. No service was installed.") from None
+    if not server.comes_up(server_url):
+        raise CannotConnect(f"the service is installed, but does not answer; see {system.log}")
+    return [
+        f"Installed {system.path}. The server now starts when you log in, at {server_url}.",
+        f"If a summary route needs a key, put it in {variables_file()}, as NAME=value.",
+    ]
+
+
+def remove() -> list[str]:
+    system = manager()
+    if not system.path.exists():
+        return ["No service is installed."]
+    lines = [f"Removed {system.path}."]
+    try:
+        system.stop()
+    except CannotConnect as error:  # it may not be loaded
+        lines.append(f"It could not be stopped: {error}")
+    with naming(system.path):
+        system.path.unlink()
+    return lines
