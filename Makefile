@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
+# One process a core. `make test WORKERS=0` runs in this one, as a debugger needs.
+WORKERS ?= auto
 
 .PHONY: serve demo test test-unit test-agents lint bench setup requirements
 
@@ -10,7 +12,7 @@ demo: .venv/.runtime
 	$(BIN)/ctxweb demo $(ARGS)
 
 test: setup
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --maxprocesses 8 --dist worksteal $(ARGS)
 
 test-unit: setup
 	$(BIN)/pytest tests/unit $(ARGS)

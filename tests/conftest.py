@@ -4,7 +4,7 @@ import pytest
 
 from ctxweb.store import notices
 from ctxweb.store import settings as stored
-from tests.support import servers
+from tests.support import internals, servers
 from tests.support.agent import PROTOCOLS
 from tests.support.provider import Provider
 
@@ -19,11 +19,9 @@ def provider():
 @pytest.fixture
 def server(transactional_db, provider, monkeypatch):
     """Gateway, worker and pages on the test database, with the provider set up as `test`."""
-    # However loaded the machine, a step or a page sees all that the steps before it found out.
-    monkeypatch.setattr("ctxweb.gateway.bookkeeper.PATIENCE", 30)
-    monkeypatch.setattr("ctxweb.gateway.recorder.DISCOVERY_PATIENCE", 20)
+    internals.wait_for_every_write(monkeypatch)
     stored.replace_parts({"providers": {"test": {"baseUrl": provider.url}}})
-    with servers.in_thread() as running:
+    with servers.InThread() as running:
         yield running
     notices.save()
 
@@ -37,3 +35,8 @@ def protocol(request):
 def django_db_setup(django_db_setup):
     yield
     gc.collect()  # closes the connections of threads that have ended, or PostgreSQL drops nothing
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings():
+    """No suffix for each worker: it has a database of its own, which its commands must find."""

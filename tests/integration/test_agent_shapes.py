@@ -45,7 +45,7 @@ def fold(server, provider):
         climb(server, agent, 1, session)
         if server.state(session)["engine"]["pending"] is None:
             server.compact(session)
-            server.settled(session)
+            server.drain(session)
         climb(server, agent, 1, session)
         assert provider.steps[-1].checkpoint not in (None, before)
         return provider.steps[-1]
@@ -298,7 +298,7 @@ def test_an_unchanged_stub_gives_way_to_a_file_that_was_pruned(server, provider)
     server.configure("rich_indexing", tiers=[{"ratio": 0.9, "retainRatio": 0.15, "law": "gentle"}])
     agent.send()
     server.compact(RUN)
-    server.settled(RUN)
+    server.drain(RUN)
     agent.add_step(UNCHANGED, "Read", module)
     agent.send()
 

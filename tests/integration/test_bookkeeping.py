@@ -94,7 +94,7 @@ def test_a_result_rewritten_early_in_a_long_history_is_all_that_is_rewound(serve
     for rewritten, at in enumerate((2, 4), 1):
         agent.history[at]["result"] = "[cleared]"
         agent.step()
-        server.settled()
+        server.drain()
         assert Original.objects.filter(line="rewound").count() == rewritten
 
 

@@ -224,7 +224,7 @@ def test_a_system_prompt_above_a_tier_makes_no_loop(server, provider, share):
     agent.system = "Obey the rules. " * round(provider.window * share / 4)
     for _ in range(25):
         agent.step("Nothing found.")
-        server.settled()
+        server.drain()
     assert len(provider.summaries) <= 4
 
 
@@ -239,5 +239,5 @@ def test_a_key_for_a_providers_old_address_is_not_used_and_the_job_waits(server,
     assert Compaction.objects.get().claims == 1
 
     agent.step()
-    server.settled()
+    server.drain()
     assert len(other.summaries) == 1 and provider.summaries == []

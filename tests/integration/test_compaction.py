@@ -59,7 +59,7 @@ def test_the_agent_goes_on_while_the_summary_is_written(server, provider):
     assert not any(call.checkpoint for call in provider.steps)
 
     release.set()
-    server.settled()
+    server.drain()
     agent.step()
     assert provider.steps[-1].checkpoint
     assert len(provider.summaries) == 1
@@ -117,7 +117,7 @@ def test_long_results_of_the_tail_are_pruned_in_the_same_edit(server, provider, 
     agent.step(newest)
     agent.send()
     server.compact()
-    server.settled()
+    server.drain()
     agent.add_step()
     climb(server, agent, 2)
 
@@ -144,7 +144,7 @@ def test_so_are_those_that_came_while_the_summary_was_written(server, provider):
     agent.step()
     server.state()  # which waits until those steps are stored
     release.set()
-    server.settled()
+    server.drain()
     agent.send()
 
     assert "ctxweb pruned" in provider.steps[-1].text
@@ -156,7 +156,7 @@ def test_compact_now_takes_the_next_tiers_law_and_leaves_the_pointer(server, pro
     climb_to_checkpoint(server, agent, provider)
     climb(server, agent, 4)
     server.compact()
-    server.settled()
+    server.drain()
     agent.step()
 
     state = server.state()

@@ -16,7 +16,7 @@ def with_a_checkpoint(server, provider):
     agent = server.agent("messages")
     while not (provider.steps and provider.steps[-1].checkpoint):
         agent.step()
-        server.settled()
+        server.drain()
     return agent
 
 

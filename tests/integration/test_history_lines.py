@@ -9,7 +9,7 @@ def test_a_retry_gives_the_same_bytes_though_a_summary_is_ready(server, provider
     climb(server, agent, 6)
     agent.send()
     server.compact()
-    server.settled()
+    server.drain()
     agent.send()
 
     assert provider.steps[-1].raw == provider.steps[-2].raw
@@ -29,7 +29,7 @@ def test_after_a_kill_and_a_restart_each_request_gives_the_same_bytes(tmp_path, 
         requests = []
         while len({call.checkpoint for call in provider.steps}) < 3:
             requests.append(agent.step().request.content)
-            server.settled()
+            server.drain()
         before = [call.raw for call in provider.steps]
         server.kill()
         server.start()

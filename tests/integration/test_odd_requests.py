@@ -45,7 +45,7 @@ def test_a_compressed_body_is_read_and_is_sent_plain_once_edited(server, provide
     provider.on_step = provider.on_summary = unpack
     assert agent.post(packed, content_encoding=encoding).status_code == 200
     server.compact()
-    server.settled()
+    server.drain()
     agent.add_step()
     later = compress(json.dumps(agent.body()).encode())
     assert agent.post(later, content_encoding=encoding).status_code == 200
@@ -123,7 +123,7 @@ def test_two_conversations_without_an_id_that_open_alike_stay_apart(server, prov
         first.step(arguments={"path": "of_the_first.py"})
         second.step(arguments={"path": "of_the_second.py"})
     for session in server.sessions():
-        server.settled(session["id"])
+        server.drain(session["id"])
     first.send(), second.send()
 
     assert len(server.sessions()) == 2 and provider.refusals == []
@@ -155,7 +155,7 @@ def test_retries_that_race_their_original_get_its_bytes(server, provider, protoc
         agent.step()
     if fits:
         server.compact()
-        server.settled()
+        server.drain()
     for _ in range(0 if fits else 40):
         agent.add_step()
     together = threading.Barrier(4, timeout=40)

@@ -175,7 +175,7 @@ def test_without_a_summary_in_time_the_checkpoint_is_made_without_a_model(
     made = server.state()["lastCompaction"]
     assert made["route"] == "" and made["seconds"] >= 0
     released.set()
-    server.settled()
+    server.drain()
     agent.step()
     agent.send()
     assert provider.refusals == []
@@ -212,9 +212,9 @@ def test_the_next_summary_covers_what_no_model_has_read(server, provider):
     assert "## Steps Since" in provider.steps[-1].checkpoint
 
     provider.on_summary, before = lambda call: None, len(provider.summaries)
-    server.settled()
+    server.drain()
     server.compact()
-    server.settled()
+    server.drain()
     agent.send()
 
     assert "parse_field_1_20(" in provider.summaries[before].text

@@ -13,7 +13,7 @@ from tests.support.provider import completion, failure, strings
 def work_through_checkpoints(server, provider, agent, steps=30):
     for number in range(steps):
         agent.step()
-        server.settled()
+        server.drain()
         if number == steps // 2:
             agent.reply("Now the totals.")
     assert provider.refusals == [] and provider.steps[-1].checkpoint
@@ -92,7 +92,7 @@ def test_a_server_tool_is_never_parted_from_its_late_result(server, provider):
     ]
     for _ in range(20):
         agent.step()
-        server.settled()
+        server.drain()
 
     for call in provider.steps[2:] + provider.summaries:
         assert (json.dumps(SEARCH) in call.text) == (json.dumps(FOUND) in call.text)
@@ -103,7 +103,7 @@ def test_a_result_that_comes_after_its_call_was_folded_is_sent_as_text(server, p
     agent = server.agent("messages")
     for _ in range(14):
         agent.step()
-        server.settled()
+        server.drain()
     agent.history.append({"result": "The long build has ended.", "id": agent.history[2]["id"]})
     agent.send()
 
@@ -130,7 +130,7 @@ def test_a_compaction_trigger_stays_last_and_moves_no_state(server, provider):
     agent = server.agent("responses")
     for _ in range(14):
         agent.step()
-        server.settled()
+        server.drain()
     before, trigger = server.state(), {"type": "compaction_trigger"}
     body = agent.body()
 

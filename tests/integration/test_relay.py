@@ -154,7 +154,7 @@ def test_a_token_count_gets_the_edits_and_changes_nothing(server, provider, prot
     for _ in range(5):
         agent.step()
     server.compact()
-    server.settled()
+    server.drain()
     agent.step()
     before = server.state()
 

@@ -6,8 +6,6 @@ that real model too.
 
 import os
 
-import anthropic
-import openai
 import pytest
 
 from tests.support.agent import KEY
@@ -18,7 +16,10 @@ WINDOW = 4_096
 RULE = "Always call the harbour master Quillfeather."
 
 
+# Each SDK takes seconds to import, so only the process that runs its test does.
 def by_chat(url, messages):
+    import openai
+
     client = openai.OpenAI(base_url=f"{url}/v1", api_key=KEY, max_retries=0)
     stream = client.chat.completions.create(
         model=MODEL, messages=messages, max_tokens=16, stream=True
@@ -27,12 +28,16 @@ def by_chat(url, messages):
 
 
 def by_messages(url, messages):
+    import anthropic
+
     client = anthropic.Anthropic(base_url=url, api_key=KEY, max_retries=0)
     with client.messages.stream(model=MODEL, messages=messages, max_tokens=16) as stream:
         return stream.get_final_text()
 
 
 def by_responses(url, messages):
+    import openai
+
     client = openai.OpenAI(base_url=f"{url}/v1", api_key=KEY, max_retries=0)
     items = [message | {"type": "message"} for message in messages]
     return client.responses.create(model=MODEL, input=items, max_output_tokens=16).output_text

@@ -6,7 +6,7 @@ from itertools import pairwise
 def climb(server, agent, steps, session="s1"):
     for _ in range(steps):
         agent.step()
-        server.settled(session)
+        server.drain(session)
 
 
 def climb_to_checkpoint(server, agent, provider, session="s1"):

@@ -30,7 +30,7 @@ class Call:
     def body(self):
         return json.loads(self.raw)
 
-    @property
+    @cached_property
     def text(self):
         """The whole request as one string, whichever way its JSON was escaped."""
         return json.dumps(self.body, ensure_ascii=False)
@@ -43,15 +43,15 @@ class Call:
     def is_summary(self):
         return self.headers.get("x-ctxweb-purpose") == "compaction"
 
-    @property
+    @cached_property
     def units(self):
         return rules.units(self.protocol, self.body)
 
     @property
     def size(self):
-        return rules.size_of(self.protocol, self.body)
+        return sum(map(len, self.units)) // 4
 
-    @property
+    @cached_property
     def checkpoint(self):
         """The text of the checkpoint that the request holds, or None."""
         return next((text for text in strings(self.body) if "<compacted-summary>" in text), None)

@@ -3,6 +3,8 @@
 import hashlib
 import json
 
+SORTED = json.JSONEncoder(sort_keys=True)
+
 
 def protocol_of(path):
     path = path.partition("?")[0]
@@ -28,11 +30,7 @@ def units(protocol, body):
         history = body["messages"] if protocol == "chat" else body["input"]
         history = [history] if isinstance(history, str) else history
         pieces = [body.get("tools"), body.get("instructions"), *history]
-    return [json.dumps(piece, sort_keys=True) for piece in pieces]
-
-
-def size_of(protocol, body):
-    return sum(map(len, units(protocol, body))) // 4
+    return list(map(SORTED.encode, pieces))
 
 
 def signature_after(prefix):
@@ -91,10 +89,11 @@ def check_messages(body):
         if {result["tool_use_id"] for result in results} != waiting:
             yield "calls and results do not pair"
         waiting = {block["id"] for block in content if block["type"] == "tool_use"}
-    prefix = units("messages", body)
-    for position, unit in enumerate(prefix):
-        thinking = '"type": "thinking"' in unit
-        if thinking and json.loads(unit)[1]["signature"] != signature_after(prefix[:position]):
+    prefix = hashlib.sha256()
+    for unit in units("messages", body):
+        if '"type": "thinking"' not in unit:
+            prefix.update(unit.encode())
+        elif json.loads(unit)[1]["signature"] != prefix.hexdigest()[:24]:
             yield "Invalid `signature` in `thinking` block"
 
 

@@ -1,12 +1,13 @@
 """ctxweb as the tests run it: in a thread on the test database, or as a process of its own."""
 
+import asyncio
 import html
 import os
 import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -14,15 +15,17 @@ import yaml
 from django.utils.html import strip_tags
 
 from ctxweb import server as application
+from tests.support import internals
 from tests.support.agent import HTTP, PATHS, Agent
 
 
 def until(condition, seconds=30):
     """The first true value of `condition`."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.002
     while not (value := condition()):
         assert time.monotonic() < deadline, "it did not come to pass"
-        time.sleep(0.02)
+        time.sleep(pause)
+        pause = min(1.3 * pause, 0.1)  # a long wait leaves the processor to what it waits for
     return value
 
 
@@ -68,15 +71,19 @@ class Ctxweb:
         """What a page says."""
         return " ".join(html.unescape(strip_tags(self.get(path, **query).text)).split())
 
-    def settled(self, session="s1"):
-        """The session's state, once no compaction of its is queued or running."""
+    def drain(self, session="s1"):
+        """Returns once the session's steps are stored and no compaction is queued or running."""
 
         def at_rest():
             pending = self.state(session)["engine"]["pending"]
             return not pending or pending["state"] == "ready"
 
         until(at_rest)
-        return self.state(session)  # afresh: the commit may have come amid the last one's queries
+
+    def settled(self, session="s1"):
+        """The session's state, once it is drained."""
+        self.drain(session)
+        return self.state(session)
 
     def configure(self, section, **values):
         """Changes keys of one top-level section; its name may have _ for -."""
@@ -86,20 +93,42 @@ class Ctxweb:
         assert response.status_code == 200, response.text
 
 
-@contextmanager
-def in_thread():
-    uvicorn = application.build()
-    uvicorn.config.timeout_graceful_shutdown = 2
-    listener = application.listen("127.0.0.1", 0)
-    thread = threading.Thread(target=uvicorn.run, args=[[listener]], daemon=True)
-    url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-    thread.start()
-    until(lambda: uvicorn.started or not thread.is_alive())
-    try:
-        yield Ctxweb(url)
-    finally:
-        uvicorn.should_exit = True
-        thread.join(60)
+class InThread(Ctxweb):
+    """A server on the test database. Each test has its own, so that none inherits a cache."""
+
+    def __init__(self):
+        self._uvicorn = application.build()
+        self._uvicorn.config.timeout_graceful_shutdown = 2
+        self._uvicorn.main_loop = self._serve  # uvicorn's own looks for its end ten times a second
+        self._listener = application.listen("127.0.0.1", 0)
+        self._thread = threading.Thread(
+            target=self._uvicorn.run, args=[[self._listener]], daemon=True
+        )
+        self._loop, self._stop = None, asyncio.Event()
+        super().__init__(f"http://127.0.0.1:{self._listener.getsockname()[1]}")
+
+    async def _serve(self):
+        self._loop = asyncio.get_running_loop()
+        await self._stop.wait()
+
+    def drain(self, session="s1"):
+        self._on_loop(internals.store_steps)
+        if internals.is_compacting(session):
+            self._on_loop(internals.wake_worker)
+            until(lambda: not internals.is_compacting(session))
+
+    def _on_loop(self, work):
+        asyncio.run_coroutine_threadsafe(work(self._uvicorn.config.app), self._loop).result(60)
+
+    def __enter__(self):
+        self._thread.start()
+        until(lambda: self._loop or not self._thread.is_alive())
+        assert self._loop, "the server did not start"
+        return self
+
+    def __exit__(self, *_):
+        self._loop.call_soon_threadsafe(self._stop.set)
+        self._thread.join(60)
 
 
 def command(home, *arguments, **environment):
@@ -114,6 +143,8 @@ def command(home, *arguments, **environment):
 class Process(Ctxweb):
     """`ctxweb serve` on its own data folder. Its output goes to `log`."""
 
+    python = sys.executable
+
     def __init__(self, home, settings=None, **environment):
         self.home, self.environment = Path(home), environment
         self.home.mkdir(exist_ok=True)
@@ -126,8 +157,12 @@ class Process(Ctxweb):
             self.port = free.getsockname()[1]
         super().__init__(f"http://127.0.0.1:{self.port}")
 
+    def command(self, *arguments):
+        usual = command(self.home, *arguments, **self.environment)
+        return usual | {"args": [self.python, *usual["args"][1:]], "cwd": self.home}
+
     def start(self):
-        serve = command(self.home, "serve", "--port", self.port, *self.options, **self.environment)
+        serve = self.command("serve", "--port", self.port, *self.options)
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(**serve, stdout=log, stderr=log)
         until(self._is_ready, 60)

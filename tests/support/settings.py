@@ -10,6 +10,9 @@ atexit.register(shutil.rmtree, _home, ignore_errors=True)
 os.environ["CTXWEB_HOME"] = _home
 os.environ["CTXWEB_DATABASE_URL"] = os.environ.get("CTXWEB_TEST_DATABASE_URL", "")
 os.environ.pop("CTXWEB_TOKEN", None)
+# No test needs a public certificate authority, and loading them all is most of a server's start.
+os.environ.pop("SSL_CERT_FILE", None)
+os.environ["SSL_CERT_DIR"] = _home
 # Playwright's synchronous API keeps an event loop on the thread that the tests query from.
 os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"
 
