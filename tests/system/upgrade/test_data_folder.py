@@ -1,0 +1,124 @@
+"""A release's data folder and backup open whole, and no running session loses its cache.
+
+record.py says which sessions they hold, and __main__.py how to record another release.
+"""
+
+import json
+import subprocess
+import tarfile
+import threading
+import time
+from contextlib import ExitStack
+from os.path import commonprefix
+from pathlib import Path
+
+import pytest
+
+from tests.support.servers import Process
+from tests.system.upgrade import restore
+from tests.system.upgrade.folder import BACKUP, DATABASE, NEEDLE, NOTE, sent_upstream
+
+
+@pytest.fixture(params=["0.1.0"])
+def files(request):
+    with tarfile.open(Path(__file__).with_name(f"{request.param}.tar.xz")) as packed:
+        return {member.name: packed.extractfile(member).read() for member in packed}
+
+
+@pytest.fixture
+def recorded(files):
+    return json.loads(files["recorded.json"])
+
+
+@pytest.fixture
+def summaries_released(provider):
+    """As in the recording, no summary comes back while the requests are sent."""
+    released = threading.Event()
+    provider.window = 100_000
+    provider.on_summary = lambda call: released.wait(120) and None
+    yield released
+    released.set()
+
+
+@pytest.fixture
+def upgrade(files, recorded, provider, summaries_released, tmp_path):
+    """Serves the recorded database, with its provider moved to where that listens today."""
+
+    def serve(source=DATABASE, just_stopped=False):
+        database = tmp_path / "data" / DATABASE
+        database.parent.mkdir()
+        for name in (name for name in files if name.startswith(source)):
+            database.with_name(name.replace(source, DATABASE)).write_bytes(files[name])
+        restore.move_provider(database, recorded["provider"], provider.url)
+        if just_stopped:
+            restore.move_dates(database, time.time() - recorded["at"])
+        url = running.enter_context(restore.on_the_tests_engine(database, tmp_path))
+        return running.enter_context(Process(tmp_path, CTXWEB_DATABASE_URL=url))
+
+    with ExitStack() as running:
+        yield serve
+    log = (tmp_path / "serve.log").read_text()
+    assert "Traceback" not in log and "could not" not in log
+
+
+def as_far_as(old, new):
+    """`new` without the keys that a later version has added."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {key: as_far_as(old[key], new[key]) for key in old if key in new}
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return list(map(as_far_as, old, new))
+    return new
+
+
+def changed(server, provider, requests):
+    """For each story whose prompt is not the release's: both, from where they part."""
+    found = {}
+    for story, request in requests.items():
+        old, new = request["upstream"], sent_upstream(server, provider, request)
+        if old != new:
+            at = len(commonprefix([old, new]))  # noqa: RUF071
+            found[story] = old[at : at + 200], new[at : at + 200]
+    return found
+
+
+@pytest.mark.parametrize("source", [DATABASE, BACKUP])
+def test_all_that_the_release_showed_is_there(upgrade, recorded, provider, source):
+    upgraded = upgrade(source)
+
+    assert as_far_as(recorded["sessions"], upgraded.sessions()) == recorded["sessions"]
+    for path, answer in recorded["answers"].items():
+        shown = json.loads(upgraded.get(path).text.replace(provider.url, recorded["provider"]))
+        assert as_far_as(answer, shown) == answer, path
+
+    for session in ("long-chat", "model-free-messages", "queued", "undone", "run-Codex"):
+        for tab in ("", "/checkpoints", "/conversation", "/inject"):
+            upgraded.get(f"/sessions/{session}{tab}")
+    assert "Mend «queued»." in upgraded.text()
+    assert NOTE in upgraded.text("/sessions/long-responses/checkpoints")
+    assert "Reading its modules." in upgraded.text("/sessions/fork-chat/checkpoints")
+    assert "金额" in upgraded.text("/sessions/pruned-chat/conversation", q=NEEDLE)
+    recall = upgraded.command("recall", "--session", "pruned-messages", NEEDLE)
+    assert f"{NEEDLE} 金额" in subprocess.check_output(**recall, timeout=120).decode()
+
+
+def test_a_retry_of_each_sessions_last_request_gives_the_releases_bytes(
+    upgrade, recorded, provider
+):
+    upgraded = upgrade(just_stopped=True)
+
+    assert changed(upgraded, provider, recorded["last"]) == {}
+
+
+def test_each_session_goes_on_with_the_releases_bytes_and_its_job_is_done(
+    upgrade, recorded, provider, summaries_released
+):
+    upgraded = upgrade(just_stopped=True)
+    assert upgraded.state("queued")["engine"]["pending"]["state"] == "queued"
+
+    assert changed(upgraded, provider, recorded["next"]) == {}
+
+    steps = {session["id"]: session["steps"] + 1 for session in recorded["sessions"]}
+    assert {each["id"]: each["steps"] for each in upgraded.sessions()} == steps | {"new": 1}
+    summaries_released.set()
+    upgraded.drain("queued")
+    assert "Reading its modules." in sent_upstream(upgraded, provider, recorded["after the job"])
