@@ -1,11 +1,14 @@
 """Reading and saving the settings document."""
 
+import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from django.db import transaction
 
-from ctxweb.core import config
+from ctxweb.core import config, config_file
+from ctxweb.core.history import digest_of
 from ctxweb.store.models import SettingsDocument
 
 
@@ -17,6 +20,13 @@ class Saved:
 
 class StaleRevision(Exception):
     """Someone else saved first."""
+
+
+class WouldRemove(Exception):
+    """An import was not made, because it takes away what nobody has agreed to lose."""
+
+    def __init__(self, things: list[str]) -> None:
+        self.things = things
 
 
 def load() -> Saved:
@@ -44,3 +54,24 @@ def replace_parts(parts: dict[str, Any]) -> Saved:
     current = lock()
     settings = config.amend(current.settings, parts)
     return current if settings == current.settings else save(settings, current.revision)
+
+
+@transaction.atomic
+def take_in(
+    imported: config_file.Imported, may_remove: Callable[[list[str]], bool] = lambda things: True
+) -> list[str]:
+    """Imports a file, and names the rows that this removed."""
+    current = lock().settings
+    removed = config_file.removed(current, imported.laid_over(current))
+    if removed and not may_remove(removed):
+        raise WouldRemove(removed)
+    replace_parts(imported.parts)
+    return removed
+
+
+@transaction.atomic
+def remember_file(imported: config_file.Imported) -> bool:
+    """Whether the file that is given at each start says something else than it did last time."""
+    lock()
+    digest = digest_of(json.dumps(imported.parts, sort_keys=True))
+    return bool(SettingsDocument.objects.exclude(imported=digest).update(imported=digest))

@@ -5,6 +5,8 @@ import sys
 import pytest
 import yaml
 
+from tests.support.servers import Process
+
 
 @pytest.fixture
 def settings_command(tmp_path):
@@ -38,3 +40,20 @@ def test_imports_add_up_and_a_bad_one_changes_nothing(settings_command, tmp_path
 def test_a_missing_file_is_one_line(settings_command, tmp_path):
     [line] = settings_command("import", tmp_path / "absent.yaml").stderr.splitlines()
     assert b"absent.yaml: No such file" in line
+
+
+def test_serve_leaves_later_changes_alone_until_its_file_changes(tmp_path):
+    def providers():
+        return list(server.get("/api/settings").json()["settings"]["providers"])
+
+    address = {"baseUrl": "http://127.0.0.1:1"}
+    server = Process(tmp_path, {"providers": {"filed": address}})
+    with server:
+        server.configure("providers", added=address)
+    with server:
+        assert providers() == ["filed", "added"]
+
+    (tmp_path / "settings.yaml").write_text(yaml.safe_dump({"providers": {"new": address}}))
+    with server:
+        assert providers() == ["new"]
+    assert "removed the provider filed, the provider added" in server.log.read_text()

@@ -3,11 +3,13 @@ import signal
 import socket
 from argparse import SUPPRESS, ArgumentParser
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from django.conf import settings
 from django.core.management.base import CommandError
+from django.db import transaction
 
 from ctxweb import access, server, takeover
 from ctxweb.core import config, config_file
@@ -53,12 +55,18 @@ class Command(base.Command):
     def configure(self, path: Path) -> None:
         try:
             imported = config_file.read(path.read_bytes())
-            parts, kept = takeover.keeping_connected(imported.parts)
-            stored.replace_parts(parts)
+            with transaction.atomic():  # a file that is refused is not remembered
+                if not stored.remember_file(imported):
+                    self.stdout.write(f"{path}: unchanged since its import, so later changes stay")
+                    return
+                parts, kept = takeover.keeping_connected(imported.parts)
+                removed = stored.take_in(replace(imported, parts=parts))
         except OSError as error:
             raise CommandError(f"{path}: {error.strerror}") from None
         except config.InvalidSettings as error:
             raise CommandError(f"{path}: {error}. Nothing was changed.") from None
+        if removed:
+            self.stdout.write(f"{path}: removed {', '.join(removed)}")
         if imported.skipped:
             self.stdout.write(f"{path}: skipped {', '.join(imported.skipped)}")
         for line in kept:

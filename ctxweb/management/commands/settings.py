@@ -1,5 +1,6 @@
 import sys
 from argparse import ArgumentParser
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -45,5 +46,5 @@ class Command(base.Command):
         with sys.stdin.buffer if file == "-" else Path(file).open("rb") as source:
             imported = config_file.read(source.read(config_file.MAX_BYTES + 1))
         parts, kept = takeover.keeping_connected(imported.parts)
-        settings.replace_parts(parts)
-        self.tell([str(imported), *kept])
+        removed = settings.take_in(replace(imported, parts=parts))
+        self.tell([imported.report(removed), *kept])

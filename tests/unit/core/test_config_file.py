@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from ctxweb.core import config, config_file
@@ -18,7 +20,7 @@ providers:
 
 def settings_of(data):
     data = data.encode() if isinstance(data, str) else data
-    return config.validate(config_file.read(data).parts)
+    return config_file.read(data).laid_over(config.Settings())
 
 
 @pytest.mark.parametrize(
@@ -27,6 +29,7 @@ def settings_of(data):
         SAMPLE.replace("\n", "\r\n"),
         SAMPLE.encode("utf-8-sig"),
         SAMPLE.encode("utf-16"),
+        SAMPLE.replace(" ", "\xa0"),
         f"---\n{SAMPLE}...\n",
         SAMPLE.replace("gentle", "Gentle").replace("0.25", "25%"),
         f"{SAMPLE}    models:\n      # none yet\nsessions:\n",
@@ -84,13 +87,12 @@ REFUSED = {
     "Rich_Indexing: is not a setting": "Rich_Indexing: {}",
     "compaction: is not a setting": SAMPLE + "compaction: {}",
     "maxTokens: must be indented": "rich-indexing:\nmaxTokens: 5",
-    "providers: is given a second time on line 11": SAMPLE + "providers: {}",
+    "providers: is given a second time (line 11)": SAMPLE + "providers: {}",
     "providers.local.baseUrl: is given a second time": SAMPLE + "    baseUrl: http://x",
     "file: holds none of rich-indexing": "# nothing\n",
     "only llm-deepseek": "llm-deepseek: {}",
     "file: holds none": "- rich-indexing",
-    "line 2: holds a tab": "rich-indexing:\n\tenabled: true",
-    "line 1: holds a no-break space": "rich-indexing:\xa0\n  enabled: true",
+    "line 2: is not valid YAML: found character '\\t'": "rich-indexing:\n\tenabled: true",
     "from line 2": "rich-indexing:\n  tiers: [{ratio: 1\n  maxTokens: 5",
     "line 11: is not valid YAML": f"{SAMPLE}---\n{SAMPLE}",
     "line 1: must start with a plain name": '"\\ud800": 1',
@@ -115,3 +117,29 @@ def test_a_syntax_error_does_not_quote_its_line():
     with pytest.raises(config.InvalidSettings) as refusal:
         settings_of("llm-deepseek:\n  apiKey: made-up-secret: oops")
     assert "made-up-secret" not in str(refusal.value)
+
+
+def refusal_of(text):
+    with pytest.raises(config.InvalidSettings) as refusal:
+        settings_of(text)
+    return str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [
+        ("gentle", "maximun", r"tier 1 › law: must be 'gentle'.* \(line 4\)"),
+        ("baseUrl", "baseUlr", r"providers.local.baseUlr: is not a setting \(line 10\)"),
+        ("provider: local", "provider: lokal", r"primary › provider: must be one .* \(line 6\)"),
+    ],
+)
+def test_a_wrong_value_or_key_is_named_with_its_line_and_as_on_its_card(right, wrong, message):
+    assert re.search(message, refusal_of(SAMPLE.replace(right, wrong)))
+
+
+@pytest.mark.parametrize("line", [2, 3, 5, 6, 7, 8, 9, 10])
+@pytest.mark.parametrize(("right", "wrong"), [(":", ""), ("^ *", "\t")])
+def test_a_missing_colon_or_a_tab_is_named_on_its_own_line(line, right, wrong):
+    lines = SAMPLE.splitlines()
+    lines[line - 1] = re.sub(right, wrong, lines[line - 1], count=1)
+    assert re.search(rf"line {line}\b", refusal_of("\n".join(lines)))
