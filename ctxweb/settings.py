@@ -64,6 +64,7 @@ MIDDLEWARE = [
     "django_htmx.middleware.HtmxMiddleware",
 ]
 ROOT_URLCONF = "ctxweb.web.urls"
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000  # the providers' card sends six for each model
 
 # A wheel holds templates and styles inside the package; a checkout holds them beside it.
 _package = Path(__file__).parent

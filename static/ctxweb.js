@@ -47,39 +47,115 @@ function refresh() {
 setInterval(refresh, REFRESH_MS);
 document.addEventListener("visibilitychange", refresh);
 
+// data-unsaved marks a change that would be lost with the page or the dialog that holds it.
+const unsaved = () => document.querySelector("[data-unsaved]");
+
+addEventListener("beforeunload", (event) => unsaved() && event.preventDefault());
+
+// A form with data-draft is unsaved while it differs from what the server sent.
+function markDraft(form) {
+  const differs = (field) => field.type === "radio"
+    ? field.checked !== field.defaultChecked
+    : field.value !== (field.defaultValue ?? field.value);
+  if (form?.hasAttribute("data-draft")) form.toggleAttribute("data-unsaved", [...form].some(differs));
+}
+
+// The fields of a form that were changed after it was sent, which its answer knows nothing of.
+const typedSince = new WeakMap();
+
+document.addEventListener("htmx:beforeSend", ({ detail }) => typedSince.set(detail.elt, new Set()));
+
+document.addEventListener("input", ({ target }) => {
+  typedSince.get(target.form)?.add(target);
+  markDraft(target.form);
+});
+
 // The server's word that a button has done its job.
 document.addEventListener("changed", ({ target }) => {
-  target.closest("form")?.reset();
+  const form = target.closest("form");
+  if (!typedSince.get(form)?.size) form?.reset();
+  markDraft(form);
   target.closest("dialog")?.close();
   refresh();
 });
 
-function report(trouble) {
-  const banner = document.getElementById("trouble");
-  if (banner.textContent !== trouble) banner.textContent = trouble;
-  banner.hidden = !trouble;
+function show(banner, text) {
+  if (banner.textContent !== text) banner.textContent = text;
+  banner.hidden = !text;
+}
+
+const [trouble, signedOut, failure] = ["trouble", "signed-out", "failure"].map((id) => document.getElementById(id));
+const banners = trouble.parentElement;
+
+// An open dialog covers the page, so a message goes into it.
+const inFront = (banner) => (dialogHost.querySelector("dialog[open]") ?? banners).appendChild(banner);
+
+// A failed refresh is forgotten with the next good one. A failed action stays until another succeeds.
+function report({ elt, requestConfig }, reason) {
+  if (elt.hasAttribute("data-live")) {
+    show(trouble, `${reason} These figures are stale, from ${freshAt.toLocaleTimeString()}.`);
+  } else {
+    const saves = requestConfig.verb === "post" && elt.matches("[data-card]");
+    show(inFront(failure), `${saves ? "Not saved." : "That did not work."} ${reason}`);
+  }
 }
 
 document.addEventListener("htmx:afterRequest", ({ detail }) => {
   if (!detail.successful) return;
   freshAt = new Date();
-  report("");
+  show(trouble, "");
+  signedOut.hidden = true;
+  if (!detail.requestConfig.elt.hasAttribute("data-live")) show(failure, "");
 });
 
-for (const failure of ["htmx:sendError", "htmx:timeout"]) {
-  document.addEventListener(failure, () => {
-    report(`ctxweb cannot be reached. These figures are stale, from ${freshAt.toLocaleTimeString()}.`);
-  });
+for (const type of ["htmx:sendError", "htmx:timeout"]) {
+  document.addEventListener(type, ({ detail }) => report(detail, "ctxweb cannot be reached."));
 }
 
 document.addEventListener("htmx:responseError", ({ detail }) => {
-  const outcome = detail.elt.hasAttribute("data-live")
-    ? `These figures are stale, from ${freshAt.toLocaleTimeString()}.`
-    : "That did not work.";
-  report(`ctxweb answered ${detail.xhr.status} ${detail.xhr.statusText}. ${outcome}`);
+  const { xhr } = detail;
+  const isOurs = xhr.getResponseHeader("Content-Type")?.startsWith("application/json");
+  const reason = isOurs && JSON.parse(xhr.responseText).detail;
+  report(detail, reason || `The server answered ${xhr.status} ${xhr.statusText}.`);
+});
+
+// Going to the sign-in page would lose what is unsaved, or ask about it at every refresh.
+document.addEventListener("htmx:beforeOnLoad", (event) => {
+  if (event.detail.xhr.status !== 401 || !unsaved()) return;
+  event.preventDefault();
+  if (signedOut.hidden || !event.target.hasAttribute("data-live")) inFront(signedOut).hidden = false;
 });
 
 const dialogHost = document.getElementById("dialog-host");
+
+const mayClose = () => !dialogHost.querySelector("[data-unsaved]") || confirm("Discard your unsaved changes?");
+
+// data-leaves marks a button that takes its dialog away without saying so, as Escape does.
+dialogHost.addEventListener("click", (event) => {
+  if (!event.target.closest("[data-leaves]") || mayClose()) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, true);
+
+// Not on "cancel", which a browser lets a page refuse only once in a row.
+document.addEventListener("keydown", (event) => {
+  const [dialog, above] = dialogHost.querySelectorAll("dialog[open]");
+  if (event.key !== "Escape" || event.isComposing || !dialog || above) return;
+  if (event.target.type === "search" && event.target.value) return; // there it clears the field
+  if (!mayClose()) event.preventDefault();
+});
+
+// A dialog holds still while it saves: a second click or a late tick would be lost with it.
+dialogHost.addEventListener("htmx:beforeSend", ({ detail }) => {
+  if (detail.requestConfig.verb !== "post") return;
+  const [dialog, focused] = [dialogHost.firstElementChild, document.activeElement];
+  dialog.inert = true;
+  detail.xhr.addEventListener("loadend", () => {
+    dialog.inert = false;
+    const next = dialog.querySelector("[data-attention]") ?? document.getElementById(focused.id) ?? focused;
+    if (dialog.open) next.focus();
+  });
+});
 
 // A dialog that gives way to another closes first, so that the focus finds its way back.
 dialogHost.addEventListener("htmx:beforeSwap", ({ detail }) => {
@@ -92,7 +168,10 @@ dialogHost.addEventListener("htmx:afterSwap", () => {
 
 // "close" does not bubble.
 dialogHost.addEventListener("close", ({ target }) => {
-  if (target.parentNode === dialogHost) target.remove();
+  if (target.parentNode !== dialogHost) return;
+  target.remove();
+  show(failure, "");
+  banners.append(signedOut, failure);
 }, true);
 
 // <button data-copy="ID"> copies the text of that element.

@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from ctxweb.web import readiness, release, sign_in
+from ctxweb.web import failures, readiness, release, sign_in
 from ctxweb.web.api import api
 
 urlpatterns = [
@@ -12,3 +12,7 @@ urlpatterns = [
     path("sign-in", sign_in.sign_in),
     path("sign-out", sign_in.sign_out),
 ]
+
+handler400 = failures.bad_request
+handler404 = failures.not_found
+handler500 = failures.server_error

@@ -7,7 +7,6 @@ import httpx
 import pytest
 
 from ctxweb.store import settings as store
-from ctxweb.web.settings import conflicts
 
 NEVER_EXPIRE = json.dumps({"expireIdleDays": None})
 
@@ -33,27 +32,12 @@ def test_of_twenty_tabs_saving_one_card_exactly_one_wins(site):
     assert store.load().settings.sessions.expire_idle_days == statuses.index(200) + 1
 
 
-def test_applying_on_top_is_fenced_too(site):
+def test_keeping_both_is_fenced_too(site):
     store.replace_parts({"sessions": {"expireIdleDays": 3}})
     shown = json.dumps({"expireIdleDays": 2})
-    form = {"base": NEVER_EXPIRE, "theirs": shown, "action": "on-top", "expireIdleDays": 9}
+    form = {"base": NEVER_EXPIRE, "theirs": shown, "action": "both", "expireIdleDays": 9}
     assert site.post("/settings/cards/retention", data=form).status_code == 409
     assert store.load().settings.sessions.expire_idle_days == 3
-
-
-@pytest.mark.parametrize(
-    ("before", "mine", "theirs", "merged"),
-    [
-        ({"a": 1, "b": 1}, {"a": 2, "b": 1}, {"a": 3, "b": 3}, {"a": 2, "b": 3}),
-        ({"a": 1}, {"a": 1, "b": 2}, {"c": 3}, {"b": 2, "c": 3}),
-        ({"a": 1}, {}, {"a": 3}, {}),
-        ([1, 1], [2, 1], [1, 3], [2, 3]),
-        ([1, 1], [2], [1, 3], [2]),
-        ([{"a": 1, "b": 1}], [{"a": 2, "b": 1}], [{"a": 1, "b": 3}], [{"a": 2, "b": 1}]),
-    ],
-)
-def test_mine_on_top_keeps_what_only_they_changed(before, mine, theirs, merged):
-    assert conflicts.merge(before, mine, theirs) == merged
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,9 @@ def show(request: HttpRequest, public_id: str, pk: int | None = None) -> HttpRes
     session = frame.found(public_id)
     checkpoints = checkpoints_of(session)
     ids = list(checkpoints.values_list("pk", flat=True))
-    whole = checkpoints.defer(None)
+    whole, reading = checkpoints.defer(None), request.GET.get("reading")
+    if reading:  # a refresh. What it showed may have been undone before it applied.
+        pk = next((each for each in ids if str(each) == reading), None)
     shown = whole.last() if pk is None else get_object_or_404(whole, pk=pk)
     number = sum(each <= shown.pk for each in ids) if shown else 0
     page = Paginator(checkpoints.reverse(), PAGE_SIZE).get_page(
@@ -76,6 +78,7 @@ def show(request: HttpRequest, public_id: str, pk: int | None = None) -> HttpRes
         page=page,
         numbered=[(newest - at, checkpoint) for at, checkpoint in enumerate(page)],
         checkpoint=shown,
+        reading=shown.pk if shown else "",
         body=parts_of(shown.text) if shown else None,
         number=number,
         is_latest=number == len(ids),

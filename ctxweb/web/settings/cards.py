@@ -11,6 +11,7 @@ from django.db import transaction
 
 from ctxweb.core import config
 from ctxweb.store import settings as store
+from ctxweb.web.conflict import Change
 from ctxweb.web.settings import conflicts
 from ctxweb.web.settings.drafts import Draft
 
@@ -18,7 +19,7 @@ from ctxweb.web.settings.drafts import Draft
 @dataclass(frozen=True)
 class Conflict:
     theirs: Any
-    changes: list[conflicts.Change]
+    changes: list[Change]
 
 
 @dataclass(frozen=True)
@@ -37,20 +38,31 @@ def fresh(kind: type[Draft], settings: config.Settings) -> Card:
     return Card(kind.of(part), part, unsaved=False)
 
 
+def edit(card: Card, action: str, settings: config.Settings) -> Card:
+    """Does what one of the card's buttons says, unless another card depends on what would go."""
+    draft = card.draft.model_copy(deep=True)
+    focus = draft.edit(action)
+    if problems := draft.in_use(settings).items() - card.draft.in_use(settings).items():
+        return replace(card, problems=dict(problems))
+    return replace(card, draft=draft, focus=focus)
+
+
 @transaction.atomic
-def save(card: Card, seen: Any) -> Card:
+def save(card: Card, seen: Any, only_mine: bool = False) -> Card:
     """`seen` is the saved part that the user knows of: the base, or what a conflict showed."""
     kind = type(card.draft)
     current = store.lock()
     theirs = kind.shown(current.settings)
+    if problems := card.draft.in_use(current.settings):
+        return replace(card, problems=problems)
     try:
         mine = kind.shown(config.amend(current.settings, {kind.key: card.draft.part()}))
     except config.InvalidSettings as error:
         return replace(card, problems=error.problems)
-    merged = conflicts.merge(card.base, mine, theirs)
     if theirs not in (seen, mine):
-        changes = conflicts.changes(card.base, theirs, merged)
+        changes = conflicts.changes(card.base, theirs, mine)
         return replace(card, conflict=Conflict(theirs, changes))
+    merged = mine if only_mine else conflicts.merge(card.base, mine, theirs)
     try:
         saved = store.replace_parts({kind.key: kind.stored(merged)})
     except config.InvalidSettings as error:  # each side keeps the rules, but not both together

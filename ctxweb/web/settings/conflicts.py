@@ -1,12 +1,19 @@
-"""Two people changed one part of the settings: what each did, and one laid over the other."""
+"""Two people changed one part of the settings: what each did, and the two changes together."""
 
-from dataclasses import dataclass
 from typing import Any
+
+from ctxweb.core.config_file import row_name
+from ctxweb.web import conflict
+from ctxweb.web.settings import rows
 
 ABSENT = object()
 LABELS = {
     "apiKeyEnv": "key variable",
     "baseUrl": "base URL",
+    "byPrice": "by price",
+    "cacheRead": "cache read",
+    "cacheSeconds": "cache lifetime",
+    "cacheWrite": "cache write",
     "contextWindow": "window",
     "everySteps": "steps between reminders",
     "expireIdleDays": "idle days",
@@ -15,43 +22,61 @@ LABELS = {
     "reasoningEffort": "effort",
     "retainRatio": "keep",
 }
-ROW_LABELS = {"tiers": "tier", "models": "route"}
 
 
-@dataclass(frozen=True)
-class Change:
-    setting: str
-    before: str
-    theirs: str
-    merged: str
-
-
-def merge(before: Any, mine: Any, theirs: Any) -> Any:
-    """Theirs, with what I changed on top. A row is taken whole, since half a route is none."""
-    if mine == before:
-        return theirs
-    sides = (before, mine, theirs)
-    if all(isinstance(side, dict) for side in sides):
-        merged = {key: merge(*(side.get(key, ABSENT) for side in sides)) for key in theirs | mine}
+def merge(before: Any, mine: Any, theirs: Any, name: object = "") -> Any:
+    """Each side's changes, field by field and row by row. Where both changed one, mine wins."""
+    if before in (mine, theirs):
+        return theirs if mine == before else mine
+    if all(isinstance(side, list) for side in (before, mine, theirs)):
+        return merge_rows(rows.TABLES[str(name)], before, mine, theirs)
+    if isinstance(mine, dict) and isinstance(theirs, dict):
+        old = before if isinstance(before, dict) else {}
+        merged = {
+            key: merge(old.get(key, ABSENT), mine.get(key, ABSENT), theirs.get(key, ABSENT), key)
+            for key in theirs | mine
+        }
         return {key: value for key, value in merged.items() if value is not ABSENT}
-    if all(isinstance(side, list) and len(side) == len(mine) for side in sides):
-        return [other if own == old else own for old, own, other in zip(*sides, strict=True)]
     return mine
 
 
-def changes(before: Any, theirs: Any, merged: Any) -> list[Change]:
-    sides = [flatten(side, ()) for side in (before, theirs, merged)]
-    rows = {
-        setting: [side.get(setting, "none") for side in sides]
-        for setting in sides[0] | sides[1] | sides[2]
-    }
-    return [Change(setting, *row) for setting, row in rows.items() if len(set(row)) > 1]
+def merge_rows(table: rows.Table, *sides: list[rows.Row]) -> list[rows.Row]:
+    before, mine, theirs = (table.keyed(sides[0], side) for side in sides)
+    merged = merge(before, mine, theirs)
+    for key in before.keys() & mine.keys() & merged.keys():
+        if (name := table.name_of(mine[key])) != table.name_of(before[key]):
+            merged[key] = merged[key] | dict(zip(table.named_by, name, strict=True))
+    return table.in_order(merged, list(mine), list(theirs))
+
+
+def changes(before: Any, theirs: Any, mine: Any) -> list[conflict.Change]:
+    sides = (before, theirs, mine, merge(before, mine, theirs))
+    return conflict.changes(*(flatten(labelled(before, side), ()) for side in sides))
+
+
+def labelled(before: dict[str, Any], side: dict[str, Any]) -> dict[str, Any]:
+    """The part with each row under the name that its card gave it before the changes."""
+    part = {name: value for name, value in side.items() if not isinstance(value, list)}
+    for name, table in rows.TABLES.items():
+        if not isinstance(side.get(name), list):
+            continue
+        keyed = table.keyed(before.get(name, []), side[name])
+        for key, row in keyed.items():
+            if isinstance(key, int):
+                part[row_name(name, key)] = row
+            else:
+                added = (
+                    f"new {'tier' if table.sorted_by else 'route'} {'/'.join(map(str, key[:-1]))}"
+                )
+                rest = (value for field, value in row.items() if field not in table.named_by)
+                part[added + " again" * key[-1]] = ", ".join(map(str, rest))
+        if not table.sorted_by:
+            moved = ", ".join(row_name(name, at) for at in rows.old_ones(keyed))
+            part["order of the chain"] = moved if rows.is_reordered(keyed) else "unchanged"
+    return part
 
 
 def flatten(value: Any, path: tuple[str, ...]) -> dict[str, str]:
-    if isinstance(value, list):
-        row_label = ROW_LABELS.get(path[-1], "row") if path else "row"
-        return flatten({f"{row_label} {at}": row for at, row in enumerate(value, 1)}, path[:-1])
     if not isinstance(value, dict):
         return {" › ".join(path): in_words(value)}
     flat: dict[str, str] = {}

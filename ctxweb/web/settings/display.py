@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 
-from ctxweb.core import config
+from ctxweb.core import config, config_file
 from ctxweb.store import windows
 from ctxweb.store.models import Session
 from ctxweb.web.settings import drafts
@@ -42,7 +42,7 @@ def card(state: Card, settings: config.Settings) -> dict[str, Any]:
         context["fields"] = binder.bind(draft.model_dump(), (), draft.key)
     if isinstance(draft, drafts.Compaction):
         context |= compaction(draft, settings)
-    return context | {"other_problems": list(binder.problems.items())}
+    return context | {"other_problems": config_file.as_on_cards(binder.problems).items()}
 
 
 def compaction(draft: drafts.Compaction, settings: config.Settings) -> dict[str, Any]:
@@ -52,6 +52,7 @@ def compaction(draft: drafts.Compaction, settings: config.Settings) -> dict[str,
         "laws": get_args(config.LawName),
         "efforts": get_args(config.Effort),
         "providers": list(settings.all_providers),
+        "saved_chain": [route.provider for route in settings.rich_indexing.models],
         "max_tiers": config.MAX_TIERS,
         "max_routes": config.MAX_ROUTES,
         "stock": rung(config.STOCK_TIER, in_order=True),
@@ -82,7 +83,6 @@ def providers(
 ) -> dict[str, Any]:
     known = windows.load(settings)
     needed = windows_needed(known)
-    in_chain = {route.provider for route in settings.rich_indexing.models}
     # A row that repeats a name must stay free to be renamed or removed.
     named_once = {name for name, n in Counter(row.name for row in draft.rows).items() if n == 1}
     rows = [
@@ -90,7 +90,7 @@ def providers(
             "fields": fields,
             "open": row.open or has_error(fields) or row.name in needed,
             "built_in": row.name in config.BUILT_IN_PROVIDERS and row.name in named_once,
-            "in_chain": row.name in in_chain and row.name in named_once,
+            "saved_as": row.name if row.name in settings.providers.keys() & named_once else "",
             "changed": row.name in settings.providers,
             "key_is_set": key_is_set(row.api_key_env or ""),
             "needs_window": row.name in needed,
@@ -124,7 +124,7 @@ def models(
     if provider is None:
         return {"saved": False}
     names = list(dict.fromkeys([*needed.get(row.name, []), *known.models_of(row.name)]))
-    own = {window.name for window in row.models} | set(provider.models)
+    own = {model.name for model in row.models} | set(provider.models)
     found = {model: known.find(row.name, model) for model in names if model not in own}
     learned = [
         {"model": model, "size": window and f"{window.size:,}", "window": window}

@@ -46,6 +46,10 @@ class Draft(Typed):
         """Does what one of the card's buttons says, and names the field that gets the focus."""
         raise ValueError(action)
 
+    def in_use(self, settings: config.Settings) -> dict[str, str]:
+        """A problem for each thing that the draft leaves out although another card needs it."""
+        return {}
+
 
 class TierRow(Typed):
     ratio: str = ""
@@ -66,6 +70,8 @@ class Compaction(Draft):
     tiers: list[TierRow] = []
     models: list[RouteRow] = []
     max_tokens: str = ""
+    by_price: bool = False
+    summaries: bool = False
 
     def edit(self, action: str) -> str:
         match action.split():
@@ -108,9 +114,21 @@ class Retention(Draft):
         return {"expireIdleDays": self.expire_idle_days or None}
 
 
-class WindowRow(Typed):
+class PriceRow(Typed):
+    input: str = ""
+    output: str = ""
+    cache_read: str = ""
+    cache_write: str = ""
+
+
+class ModelRow(Typed):
     name: str = ""
     context_window: str = ""
+    price: PriceRow = PriceRow()
+
+    def part(self) -> dict[str, Any]:
+        price = filled(self.price.model_dump())
+        return filled({"contextWindow": self.context_window, "price": price})
 
 
 class ProviderRow(Typed):
@@ -119,13 +137,16 @@ class ProviderRow(Typed):
     protocol: str = "chat"
     api_key_env: str | None = ""
     private: bool = False
-    models: list[WindowRow] = []
+    cache_seconds: str = ""
+    models: list[ModelRow] = []
     open: bool = False
 
     def part(self) -> dict[str, Any]:
-        windows = {row.name: {"contextWindow": row.context_window} for row in self.models}
-        typed = self.model_dump(exclude={"name", "open"})
-        return typed | {"apiKeyEnv": self.api_key_env or None, "models": windows}
+        return self.model_dump(exclude={"name", "open"}) | {
+            "apiKeyEnv": self.api_key_env or None,
+            "cacheSeconds": self.cache_seconds or None,
+            "models": {row.name: row.part() for row in self.models},
+        }
 
 
 class Providers(Draft):
@@ -156,6 +177,12 @@ class Providers(Draft):
             raise config.InvalidSettings(problems)
         return {row.name: row.part() for row in self.rows}
 
+    def in_use(self, settings: config.Settings) -> dict[str, str]:
+        kept = {row.name for row in self.rows} | set(config.BUILT_IN_PROVIDERS)
+        rule = "is in the model chain: take it out there before you remove or rename it"
+        chain = (route.provider for route in settings.rich_indexing.models)
+        return {f"{self.key}.{name}": rule for name in chain if name not in kept}
+
     def refilled(self, part: Any) -> Self:
         draft = self.of(part)
         opened = {row.name for row in self.rows if row.open}
@@ -176,23 +203,27 @@ class Providers(Draft):
                 self.rows[int(row)] = self.of({name: built_in}).rows[0]
                 self.rows[int(row)].open = True
                 return f"rows.{row}.baseUrl"
-            case ["add-window", row, *model]:
-                windows = self.rows[int(row)].models
-                windows.append(WindowRow(name="".join(model)))
+            case ["add-model", row, *model]:
+                models = self.rows[int(row)].models
+                models.append(ModelRow(name="".join(model)))
                 first_blank = "contextWindow" if model else "name"
-                return f"rows.{row}.models.{len(windows) - 1}.{first_blank}"
-            case ["remove-window", row, window]:
-                del self.rows[int(row)].models[int(window)]
+                return f"rows.{row}.models.{len(models) - 1}.{first_blank}"
+            case ["remove-model", row, model]:
+                del self.rows[int(row)].models[int(model)]
             case _:
                 raise ValueError(action)
         return ""
+
+
+def filled(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value}
 
 
 def named(by_name: dict[str, Any]) -> list[dict[str, Any]]:
     return [fields | {"name": name} for name, fields in by_name.items()]
 
 
-def repeats(path: str, rows: Sequence[ProviderRow | WindowRow]) -> dict[str, str]:
+def repeats(path: str, rows: Sequence[ProviderRow | ModelRow]) -> dict[str, str]:
     counts = Counter(row.name for row in rows if row.name)
     return {f"{path}.{name}": "is listed twice" for name, count in counts.items() if count > 1}
 

@@ -1,20 +1,18 @@
 import json
-from dataclasses import replace
 from typing import Any, TypeVar
 
 from django.conf import settings as deployment
 from django.core.exceptions import BadRequest
-from django.db.models import F
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from ctxweb import takeover
 from ctxweb.core import config, config_file
+from ctxweb.store import gates, windows
 from ctxweb.store import settings as store
-from ctxweb.store import windows
 from ctxweb.store.models import Workspace
-from ctxweb.upstream import model_lists
+from ctxweb.upstream import client, model_lists
 from ctxweb.web.settings import cards, display, drafts, fields
 from ctxweb.worker.probe import probe
 
@@ -46,7 +44,7 @@ def card(request: HttpRequest, name: str) -> HttpResponse:
     if request.method == "GET":
         state = cards.fresh(kind, store.load().settings)
     else:
-        state = act(request, cards.Card(typed(request, kind), posted_json(request, "base")))
+        state = act(request, cards.Card(typed(request, kind), posted_part(request, kind, "base")))
     context = {"card": display.card(state, store.load().settings)}
     status = 409 if state.conflict else 422 if state.problems else 200
     return render(request, f"settings/{name}.html", context, status=status)
@@ -56,10 +54,11 @@ def act(request: HttpRequest, state: cards.Card) -> cards.Card:
     action = request.POST.get("action", "save")
     if action == "save":
         return cards.save(state, seen=state.base)
-    if action == "on-top":
-        return cards.save(state, seen=posted_json(request, "theirs"))
+    if action in ("both", "mine"):
+        seen = posted_part(request, type(state.draft), "theirs")
+        return cards.save(state, seen, only_mine=action == "mine")
     try:
-        return replace(state, focus=state.draft.edit(action))
+        return cards.edit(state, action, store.load().settings)
     except (ValueError, LookupError):
         raise BadRequest from None
 
@@ -71,11 +70,14 @@ def typed(request: HttpRequest, kind: type[AnyDraft]) -> AnyDraft:
         raise BadRequest from None
 
 
-def posted_json(request: HttpRequest, name: str) -> dict[str, Any]:
+def posted_part(request: HttpRequest, kind: type[drafts.Draft], name: str) -> dict[str, Any]:
+    """A part of the settings, as the server once wrote it into the card."""
     try:
-        return dict(json.loads(request.POST[name]))
-    except (KeyError, TypeError, ValueError, RecursionError):
+        part = dict(json.loads(request.POST[name]))
+        kind.of(part)
+    except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
         raise BadRequest from None
+    return part
 
 
 def row_at(rows: list[Row], row: int) -> Row:
@@ -100,8 +102,13 @@ def try_route(request: HttpRequest, row: int) -> HttpResponse:
     except config.InvalidSettings as error:
         problems = [(path.rpartition(".")[2], rule) for path, rule in error.problems.items()]
         return render(request, "settings/probe.html", {"problems": problems}, status=422)
-    result = probe(checked.rich_indexing.models[0], settings)
-    return render(request, "settings/probe.html", {"probe": result})
+    tried = checked.rich_indexing.models[0]
+    provider, result = settings.all_providers[tried.provider], probe(tried, settings)
+    asks_for_key = provider.api_key_env or result.error.startswith(("HTTP 401", "HTTP 403"))
+    # Summaries may still get through, on the key of a conversation with the same provider.
+    keyless = asks_for_key and not client.configured_key(provider)
+    context = {"probe": result, "route": tried, "provider": provider, "keyless": keyless}
+    return render(request, "settings/probe.html", context)
 
 
 @require_POST
@@ -149,10 +156,13 @@ def workspace_templates() -> list[dict[str, Any]]:
 @require_POST
 def reset_template(request: HttpRequest, workspace: int, revision: int) -> HttpResponse:
     name = get_object_or_404(Workspace, pk=workspace).name
-    unchanged = Workspace.objects.filter(pk=workspace, revision=revision)
-    done = unchanged.update(selections={}, revision=F("revision") + 1)
-    context = {"templates": workspace_templates(), "reset" if done else "stale": name}
-    return render(request, "settings/templates.html", context, status=200 if done else 409)
+    try:
+        gates.save_template(name, {}, revision)
+        outcome, status = "reset", 200
+    except gates.Stale:
+        outcome, status = "stale", 409
+    context = {"templates": workspace_templates(), outcome: name}
+    return render(request, "settings/templates.html", context, status=status)
 
 
 @require_GET
@@ -171,9 +181,13 @@ def take_in(request: HttpRequest) -> HttpResponse:
         if not uploads:
             raise config.InvalidSettings({"file": "must be chosen first"})
         imported = config_file.read(uploads[0].read(config_file.MAX_BYTES + 1))
-        saved = store.replace_parts(imported.parts)
+        agreed = request.POST.get("removing")
+        removed = store.take_in(imported, may_remove=lambda things: json.dumps(things) == agreed)
     except config.InvalidSettings as error:
         problems = error.problems.items()
         return render(request, "settings/imported.html", {"problems": problems}, status=422)
-    context = {"imported": imported, "cards": fresh_cards(saved.settings)}
+    except store.WouldRemove as question:
+        asking = {"at_risk": question.things, "removing": json.dumps(question.things)}
+        return render(request, "settings/imported.html", asking, status=409)
+    context = {"report": imported.report(removed), "cards": fresh_cards(store.load().settings)}
     return render(request, "settings/imported.html", context)

@@ -89,6 +89,7 @@ def test_a_half_written_note_and_an_open_dialog_stay(server, page, session):
 
     refreshed(page)
     expect(page.get_by_label("What should it keep?")).to_have_value("The ports")
+    page.once("dialog", lambda question: question.accept())
     page.keyboard.press("Escape")
     expect(page.get_by_role("button", name="Redo…")).to_be_focused()
     expect(page.get_by_label("Note")).to_have_value("Half a thought")

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -42,28 +43,54 @@ def saved():
     return store.load().settings
 
 
-def test_two_tabs_show_a_conflict_and_resolve_it_either_way(open_tab):
+def test_two_tabs_show_a_conflict_and_resolve_it_in_each_way(open_tab):
     first, second = (open_tab().locator("#compaction") for _ in range(2))
     first.get_by_label("Longest summary").fill("4096")
     save(first)
 
     second.get_by_label("Tier 4 Ratio").fill("85%")
     press(second, "Save")
-    expect(second.get_by_role("row", name="longest summary 8192 4096 4096")).to_be_visible()
+    expect(second.get_by_role("row", name="longest summary 8192 4096 8192 4096")).to_be_visible()
     expect(second.get_by_label("Tier 4 Ratio")).to_have_value("85%")
     assert saved().rich_indexing.tiers[3].ratio == 0.9
 
-    press(second, "Apply mine on top")
+    press(second, "Keep both")
     expect(second.get_by_label("Longest summary")).to_have_value("4096")
     merged = saved().rich_indexing
     assert (merged.max_tokens, merged.tiers[3].ratio) == (4096, 0.85)
 
     first.get_by_label("Longest summary").fill("1000")
     press(first, "Save")
-    press(first, "Take theirs")
+    press(first, "Keep theirs")
     expect(first.get_by_label("Tier 4 Ratio")).to_have_value("0.85")
     expect(first.get_by_label("Longest summary")).to_have_value("4096")
     assert saved().rich_indexing == merged
+
+    first.get_by_label("Longest summary").fill("1000")
+    first.get_by_label("Tier 1 Law").select_option("maximum")
+    save(first)
+    second.get_by_label("Longest summary").fill("2000")
+    press(second, "Save")
+    expect(second.get_by_role("row", name="longest summary both changed it")).to_be_visible()
+    press(second, "Keep mine")
+    expect(second.get_by_text("Saved", exact=True)).to_be_visible()
+    assert saved().rich_indexing == merged.model_copy(update={"max_tokens": 2000})
+
+
+def test_a_moved_route_keeps_the_effort_that_another_tab_gave_it(open_tab):
+    chain = [{"provider": "local", "model": model} for model in "xy"]
+    store.replace_parts({"providers": LOCAL, "rich-indexing": {"models": chain}})
+    first, second = (open_tab().locator("#compaction") for _ in range(2))
+    press(first, "Move route 2 up")
+    expect(first.get_by_label("Route 1 Model")).to_have_value("y")
+    save(first)
+    second.get_by_label("Route 1 Effort").select_option("low")
+    press(second, "Save")
+    press(second, "Keep both")
+
+    expect(second.get_by_text("Saved", exact=True)).to_be_visible()
+    routes = [(route.model, route.reasoning_effort) for route in saved().rich_indexing.models]
+    assert routes == [("y", "default"), ("x", "low")]
 
 
 def test_a_merge_that_breaks_a_rule_is_shown_and_not_saved(open_tab):
@@ -72,7 +99,7 @@ def test_a_merge_that_breaks_a_rule_is_shown_and_not_saved(open_tab):
     save(first)
     second.get_by_label("Tier 2 Ratio").fill("0.4")
     press(second, "Save")
-    press(second, "Apply mine on top")
+    press(second, "Keep both")
 
     expect(second.get_by_text("must be above the tier before it (0.45)")).to_be_visible()
     assert saved().rich_indexing.tiers[1].ratio == 0.5
@@ -181,10 +208,10 @@ def test_a_window_shows_its_source_and_can_be_set(open_tab):
     expect(card.get_by_role("row", name=f"{model} 32,768 overflow error")).to_be_visible()
 
     press(card, f"Set the window of {model}")
-    tokens = card.get_by_label("Window 1 Tokens")
+    tokens = card.get_by_label("Model 1 Window")
     tokens.fill("64k")
     press(card, "Save")
-    expect(tokens).to_have_accessible_description("Tokens must be a whole number.")
+    expect(tokens).to_have_accessible_description("Window must be a whole number.")
     tokens.fill("64,000")
     save(card)
 
@@ -198,7 +225,7 @@ def test_a_session_whose_window_is_unknown_is_asked_about(open_tab):
     expect(card.get_by_text("window needed")).to_have_count(1)
 
     press(card, "Set the window of mystery")
-    card.get_by_label("Window 1 Tokens").fill("8192")
+    card.get_by_label("Model 1 Window").fill("8192")
     save(card)
 
     expect(card.get_by_text("window needed")).to_have_count(0)
@@ -221,6 +248,58 @@ def test_an_import_redraws_the_cards_but_not_one_that_is_being_typed_in(open_tab
     exported = yaml.safe_load(Path(download.value.path()).read_bytes())
     assert exported["rich-indexing"]["maxTokens"] == 2048
     assert exported["sessions"] == {"expireIdleDays": 30}
+
+
+def test_an_import_asks_before_it_removes_anything(open_tab):
+    store.replace_parts({"providers": LOCAL})
+    tab = open_tab()
+    upload(tab, "providers: {other: {baseUrl: 'http://127.0.0.1:2'}}")
+    expect(tab.locator("#imported")).to_contain_text("would remove the provider local")
+    assert list(saved().providers) == ["local"]
+
+    press(tab, "Import and remove")
+    expect(tab.locator("#imported")).to_contain_text("Removed the provider local.")
+    assert list(saved().providers) == ["other"]
+
+
+def test_a_provider_is_removed_only_once_it_has_left_the_chain(open_tab):
+    chain = [{"provider": "local", "model": "x"}]
+    store.replace_parts({"providers": LOCAL, "rich-indexing": {"models": chain}})
+    tab = open_tab()
+    row = tab.locator(".provider").last
+    row.locator("summary").click()
+    expect(row.get_by_text("take it out of the model chain")).to_be_visible()
+    expect(row.get_by_text("Remove provider")).to_be_hidden()
+
+    press(tab, "Remove route 1")
+    expect(tab.get_by_label("Route 1 Model")).to_have_count(0)
+    save(tab.locator("#compaction"))
+    press(row, "Remove provider")
+    expect(tab.locator(".provider")).to_have_count(len(config.BUILT_IN_PROVIDERS))
+    save(tab.locator("#providers"))
+    assert saved().providers == {}
+
+
+def test_folding_by_price_and_what_it_goes_by_are_edited(open_tab):
+    store.replace_parts({"providers": LOCAL})
+    tab = open_tab()
+    by_price = tab.get_by_label("whenever that is cheaper")
+    expect(by_price).to_have_accessible_description(re.compile("lowers the cost.*In return"))
+    by_price.check()
+    tab.get_by_label("Have a model write summaries").uncheck()
+    save(tab.locator("#compaction"))
+    row = tab.locator(".provider").last
+    row.locator("summary").click()
+    press(row, "Set a window or a price")
+    typed = {"Model 1 Name": "x", "Model 1 Input": "$3", "Model 1 Output": "15"}
+    for label, text in (typed | {"Model 1 Cache read": "0.3", "Cache lifetime": "3600"}).items():
+        row.get_by_label(label).fill(text)
+    save(tab.locator("#providers"))
+
+    assert (saved().rich_indexing.by_price, saved().rich_indexing.summaries) == (True, False)
+    local = saved().providers["local"]
+    assert local.cache_seconds == 3600
+    assert local.models["x"].price == config.Price(input=3, output=15, cache_read=0.3)
 
 
 def test_a_template_is_reset_only_as_it_was_seen(open_tab):
