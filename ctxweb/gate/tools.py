@@ -1,4 +1,4 @@
-"""Tool definitions in any protocol's shape, and whatever in a request refers to them."""
+"""A row for each tool definition, and what is left of the definitions under a gate."""
 
 import re
 from collections.abc import Iterator
@@ -7,20 +7,16 @@ from typing import Any
 from msgspec.structs import replace
 
 from ctxweb.core.gate import Gate, Row
-from ctxweb.gate import listings, rows, texts
+from ctxweb.gate import listings, rows
 from ctxweb.gate.rows import Piece
-from ctxweb.protocols.base import Fields
+from ctxweb.protocols import content
+from ctxweb.protocols.declarations import ToolFilter, definitions
 from ctxweb.protocols.wire import Json, as_text, at, storable
 
 PLAIN_NAMESPACE = "functions"  # its members are called by their bare names
 SCRIPT_TOOL = re.compile(r"^(?:### `([\w.-]++)`|## [^\n]*+)\r?$", re.MULTILINE)
 SCRIPTED = "Code mode: its description is hidden, but a script can still call it."
 NAMELESS = "It has no name."
-NONE_LOADED = "No tool was loaded: it is switched off for this session."
-
-
-def definitions(tools: Any) -> list[Json]:
-    return tools if isinstance(tools, list) and all(isinstance(t, dict) for t in tools) else []
 
 
 def name_of(tool: Json, namespace: str = "") -> str:
@@ -33,7 +29,7 @@ def name_of(tool: Json, namespace: str = "") -> str:
 
 
 def row_of(tool: Json, namespace: str = "") -> Row:
-    own = {key: value for key, value in tool.items() if key != texts.MARKER}
+    own = {key: value for key, value in tool.items() if key != content.MARKER}
     if listed := described_in(tool):
         own["description"] = rows.without(tool["description"], listed)
     namespace = "" if namespace == PLAIN_NAMESPACE else namespace
@@ -74,57 +70,12 @@ def kept(tools: Any, gate: Gate, namespace: str = "") -> Any:
         return tool | description
 
     given = definitions(tools)
-    return texts.keeping_markers(given, list(map(left_of, given))) if given else tools
+    return content.keeping_markers(given, list(map(left_of, given))) if given else tools
 
 
 def hides(gate: Gate, reference: Json) -> bool:
     return gate.hides(row_of(reference, as_text(reference.get("namespace") or "")))
 
 
-def changed_fields(fields: Fields, gate: Gate) -> Json:
-    """The top-level fields that change; None for one that goes."""
-    changed: Json = {}
-    before = fields.get("tools")
-    if (after := kept(before, gate)) != before:
-        if not after:
-            return dict.fromkeys(["tools", "tool_choice", "parallel_tool_calls"])
-        if all(tool.get("defer_loading") for tool in after):  # nothing could load them
-            after = [{k: v for k, v in tool.items() if k != "defer_loading"} for tool in after]
-        changed["tools"] = after
-    choice = fields.get("tool_choice")
-    if isinstance(choice, dict) and (left := choice_left(choice, gate)) != choice:
-        changed["tool_choice"] = left
-    return changed
-
-
-def choice_left(choice: Json, gate: Gate) -> Json | None:
-    """Where the tool that was forced is off, the model chooses."""
-    if isinstance(nested := choice.get("allowed_tools"), dict):
-        left = choice_left(nested, gate)
-        return left and choice | {"allowed_tools": left}
-    if allowed := definitions(choice.get("tools")):
-        allowed = [tool for tool in allowed if not hides(gate, tool)]
-        return choice | {"tools": allowed} if allowed else None
-    if choice.get("type") in ("auto", "any", "none") or not hides(gate, choice):
-        return choice
-    options = {key: value for key, value in choice.items() if key != "name"}
-    return options | {"type": "auto"} if choice.get("type") == "tool" else None
-
-
-def hide_in_item(item: Json, gate: Gate) -> bool:
-    """Definitions and references inside the history. Returns whether the item is still of use."""
-    if item.get("tools"):
-        item["tools"] = kept(item["tools"], gate)
-        return bool(item["tools"]) or item.get("type") != "additional_tools"
-    for block in definitions(item.get("content")):
-        holder, key = block, "content"
-        if at(block, "content", "tool_references"):  # the provider's own search
-            holder, key = block["content"], "tool_references"
-        found = definitions(holder.get(key))
-        left = [
-            each for each in found if each.get("type") != "tool_reference" or not hides(gate, each)
-        ]
-        if len(left) < len(found):
-            said = [{"type": "text", "text": NONE_LOADED}] if holder is block else []
-            holder[key] = left or said
-    return True
+def filter_of(gate: Gate) -> ToolFilter:
+    return ToolFilter(lambda tools: kept(tools, gate), lambda reference: hides(gate, reference))

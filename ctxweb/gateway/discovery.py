@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import httpx
@@ -41,9 +41,12 @@ class Discovery:
         if client.configured_key(provider):
             headers = model_lists.key_headers(provider)
         headers = {name: headers[name] for name in NEEDED_HEADERS if name in headers}
-        prefix = path.rstrip("/").removesuffix(conversation.protocol.paths[0])
+        protocol = conversation.protocol
+        prefix = protocol.prefix_of(path.rstrip("/"))
         # A caller's path may not steer a configured key, so it gets the usual one.
-        prefixes = ["/v1"] if client.configured_key(provider) else [prefix or "/v1", prefix]
+        prefixes = [None] if client.configured_key(provider) else [prefix or None, prefix]
+        if not client.configured_key(provider):
+            provider = provider.model_copy(update={"protocol": protocol.name})
         task = asyncio.create_task(self._find(key[0], provider, key[2], headers, prefixes))
         self._running.add(task)
         task.add_done_callback(self._running.discard)
@@ -55,7 +58,7 @@ class Discovery:
         provider: Provider,
         model: str,
         headers: dict[str, str],
-        prefixes: list[str],
+        prefixes: Sequence[str | None],
     ) -> None:
         listing = model_lists.Listing()
         try:

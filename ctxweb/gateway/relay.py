@@ -43,9 +43,8 @@ class Relay:
         self.services, self.scope, self.receive, self.send = services, scope, receive, send
         self.headers = asgi.as_mapping(scope["headers"])
         self.protocol = protocols.for_path(scope["path"]) if scope["method"] == "POST" else None
-        self.counts_tokens = bool(self.protocol) and not scope["path"].rstrip("/").endswith(
-            self.protocol.paths[0] if self.protocol else ""
-        )
+        path = scope["path"].rstrip("/")
+        self.counts_tokens = bool(self.protocol and self.protocol.counts_tokens(path))
         self.provider = self.url = "-"
         self.passed_headers: client.HeaderList = []
         self.received = b""
@@ -127,6 +126,8 @@ class Relay:
 
     async def prepare(self, share: Share) -> None:
         place = address.parse(self.scope["raw_path"], self.scope["query_string"], self.headers)
+        if reason := protocols.turned_away(place.path, self.headers):
+            raise Refusal(403, reason)
         self.passed_headers = asgi.for_provider(self.scope["headers"])
         threads, encoding = self.services.threads, self.headers.get("content-encoding", "")
         if self.protocol is None or encoding:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from ctxweb.agents.base import Agent, Purpose, Thread
 from ctxweb.core.history import History
 from ctxweb.core.messages import Message
-from ctxweb.protocols import wire
 from ctxweb.protocols.base import Protocol
 from ctxweb.protocols.request import Request
 from ctxweb.protocols.wire import Json
@@ -90,7 +89,8 @@ class Conversation:
 
     def item(self, position: int) -> Json:
         """A fresh copy, free to change."""
-        return wire.decode(self.request.items[self.lead + position])
+        item: Json = self.protocol.item_at(self.request.items, self.lead + position)
+        return item
 
     def message(self, position: int) -> Message:
         return self.agent.sorted(self.protocol.read(self.item(position)))

@@ -13,8 +13,8 @@ from ctxweb.core.history import digest_of
 from ctxweb.core.messages import Kind
 from ctxweb.gate import catalog, texts, tools
 from ctxweb.prompt.conversation import Conversation
-from ctxweb.protocols import content
-from ctxweb.protocols.wire import Json, Raw, at, decode, encode
+from ctxweb.protocols.declarations import definitions
+from ctxweb.protocols.wire import Json, Raw, decode, encode
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def standing_of(conversation: Conversation) -> list[tuple[int, int]]:
 
 
 def declared_tools(conversation: Conversation, lead: list[Json]) -> list[Row]:
-    lists = conversation.request.fields.get("tools"), *(item.get("tools") for item in lead)
+    lists = map(conversation.protocol.tools_in, [conversation.request.fields, *lead])
     return [
         replace(row, group=server, mcp=True)
         if not row.namespace and (server := conversation.agent.server_of(row.name))
@@ -49,11 +49,11 @@ def offer_key(conversation: Conversation) -> tuple[str, ...]:
 
 @cached(LRUCache(64), key=offer_key, lock=Lock())
 def offer_of(conversation: Conversation) -> Offer:
-    request = conversation.request
+    request, protocol = conversation.request, conversation.protocol
     lead = [decode(raw) for raw in request.items[: conversation.lead]]
-    system = [request.fields.get(request.protocol.system_field), *(at(i, "content") for i in lead)]
-    blocks = [block for each in system for block in content.blocks_of(each)]
-    prompts = [block["text"] for block in blocks if content.is_text(block)]
+    parts = [part for item in lead for part in protocol.read(item).parts]
+    prompts = protocol.system_texts(request.fields)
+    prompts += [part.text for part in parts if part.kind is Kind.STANDING]
     found = [piece.row for text in prompts for piece in texts.pieces_in(text, True)]
     skills_in_system = any(row.channel is Channel.SKILL for row in found)
     found += declared_tools(conversation, lead)
@@ -62,7 +62,8 @@ def offer_of(conversation: Conversation) -> Offer:
         message = conversation.message(position)
         part = message.parts[index]
         if part.kind is Kind.RECORD:
-            found += tools.rows_of(at(decode(part.text.encode()), "tools"))
+            record = decode(part.text.encode())
+            found += tools.rows_of(protocol.tools_in(record)) if isinstance(record, dict) else ()
         else:
             pieces = texts.pieces_in(part.text, texts.is_section(message.role, part.text))
             found += [piece.row for piece in pieces]
@@ -79,11 +80,12 @@ class Trimmed:
 
 
 def trim_preamble(conversation: Conversation, gate: Gate) -> Trimmed:
-    request = conversation.request
+    request, protocol = conversation.request, conversation.protocol
     lead = [decode(raw) for raw in request.items[: conversation.lead]]
     # Only the agent knows some tools' groups, so from here on tools go by name.
     by_name = Gate(frozenset(row.key for row in gate.hidden(declared_tools(conversation, lead))))
-    trimmed = Trimmed(changed_fields=tools.changed_fields(request.fields, by_name))
+    tool_filter = tools.filter_of(by_name)
+    trimmed = Trimmed(changed_fields=protocol.hide_tools(request.fields, tool_filter))
 
     def hide(text: str) -> str:
         left, saved = texts.hide(text, True, gate)
@@ -91,17 +93,15 @@ def trim_preamble(conversation: Conversation, gate: Gate) -> Trimmed:
         return left
 
     def count_hidden(declared: object) -> None:
-        loaded = [tool for tool in tools.definitions(declared) if not tool.get("defer_loading")]
+        loaded = [tool for tool in definitions(declared) if not protocol.is_deferred(tool)]
         trimmed.tool_tokens += sum(row.tokens for row in by_name.hidden(tools.rows_of(loaded)))
 
-    count_hidden(request.fields.get("tools"))
-    name = request.protocol.system_field
-    if (system := texts.edit_blocks(request.fields.get(name), hide)) != request.fields.get(name):
-        trimmed.changed_fields[name] = None if texts.is_empty(system) else system
+    count_hidden(protocol.tools_in(request.fields))
+    trimmed.changed_fields |= protocol.edit_system(request.fields, hide)
 
     for raw, item in zip(request.items, lead, strict=False):
-        count_hidden(item.get("tools"))
-        of_use = tools.hide_in_item(item, by_name) and texts.edit_item(item, hide)
+        count_hidden(protocol.tools_in(item))
+        of_use = protocol.hide_tools_in(item, tool_filter) and protocol.edit_texts(item, hide)
         if of_use:
             trimmed.lead.append(raw if item == decode(raw) else Raw(encode(item)))
     return trimmed

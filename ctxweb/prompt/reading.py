@@ -10,7 +10,7 @@ from ctxweb.core import tokens
 from ctxweb.core.history import Entry, History, digest_of
 from ctxweb.core.messages import Kind, Role
 from ctxweb.prompt.conversation import LONGEST_WORKSPACE, Caller, Conversation, Origin, Preamble
-from ctxweb.protocols import content, wire
+from ctxweb.protocols import wire
 from ctxweb.protocols.base import Protocol
 from ctxweb.protocols.request import Request
 from ctxweb.protocols.wire import Json, Raw, Unreadable
@@ -33,8 +33,8 @@ class Branch:
         return next(compress(count(), map(ne, fingerprints, self.fingerprints)), shortest)
 
 
-def checked(raw: Raw) -> Json:
-    item = wire.decode(raw)
+def checked(request: Request, position: int) -> Json:
+    item = request.protocol.item_at(request.items, position)
     wire.check_nesting(item)
     if not isinstance(item, dict):
         raise Unreadable("a message is not a JSON object")
@@ -42,21 +42,21 @@ def checked(raw: Raw) -> Json:
 
 
 def preamble_fields(request: Request) -> list[Raw | bytes]:
-    return [request.fields.raw.get(name, b"") for name in (request.protocol.system_field, "tools")]
+    return [request.fields.raw.get(name, b"") for name in request.protocol.preamble_fields]
 
 
 def read_preamble(request: Request, lead: int) -> Preamble:
     protocol = request.protocol
-    parts = [part for raw in request.items[:lead] for part in protocol.read(checked(raw)).parts]
-    texts = [content.text_of(request.fields.get(protocol.system_field))]
+    parts = [part for at in range(lead) for part in protocol.read(checked(request, at)).parts]
+    texts = ["\n".join(protocol.system_texts(request.fields))]
     texts += [part.text for part in parts if part.kind is Kind.STANDING]
     system = wire.storable("\n\n".join(filter(None, texts)))
-    tools = request.fields.get("tools") or []
+    tools = protocol.tools_in(request.fields) or []
     wire.check_nesting(tools)
     if not isinstance(tools, list):
         raise Unreadable("`tools` is not a list")
     records = [part.text for part in parts if part.kind is Kind.RECORD]
-    loaded = [wire.as_text(tool) for tool in tools if not wire.at(tool, "defer_loading")]
+    loaded = [wire.as_text(tool) for tool in tools if not protocol.is_deferred(tool)]
     return Preamble(
         digest=digest_of(system, wire.as_text(tools), *records),
         system=system,
@@ -80,9 +80,11 @@ def continued(
     shares = ((each.shared_with(fingerprints), each) for each in known)
     kept, before = max(shares, key=lambda share: share[0], default=(0, Branch()))
     seen = dict(zip(before.fingerprints[kept:], before.history.entries[kept:], strict=True))
+    if protocol.pairs_by_position:
+        seen.clear()
     added = [
-        seen.get(mark) or Entry.of(agent.sorted(protocol.read(checked(raw))))
-        for mark, raw in zip(fingerprints[kept:], items[kept:], strict=True)
+        seen.get(mark) or Entry.of(agent.sorted(protocol.read(checked(request, at))))
+        for at, mark in enumerate(fingerprints[kept:], lead + kept)
     ]
     directory = before.directory
     if before.preamble_digest != preamble.digest:
@@ -100,7 +102,7 @@ def conversation_of(
         Caller(agent.name, workspace, origin.session_id, agent.thread(origin.headers)),
         purpose_of(request, agent, origin.headers, preamble, branch.history),
         origin,
-        wire.storable(wire.as_text(request.fields.get("model") or ""))[:LONGEST_MODEL],
+        wire.storable(request.protocol.model(request.fields, origin.path))[:LONGEST_MODEL],
         preamble,
         lead,
         branch.history,

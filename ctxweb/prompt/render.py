@@ -15,7 +15,6 @@ from ctxweb.core.size import Size, measure
 from ctxweb.gate import skills, texts, tools
 from ctxweb.prompt import gating, rereads
 from ctxweb.prompt.conversation import Conversation
-from ctxweb.protocols import content
 from ctxweb.protocols.request import Request
 from ctxweb.protocols.wire import Json, Raw, encode
 
@@ -52,6 +51,7 @@ class Draft:
         self.conversation, self.in_force = conversation, in_force
         self.protocol, self.history = conversation.protocol, conversation.history
         self.gate = in_force.gate
+        self.tools = tools.filter_of(self.gate)
         self.lead = list(conversation.request.items[: conversation.lead])
         self.fold = Fold.of(in_force.checkpoint, self.history)
         self.head: list[Json] = []
@@ -93,10 +93,10 @@ class Draft:
     def trim_instructions(self) -> None:
         for at in (at for at in self.history.standing if at >= self.fold.cut):
             message, item = self.conversation.message(at), self.conversation.item(at)
-            of_use = tools.hide_in_item(item, self.gate)
+            of_use = self.protocol.hide_tools_in(item, self.tools)
             for part in message.parts:
                 if (text := self.gated(message.role, part).text) != part.text:
-                    of_use &= texts.replace_in(item, part.text, text)
+                    of_use &= texts.replace_in(self.protocol, item, part.text, text)
             if item != self.conversation.item(at):
                 self.opened[at] = item
             if not of_use:
@@ -113,7 +113,7 @@ class Draft:
                     gone -= prune.tokens_saved(entry, self.fold.limit, self.fold.spared)
                 self.size = self.size.plus(results=-gone)
             else:
-                texts.replace_in(self.open(at), part.text, text)
+                texts.replace_in(self.protocol, self.open(at), part.text, text)
                 self.size = self.size.plus(rest=-gone)
 
     def fold_head(self) -> None:
@@ -131,7 +131,9 @@ class Draft:
         ends = sorted({0, max(self.fold.cut - 2, 0), self.fold.cut - 1})
         self.head = self.protocol.fold(checkpoint.text, carried, map(self.conversation.item, ends))
         if self.gate:
-            self.head = [item for item in self.head if tools.hide_in_item(item, self.gate)]
+            self.head = [
+                item for item in self.head if self.protocol.hide_tools_in(item, self.tools)
+            ]
         self.changed_fields |= self.protocol.fields_after_fold(self.fields, carried)
 
     def add_to_own_summary(self, text: str) -> None:
@@ -201,11 +203,7 @@ class Draft:
         at = max(tail, key=lambda at: self.history.entries[at].tokens, default=None)
         if at is None or (left := self.history.entries[at].tokens - excess) <= 0:
             return
-        item = self.open(at)
-        if item.get("role") == "user":
-            item["content"] = content.edit_text(
-                item.get("content"), lambda t: tokens.within(t, left)
-            )
+        if self.protocol.edit_user_text(self.open(at), lambda text: tokens.within(text, left)):
             self.size = self.size.plus(rest=-excess)
 
     def finish(self) -> Prompt:

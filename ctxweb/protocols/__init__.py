@@ -1,5 +1,7 @@
 """One module a wire protocol, behind the interface in `base`."""
 
+from collections.abc import Mapping
+
 from ctxweb.protocols.base import Protocol
 from ctxweb.protocols.chat import Chat
 from ctxweb.protocols.messages import Messages
@@ -11,6 +13,9 @@ PROTOCOLS: dict[str, Protocol] = {each.name: each for each in (Chat(), Messages(
 def for_path(path: str) -> Protocol | None:
     """The protocol of a model call or a token-counting call, by the end of its path."""
     path = "/" + path.strip("/")
-    if "/threads/" in path:  # OpenAI's Assistants API also ends in /messages
-        return None
-    return next((each for each in PROTOCOLS.values() if path.endswith(each.paths)), None)
+    return next((each for each in PROTOCOLS.values() if each.serves(path)), None)
+
+
+def turned_away(path: str, headers: Mapping[str, str]) -> str:
+    """Why ctxweb may not relay this call, if so."""
+    return next(filter(None, (each.turns_away(path, headers) for each in PROTOCOLS.values())), "")

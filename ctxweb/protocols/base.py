@@ -1,5 +1,6 @@
 """What ctxweb needs of a wire protocol. An *item* is one element of a request's history."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,9 +8,12 @@ from typing import Any
 
 from ctxweb.core.messages import Message, Part, Role
 from ctxweb.core.usage import Usage
-from ctxweb.protocols.wire import Json, Raw, number
+from ctxweb.protocols import content, declarations
+from ctxweb.protocols.declarations import ToolFilter
+from ctxweb.protocols.wire import Json, Raw, as_text, at, decode, number, storable
 
 Fields = Mapping[str, Any]  # a request's top level; values are decoded when they are asked for
+Change = Callable[[str], str]
 Carried = Sequence[tuple[Role, Part]]
 
 # Tokens on top of a summary's own, since output caps include reasoning.
@@ -17,6 +21,8 @@ REASONING_BUDGETS = {
     **{"none": 0, "minimal": 2_048, "low": 4_096, "medium": 8_192},
     **{"high": 16_384, "xhigh": 24_576, "max": 24_576},
 }
+WINDOW_FIELDS = ("max_input_tokens", "context_window", "context_length", "max_model_len")
+STATES_USAGE = re.compile(rb'"(?:usage|timings)"\s*:\s*\{')
 
 
 @dataclass
@@ -55,14 +61,87 @@ def reasoning_budget(effort: Any) -> int:
 
 
 class Protocol(ABC):
+    """The methods that have a body hold what Chat, Messages and Responses share."""
+
     name: str
     paths: tuple[str, ...]  # the model call, then the token-counting call if there is one
+    version = "/v1"  # between a base URL and the paths
+    envelope = ""  # a field that may hold the whole request
     history_field: str
     system_field = ""
     cap_fields: tuple[str, ...]
     signs_thinking = False
+    pairs_by_position = False  # a call may have no id, so an item cannot be read by itself
+    states_usage = STATES_USAGE  # finds the events that are worth decoding for it
+
+    # Addresses. A path has no query and no slash at its end.
+
+    def serves(self, path: str) -> bool:
+        # OpenAI's Assistants API also ends in /messages.
+        return path.endswith(self.paths) and "/threads/" not in path
+
+    def counts_tokens(self, path: str) -> bool:
+        return not path.endswith(self.paths[0])
+
+    def prefix_of(self, path: str) -> str:
+        """What a caller put before the protocol's own part of a path."""
+        return path.removesuffix(self.paths[0])
+
+    def call_url(self, base_url: str, model: str) -> str:
+        return f"{base_url}{self.version}{self.paths[0]}"
+
+    def url_for_model(self, url: str, model: str) -> str:
+        """A caller's URL, for a call of ctxweb's own to this model."""
+        return url
+
+    def models_path(self, host: str) -> str:
+        return "/models?limit=1000" if host == "api.anthropic.com" else "/models"
+
+    def windows_listed(self, answer: Any) -> dict[str, int | None]:
+        entries = answer if isinstance(answer, list) else at(answer, "data")
+        return {
+            storable(entry["id"]): next(
+                filter(None, map(number, map(entry.get, WINDOW_FIELDS))), None
+            )
+            for entry in (entries if isinstance(entries, list) else [])
+            if isinstance(at(entry, "id"), str)
+        }
+
+    def turns_away(self, path: str, headers: Mapping[str, str]) -> str:
+        """Why a call may not be relayed at all, whatever its path."""
+        return ""
 
     # Reading a request
+
+    def model(self, fields: Fields, path: str) -> str:
+        return as_text(fields.get("model") or "")
+
+    @property
+    def preamble_fields(self) -> tuple[str, ...]:
+        return self.system_field, "tools"
+
+    def system_texts(self, fields: Fields) -> list[str]:
+        blocks = content.blocks_of(fields.get(self.system_field))
+        return [block["text"] for block in blocks if content.is_text(block)]
+
+    def tools_in(self, holder: Fields) -> Any:
+        """The definitions in a request or an item. Each has a name, or a type in its place."""
+        return holder.get("tools")
+
+    def is_deferred(self, tool: Any) -> bool:
+        """The model sees the definition only once it has asked for it."""
+        return bool(at(tool, "defer_loading"))
+
+    def speaker(self, item: Any) -> Role:
+        """For the items that open a history, without reading them."""
+        role = "system" if at(item, "type") == "additional_tools" else at(item, "role")
+        if role in ("system", "developer"):
+            return Role.SYSTEM
+        return Role.USER if role == "user" else Role.ASSISTANT
+
+    def item_at(self, items: Sequence[Raw], position: int) -> Any:
+        """A fresh copy, in the form that the methods below take."""
+        return decode(items[position])
 
     @abstractmethod
     def read(self, item: Json) -> Message:
@@ -91,6 +170,35 @@ class Protocol(ABC):
     def fields_after_fold(self, fields: Fields, carried: Carried) -> Json:
         """Top-level fields that must change because the head is gone."""
         return {}
+
+    def edit_system(self, fields: Fields, change: Change) -> Json:
+        """Changes each text. Returns the top-level fields that change; None for one that goes."""
+        before = fields.get(self.system_field)
+        if (after := content.edit_blocks(before, change)) == before:
+            return {}
+        return {self.system_field: None if content.is_empty(after) else after}
+
+    def edit_texts(self, item: Json, change: Change) -> bool:
+        """Changes each text by itself. Returns whether anything is left of the item."""
+        if content.is_empty(item.get("content")):
+            return True
+        item["content"] = content.edit_blocks(item["content"], change)
+        return not content.is_empty(item["content"])
+
+    def edit_user_text(self, item: Json, change: Change) -> bool:
+        """Changes all the text of a user's message as one. Returns whether it is such a message."""
+        if item.get("role") != "user":
+            return False
+        item["content"] = content.edit_text(item.get("content"), change)
+        return True
+
+    def hide_tools(self, fields: Fields, tools: ToolFilter) -> Json:
+        """The top-level fields that change; None for one that goes."""
+        return declarations.changed_fields(fields, tools)
+
+    def hide_tools_in(self, item: Json, tools: ToolFilter) -> bool:
+        """Definitions and references inside the history. Returns whether the item is of use."""
+        return declarations.hide_in_item(item, tools)
 
     @abstractmethod
     def edit_results(self, item: Json, change: Callable[[str, str], str]) -> None:

@@ -12,6 +12,7 @@ MEDIA_TYPES = (
     *("image", "image_url", "input_image", "computer_screenshot"),
     *("document", "file", "input_file", "input_audio"),
 )
+MARKER = "cache_control"
 KIND_OF_TEXT = {Role.USER: Kind.TYPED, Role.SYSTEM: Kind.STANDING, Role.ASSISTANT: Kind.SAID}
 CHARACTERS_PER_HIDDEN_TOKEN = 6  # of a signature or of encrypted reasoning
 
@@ -97,3 +98,32 @@ def media_blocks(carried: Iterable[tuple[Role, Part]]) -> list[Json]:
 def late_result(call_id: Any, content: Any) -> str:
     """A result whose call has been folded, in a form that needs no call."""
     return f"[A late result of the earlier tool call {call_id}]\n{read_result('', content)[0].text}"
+
+
+def edit_blocks(blocks: Any, change: Callable[[str], str]) -> Any:
+    """Changes each text. A block that is left empty goes, since providers refuse one."""
+    if not isinstance(blocks, list):
+        return change(blocks) if isinstance(blocks, str) else blocks
+
+    def changed(block: Json) -> Json | None:
+        if block.get("type") == "tool_result" and block.get("content"):
+            return block | {"content": edit_blocks(block["content"], change)}
+        if not is_text(block) or (text := change(block["text"])) == block["text"]:
+            return block
+        return block | {"text": text} if text.strip() else None
+
+    return keeping_markers(blocks, list(map(changed, blocks)))
+
+
+def is_empty(blocks: Any) -> bool:
+    return not (blocks.strip() if isinstance(blocks, str) else blocks)
+
+
+def keeping_markers(before: list[Json], after: list[Json | None]) -> list[Json]:
+    """What is left of a list. A cache marker on what went moves to its nearest neighbour."""
+    for position, block in enumerate(before):
+        if after[position] is None and block.get(MARKER):
+            nearest = [*reversed(after[:position]), *after[position:]]
+            heirs = (each for each in nearest if each and not each.get("defer_loading"))
+            next(heirs, {}).setdefault(MARKER, block[MARKER])
+    return [block for block in after if block is not None]

@@ -3,11 +3,12 @@
 import re
 from contextlib import suppress
 
+from ctxweb.protocols.base import STATES_USAGE as STATES_USAGE
 from ctxweb.protocols.base import Protocol, Reply
 from ctxweb.protocols.wire import decode
 
 LINE_END = re.compile(rb"\r\n|\n|\r")  # and not U+2028, at which text readers split
-STATES_USAGE = re.compile(rb'"(?:usage|timings)"\s*:\s*\{')
+JSON_MARK = re.compile(rb'\\.?|["{}]', re.DOTALL)
 LARGEST_EVENT = 32 * 2**20  # bytes; a larger one passes unread
 
 
@@ -41,23 +42,51 @@ class EventParser:
         return events
 
 
+class ArrayParser:
+    """A JSON array that is streamed: bytes in, each object out."""
+
+    def __init__(self) -> None:
+        self._object = bytearray()
+        self._depth = 0
+        self._in_string = self._after_backslash = False
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        objects, start = [], 0
+        for mark in JSON_MARK.finditer(chunk, self._after_backslash):
+            self._in_string ^= mark[0] == b'"'
+            if self._in_string or mark[0] not in (b"{", b"}"):
+                continue
+            if not self._depth:
+                start = mark.start()
+            self._depth += 1 if mark[0] == b"{" else -1
+            if not self._depth:
+                objects.append(bytes(self._object) + chunk[start : mark.end()])
+                self._object.clear()
+        backslashes = len(chunk) - len(chunk[self._after_backslash :].rstrip(b"\\"))
+        self._after_backslash = (backslashes - self._after_backslash) % 2 == 1
+        if self._depth and len(self._object) < LARGEST_EVENT:
+            self._object += chunk[start:]
+        return objects
+
+
 class ReplyReader:
     def __init__(self, protocol: Protocol, status: int, skim: bool = False) -> None:
         """With `skim`, only usage is looked for once the content has started."""
         self.reply, self._skim = Reply(), skim
         self._protocol, self._status = protocol, status
-        self._events: EventParser | None = None
+        self._events: EventParser | ArrayParser | None = None
         self._whole = bytearray()
 
     def feed(self, chunk: bytes) -> None:
         # The first byte tells a stream from JSON: a Content-Type may be missing or wrong.
         if not (self._events or self._whole):
             chunk = chunk.lstrip()
-            if self._status < 300 and chunk[:1] not in b"{[":
-                self._events = EventParser()
+            if self._status < 300 and chunk[:1] not in b"{":
+                self._events = ArrayParser() if chunk.startswith(b"[") else EventParser()
         if self._events:
+            states_usage = self._protocol.states_usage.search
             for data in self._events.feed(chunk):
-                if not (self._skim and self.reply.started) or STATES_USAGE.search(data):
+                if not (self._skim and self.reply.started) or states_usage(data):
                     self._absorb(data)
         elif len(self._whole) < LARGEST_EVENT:
             self._whole += chunk

@@ -6,9 +6,10 @@ from typing import Any
 
 import msgspec
 
+from ctxweb.core.messages import Role
 from ctxweb.protocols.base import Protocol
 from ctxweb.protocols.items import Items, Prefix
-from ctxweb.protocols.wire import Json, Raw, Unreadable, at, decode, encode
+from ctxweb.protocols.wire import Json, Raw, Unreadable, decode, encode
 
 LONGEST_OPENING = 32  # items
 
@@ -38,27 +39,30 @@ class Request:
     body: bytes
     fields: RawFields  # of the history, it may hold only the end: `items` has the whole
     items: Items
+    around: dict[str, Raw] | None = None  # the top level, where `fields` are in an envelope
 
     @classmethod
     def split(cls, protocol: Protocol, body: bytes, seen: Prefix | None = None) -> "Request":
         """`seen` is known to open this body."""
-        name = protocol.history_field
+        name, around = protocol.history_field, None
         try:
             fields = split_fields(seen.cut_from(body) if seen else body)
+            if protocol.envelope and protocol.envelope in fields:
+                around, fields = fields, split_fields(fields[protocol.envelope])
             items = located(body, fields.get(name, Raw(b"[]")), seen)
         except ValueError:
+            around = None
             fields, items = split_slowly(body, name)
-        return cls(protocol, body, RawFields(fields), items)
+        return cls(protocol, body, RawFields(fields), items, around)
 
     def opening(self) -> tuple[int, int]:
         """How many items belong to the system prompt, and how many reach the model's first."""
         lead = 0
         for position, raw in enumerate(self.items[:LONGEST_OPENING]):
-            item = decode(raw)
-            role = "system" if at(item, "type") == "additional_tools" else at(item, "role")
-            if role in ("system", "developer"):
+            role = self.protocol.speaker(decode(raw))
+            if role is Role.SYSTEM:
                 lead += lead == position
-            elif role != "user":
+            elif role is Role.ASSISTANT:
                 return lead, position + 1
         return lead, min(len(self.items), LONGEST_OPENING)
 
@@ -70,7 +74,7 @@ class Request:
                 fields.pop(name, None)
             else:
                 fields[name] = Raw(encode(value))
-        return encode(fields)
+        return encode(self.around | {self.protocol.envelope: fields} if self.around else fields)
 
 
 def located(body: bytes, history: Raw, seen: Prefix | None) -> Items:

@@ -18,7 +18,6 @@ from ctxweb.store import windows
 from ctxweb.upstream import client
 
 SECONDS = 10
-WINDOW_FIELDS = ("max_input_tokens", "context_window", "context_length", "max_model_len")
 
 
 class Unavailable(Exception):
@@ -56,16 +55,16 @@ async def fetch(
     provider: Provider,
     headers: Mapping[str, str],
     in_use: str = "",
-    prefix: str = "/v1",
+    prefix: str | None = None,
 ) -> Listing:
     """`in_use` is the model that an agent asked for, and `prefix` what its path began with."""
-    query = "?limit=1000" if client.host_of(provider.base_url) == "api.anthropic.com" else ""
-    answer = await get(http, f"{provider.base_url}{prefix}/models{query}", headers)
-    entries = [each for each in entries_in(answer, "data") if isinstance(each.get("id"), str)]
-    listing = Listing(counts_output=any("max_model_len" in each for each in entries))  # vLLM
-    for entry in entries:
-        sizes = (number(entry.get(name)) for name in WINDOW_FIELDS)
-        listing.sizes[storable(entry["id"])] = next(filter(None, sizes), None)
+    protocol = PROTOCOLS[provider.protocol]
+    prefix = protocol.version if prefix is None else prefix
+    path = protocol.models_path(client.host_of(provider.base_url))
+    answer = await get(http, f"{provider.base_url}{prefix}{path}", headers)
+    entries = entries_in(answer, "data")
+    counts_output = any("max_model_len" in each for each in entries)  # vLLM
+    listing = Listing(protocol.windows_listed(answer), counts_output)
 
     # Local servers list the size that a model was trained for, or none, not the size they serve.
     owners = [entry.get("owned_by") for entry in entries]

@@ -37,16 +37,16 @@ class Endpoint:
     headers: dict[str, str]
 
     @classmethod
-    def with_key(cls, provider: Provider, protocol_name: str, key: str) -> "Endpoint":
+    def with_key(cls, provider: Provider, protocol_name: str, key: str, model: str) -> "Endpoint":
         protocol = PROTOCOLS[protocol_name]
-        return cls(
-            protocol, f"{provider.base_url}/v1{protocol.paths[0]}", protocol.key_headers(key)
-        )
+        url = protocol.call_url(provider.base_url, model)
+        return cls(protocol, url, protocol.key_headers(key))
 
     @classmethod
-    def borrowed(cls, credentials: Credentials) -> "Endpoint":
+    def borrowed(cls, credentials: Credentials, model: str) -> "Endpoint":
+        protocol = PROTOCOLS[credentials.protocol]
         headers = {k: v for k, v in credentials.headers.items() if k not in NOT_BORROWED}
-        return cls(PROTOCOLS[credentials.protocol], credentials.url, headers)
+        return cls(protocol, protocol.url_for_model(credentials.url, model), headers)
 
     def question(self, model: str, system: str, text: str, max_tokens: int, effort: str) -> Json:
         host = client.host_of(self.url)

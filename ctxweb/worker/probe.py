@@ -23,7 +23,7 @@ def probe(route: Route, settings: Settings) -> Probe:
     key = client.configured_key(provider)
     if provider.api_key_env and not key:
         return Probe(f"{provider.api_key_env} is not set", 0)
-    endpoint = calls.Endpoint.with_key(provider, provider.protocol, key)
+    endpoint = calls.Endpoint.with_key(provider, provider.protocol, key, route.model)
     body = endpoint.question(
         route.model, "This tests a connection.", "Say OK.", ANSWER_TOKENS, route.reasoning_effort
     )

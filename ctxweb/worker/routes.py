@@ -53,7 +53,7 @@ def chain_for(task: Task, credentials: Credentials | None) -> list[Link]:
     links = []
     for name, model, effort, is_own in (route for route in wanted if route not in tried):
         provider = providers[name]
-        endpoint = endpoint_for(session, name, provider, is_own, credentials)
+        endpoint = endpoint_for(session, name, provider, model, is_own, credentials)
         obstacle = resting(session, name, model, borrows_key(session, name, provider, is_own))
         if endpoint is None and name != session.provider:
             obstacle = f"{provider.api_key_env} is not set"
@@ -67,15 +67,20 @@ def borrows_key(session: Session, name: str, provider: Provider, own: bool) -> b
 
 
 def endpoint_for(
-    session: Session, name: str, provider: Provider, own: bool, credentials: Credentials | None
+    session: Session,
+    name: str,
+    provider: Provider,
+    model: str,
+    own: bool,
+    credentials: Credentials | None,
 ) -> Endpoint | None:
     if credentials and borrows_key(session, name, provider, own):
-        return Endpoint.borrowed(credentials)
+        return Endpoint.borrowed(credentials, model)
     key = client.configured_key(provider)
     needs_key = session.sends_key if name == session.provider else bool(provider.api_key_env)
     if needs_key and not key:
         return None
-    return Endpoint.with_key(provider, session.protocol if own else provider.protocol, key)
+    return Endpoint.with_key(provider, session.protocol if own else provider.protocol, key, model)
 
 
 def resting(session: Session, provider: str, model: str, on_callers_key: bool) -> str:

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from ctxweb.core.gate import Gate
 from ctxweb.gate import texts, tools
+from ctxweb.protocols import declarations
 
 # What is switched off stands between « and ».
 LISTS = {
@@ -74,9 +75,9 @@ def test_a_list_of_allowed_tools_loses_those_that_are_off():
         allowed = [{"type": "function", "function": {"name": name}} for name in names]
         return {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": allowed}}
 
-    gate = Gate(frozenset(["tool:draw"]))
-    assert tools.choice_left(choice("read", "draw"), gate) == choice("read")
-    assert tools.choice_left(choice("draw"), gate) is None
+    gate = tools.filter_of(Gate(frozenset(["tool:draw"])))
+    assert declarations.choice_left(choice("read", "draw"), gate) == choice("read")
+    assert declarations.choice_left(choice("draw"), gate) is None
 
 
 LINES = sorted({line for each in LISTS.values() for text in each for line in text.split("\n")})
