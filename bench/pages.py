@@ -15,7 +15,8 @@ from django.test.utils import CaptureQueriesContext
 
 from tests.support import seed
 
-SESSIONS, STEPS, STEPS_A_CHECKPOINT, RUNS, LIMIT_MS = 1_000, 5_000, 50, 15, 100
+SESSIONS, STEPS, STEPS_A_CHECKPOINT, RUNS = 1_000, 5_000, 50, 15
+LIMIT_MS, SEARCH_LIMIT_MS = 100, 200  # a search reads all of the session's 10 MB
 PAGES = [
     "/",
     "/?page=20",
@@ -86,10 +87,14 @@ def main() -> None:
     try:
         fill()
         print(f"{'ms on ' + connection.vendor:48}  median     CPU   first  queries    kB")
-        slowest = max(measure(Client(), url) for url in PAGES)
+        slow = [
+            url
+            for url in PAGES
+            if measure(Client(), url) >= (SEARCH_LIMIT_MS if "conversation?q" in url else LIMIT_MS)
+        ]
     finally:
         connection.creation.destroy_test_db(database, verbosity=0)
-    sys.exit(f"slower than {LIMIT_MS} ms" if slowest >= LIMIT_MS else 0)
+    sys.exit(f"too slow: {', '.join(slow)}" if slow else 0)
 
 
 if __name__ == "__main__":

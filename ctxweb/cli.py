@@ -22,7 +22,6 @@ A context gateway for coding agents.
   worker     run the compaction worker alone
   backup     copy the database while it is in use
   restore    bring a backup back
-  purge      take the last traces of deleted sessions out of the database
   doctor     say what is wrong with this set-up
 
 `ctxweb COMMAND --help` lists a command's options, and `ctxweb --version` names the version."""

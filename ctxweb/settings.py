@@ -18,7 +18,7 @@ PATIENCE = 5  # seconds that a query waits for a lock or a connection
 
 def database(url: str) -> dict[str, Any]:
     if not url:
-        if sqlite3.sqlite_version_info < (3, 34):  # search needs its trigram tokenizer
+        if sqlite3.sqlite_version_info < (3, 34):  # a released migration needs its trigrams
             raise ImproperlyConfigured(
                 f"this Python has SQLite {sqlite3.sqlite_version}; 3.34 or newer is needed"
             )

@@ -34,7 +34,6 @@ def examine(server_url: str) -> Iterator[Finding]:
     if connection.vendor == "sqlite":
         yield from sqlite_build(sqlite3.sqlite_version_info)
     if stored.level == "ok":
-        yield from search_index()
         yield from configuration()
     yield from connections.examine(server_url, database_up=stored.level == "ok")
 
@@ -110,15 +109,6 @@ def sqlite_damage() -> str:
         cursor.execute("PRAGMA quick_check(1)")
         [verdict] = cursor.fetchone()
     return "" if verdict == "ok" else verdict
-
-
-def search_index() -> Iterator[Finding]:
-    if connection.vendor != "postgresql":
-        return
-    with connection.cursor() as cursor:
-        if "store_search" not in connection.introspection.get_constraints(cursor, "store_content"):
-            text = "Search has no index, since pg_trgm could not be installed. It works, slowly."
-            yield Finding("note", text, "docs/storage.md has the two statements that add it.")
 
 
 def configuration() -> Iterator[Finding]:

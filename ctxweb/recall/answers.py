@@ -1,10 +1,10 @@
 """What recall says. A model reads it: each answer is bounded, and tells how to get the rest."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from ctxweb.core import prune
 from ctxweb.core.messages import Kind
@@ -14,6 +14,7 @@ from ctxweb.store.models import Compaction, Original, Session
 MAX_ANSWER = 7_500  # characters; an answer of this size is not itself pruned
 SHOWN_WHOLE = 1_200  # characters
 SIGNATURE = "[ctxweb recall]"
+COMMAND = "ctxweb recall --session"
 KINDS = {
     Kind.TYPED: "user message",
     Kind.STANDING: "instructions",
@@ -24,12 +25,6 @@ KINDS = {
     Kind.CALL: "tool call",
     Kind.RESULT: "tool result",
 }
-# An earlier recall repeats both the query and what it found.
-ECHOES = (
-    Q(kind=Kind.CALL, name__endswith="recall_search")
-    | Q(kind=Kind.CALL, content__text__contains="ctxweb recall --session")
-    | Q(kind=Kind.RESULT, content__text__contains=SIGNATURE)
-)
 
 
 class Refused(Exception):
@@ -65,8 +60,10 @@ class Recall:
         if not search.cleaned(query):
             raise Refused("the query is empty")
         originals = self.originals()
-        found = self.ranked(search.among(originals.exclude(ECHOES), query))
-        found = found or self.ranked(search.among(originals, query))
+        as_written, by_words = search.among(originals, query)
+        found = self.ranked(
+            without_echoes(as_written) or without_echoes(by_words) or as_written or by_words
+        )
         if not found:
             return f"{SIGNATURE} Nothing matches. Try fewer words, a path or an identifier."
         if not 0 <= skip < len(found):
@@ -86,7 +83,7 @@ class Recall:
             ending += f" For the next texts, search again with {self.option('skip', last)}."
         return "\n\n".join([heading, *hits, ending])
 
-    def ranked(self, matches: QuerySet[Original]) -> list[int]:
+    def ranked(self, matches: Iterable[Original]) -> list[int]:
         """One id a text. The session's own come first: what left the prompt, then the newest."""
         checkpoint = self.session.checkpoint or Compaction()
 
@@ -103,7 +100,7 @@ class Recall:
         return list(best.values())
 
     def hit(self, original: Original, query: str) -> str:
-        text = original.content.text
+        text = text_of(original, query)
         if len(text) <= SHOWN_WHOLE:
             rows = [f"{at}: {line}" for at, line in enumerate(search.lines_of(text), 1)]
             return "\n".join([self.heading(original), *rows])
@@ -117,7 +114,7 @@ class Recall:
     def search_within(self, handle: str, query: str, skip: int = 0) -> str:
         """Every line of one text that matches, without context."""
         original = self.require(handle)
-        text = original.content.text
+        text = text_of(original, query)
         lines = search.excerpt(text, query, context=0, limit=len(text)).lines
         if not lines:
             return f"{SIGNATURE} No line of that text matches."
@@ -132,7 +129,7 @@ class Recall:
 
     def read(self, handle: str, wanted: str = "", column: int = 1) -> str:
         original = self.require(handle)
-        lines = search.lines_of(original.content.text)
+        lines = search.lines_of(text_of(original))
         first, last = line_range(wanted, len(lines))
         if not 1 <= column <= max(1, len(lines[first - 1])):
             raise Refused(f"line {first} has {len(lines[first - 1])} characters")
@@ -150,7 +147,7 @@ class Recall:
         return "\n".join([f"{SIGNATURE} {self.heading(original)}", *rows])
 
     def heading(self, original: Original) -> str:
-        count = len(search.lines_of(original.content.text))
+        count = len(search.lines_of(text_of(original)))
         facts = [
             f"{KINDS.get(Kind(original.kind), original.kind)} {original.name[:80]}".strip(),
             f"message {original.position + 1}",
@@ -177,6 +174,22 @@ def counterpart(original: Original) -> Original | None:
     if original.kind == Kind.CALL:
         return same.filter(kind=Kind.RESULT, pk__gt=original.pk).order_by("pk").first()
     return same.filter(kind=Kind.CALL, pk__lt=original.pk).order_by("-pk").first()
+
+
+def without_echoes(matches: QuerySet[Original]) -> list[Original]:
+    """An earlier recall repeats both the query and what it found."""
+    rows = matches.values_list("pk", "kind", "name", "content__text").iterator(search.TEXTS_AT_ONCE)
+    echoes = {
+        pk
+        for pk, kind, name, text in rows
+        if (kind == Kind.RESULT and SIGNATURE in text)
+        or (kind == Kind.CALL and (name.endswith("recall_search") or COMMAND in text))
+    }
+    return [original for original in matches if original.pk not in echoes]
+
+
+def text_of(original: Original, query: str = "") -> str:
+    return search.as_it_reads(original.kind, original.content.text, query)
 
 
 def handle_of(original: Original) -> str:

@@ -5,6 +5,7 @@ from django.utils import timezone
 from ctxweb.core.edits import Checkpoint
 from ctxweb.core.history import Place
 from ctxweb.core.meter import Meter
+from ctxweb.store.packing import PackedText
 
 
 class SettingsDocument(models.Model):
@@ -169,7 +170,7 @@ class Content(models.Model):
 
     digest = models.TextField(unique=True)  # its start is the handle in a pruning marker
     searchable = models.BooleanField(default=True)  # not so: images and files
-    text = models.TextField()
+    text = PackedText()
 
 
 class Original(models.Model):
@@ -258,7 +259,7 @@ class Compaction(models.Model):
     needs_key = models.BooleanField(default=False)  # only a process with the caller's can go on
 
     route = models.TextField(default="")  # provider/model; empty for a model-free checkpoint
-    text = models.TextField(default="")  # the message that the model gets
+    text = PackedText(default="")  # the message that the model gets
     tokens = models.PositiveIntegerField(default=0)  # of that text
     summary = models.TextField(default="")  # the part of it that a model wrote...
     summary_depth = models.PositiveIntegerField(default=0)  # ...and how far that part reaches

@@ -20,7 +20,6 @@ from ctxweb.store.models import Catalog, Compaction, Content, Edit, Original, Se
 
 # The work is done in pieces, so that the gateway gets its turns at the database in between.
 BATCH_ROWS = 100
-MERGE_PAGES = 500
 PAUSE_SECONDS = 0.02
 PURGE_AFTER = timedelta(hours=23)  # upkeep comes hourly, so that is within a day
 
@@ -154,16 +153,12 @@ def purge_due() -> Path:
 
 
 def purge() -> None:
-    """Finishes deletions that were cut short, and rewrites the search index without their trigrams.
-
-    Its cost follows the size of the whole database, so deletions share one.
-    """
+    """Finishes deletions that were cut short. It looks at every text, so deletions share one."""
     purge_due().unlink(missing_ok=True)  # first: a deletion from here on needs the next purge
     try:
         unused = Content.objects.filter(original=None)
         delete_unused(unused, batches(unused))
         if connection.vendor == "sqlite":
-            merge_index()
             empty_log()
     except DatabaseError:
         purge_due().touch(0o600)
@@ -178,19 +173,6 @@ def delete_unused(unused: QuerySet[Model], candidates: list[list[int]]) -> None:
                 cursor.execute(f"LOCK {unused.model._meta.db_table} IN SHARE ROW EXCLUSIVE MODE")
             unused.filter(pk__in=ids).only("pk").delete()
         time.sleep(PAUSE_SECONDS)
-
-
-def merge_index() -> None:
-    merge = "INSERT INTO store_search (store_search, rank) VALUES ('merge', %s)"
-    with connection.cursor() as cursor:
-        pages = -MERGE_PAGES  # negative: start a merge of the whole index; positive: go on
-        while True:
-            before = connection.connection.total_changes
-            cursor.execute(merge, [pages])
-            if connection.connection.total_changes - before < 2:  # FTS5's sign of no work left
-                break
-            pages = MERGE_PAGES
-            time.sleep(PAUSE_SECONDS)
 
 
 def empty_log() -> None:

@@ -1,32 +1,97 @@
-"""Finding a string in what a session said. A query has no syntax, and case does not matter."""
+"""Finding a string in what a session said. A query has no syntax, and case does not matter.
 
+A search reads the session's texts. A trigram index would be faster on the longest sessions, but
+it slowed every step, held the write lock for seconds on a large result, and kept traces of deleted
+text until all of it was rewritten.
+"""
+
+import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
-from django.db import connection
-from django.db.models import F, OuterRef, Q, QuerySet, Subquery
+from django.db.models import QuerySet
 from django.db.models.expressions import RawSQL
 
+from ctxweb.core.messages import Kind
+from ctxweb.protocols import wire
 from ctxweb.store.models import Content, Original, Session
 
 MAX_QUERY = 2_000  # characters; the start of a longer query stands for it
 MAX_WORDS = 12
-MAX_TRIGRAMS = 16
 LINE_WIDTH = 300  # a longer line is shown around its first match
+TEXTS_AT_ONCE = 200
+# What no common JSON writer escapes. PHP escapes /, Go <, > and &, and .NET also ', + and `.
+NEVER_ESCAPED = re.compile(r"[ !#$%()*,\-.0-9:;=?@A-Z\[\]^_a-z{|}~]+")
+SHORT_ESCAPES = {"/": "\\/"} | {char: json.dumps(char)[1:-1] for char in '"\\\b\f\n\r\t'}
+
+
+class Term:
+    """A string to look for, as it is or as JSON spells it."""
+
+    def __init__(self, text: str) -> None:
+        self._folded = text.casefold()
+        self._plain_part = max(NEVER_ESCAPED.findall(text), key=len, default="").casefold()
+        self._pattern = pattern_of([text])
+
+    def is_in(self, folded: str) -> bool:
+        if self._plain_part not in folded:
+            return False
+        return self._folded in folded or ("\\" in folded and bool(self._pattern.search(folded)))
 
 
 def matching(session: Session, query: str) -> QuerySet[Original]:
     """The originals that hold the query as written or, where none does, all of its words."""
-    return among(session.originals.all(), query)
+    as_written, by_words = among(session.originals.all(), query)
+    return as_written if as_written.exists() else by_words
 
 
-def among(originals: QuerySet[Original], query: str) -> QuerySet[Original]:
-    phrase = cleaned(query)
-    if not phrase:
-        return originals.none()
-    originals = originals.filter(content__searchable=True).order_by("id")
-    exact, words = holding(originals, [phrase]), words_of(phrase)
-    return exact if words == [phrase] or exact.exists() else holding(originals, words)
+def among(
+    originals: QuerySet[Original], query: str
+) -> tuple[QuerySet[Original], QuerySet[Original]]:
+    """Those that hold the query as written, and those that only hold all of its words."""
+    as_written: list[int] = []
+    by_words: list[int] = []
+    if phrase := cleaned(query):
+        whole, words = Term(phrase), [Term(word) for word in words_of(phrase) if word != phrase]
+        texts = Content.objects.filter(pk__in=originals.values("content"), searchable=True)
+        for pk, text in texts.values_list("pk", "text").iterator(TEXTS_AT_ONCE):
+            folded = text.casefold()
+            if whole.is_in(folded):
+                as_written.append(pk)
+            elif words and all(word.is_in(folded) for word in words):
+                by_words.append(pk)
+    return holding(originals, as_written), holding(originals, by_words)
+
+
+def holding(originals: QuerySet[Original], texts: list[int]) -> QuerySet[Original]:
+    # Written out, since there may be more ids than a query takes parameters.
+    ids = RawSQL(",".join(map(str, texts)) or "NULL", [])
+    return originals.filter(content__in=ids).order_by("id")
+
+
+def as_it_reads(kind: str, text: str, query: str = "") -> str:
+    """A call's arguments one under the other and unescaped, unless only its JSON has the query."""
+    if kind != Kind.CALL:
+        return text
+    try:
+        reading = wire.storable("\n".join(argument_lines(wire.decode(text.encode()))))
+    except (wire.Unreadable, RecursionError):
+        return text  # a free-form tool's input
+    return reading if reading and (not query or excerpt(reading, query).lines) else text
+
+
+def argument_lines(value: Any, name: str = "") -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, member in value.items():
+            yield from argument_lines(member, f"{name}.{key}" if name else key)
+    elif isinstance(value, list):
+        for at, member in enumerate(value):
+            yield from argument_lines(member, f"{name}[{at}]")
+    else:
+        text = wire.as_text(value)
+        yield (f"{name}:\n" if "\n" in text else f"{name}: ") * bool(name) + text
 
 
 def cleaned(query: str) -> str:
@@ -37,36 +102,6 @@ def cleaned(query: str) -> str:
 def words_of(phrase: str) -> list[str]:
     """The longest distinct words, longest first."""
     return sorted(dict.fromkeys(phrase.split()), key=len, reverse=True)[:MAX_WORDS]
-
-
-def holding(originals: QuerySet[Original], terms: list[str]) -> QuerySet[Original]:
-    if connection.vendor == "postgresql":
-        return holding_on_postgresql(originals, terms)
-    if trigrams := trigram_query(terms):
-        candidates = "SELECT rowid FROM store_search WHERE store_search MATCH %s"
-        originals = originals.filter(content_id__in=RawSQL(candidates, [trigrams]))
-    for term in terms:
-        # LIKE is much the faster, but knows the case of ASCII letters only.
-        if any(not char.isascii() and char.swapcase() != char for char in term):
-            originals = originals.filter(content__text__iregex=re.escape(term))
-        else:
-            originals = originals.filter(content__text__icontains=term)
-    return originals
-
-
-def holding_on_postgresql(originals: QuerySet[Original], terms: list[str]) -> QuerySet[Original]:
-    # Where the index cannot help, a join would read every session's texts; a subquery does not.
-    indexed = any(re.search(r"[^\W_]{3}", term) for term in terms)
-    own_text = Subquery(Content.objects.filter(pk=OuterRef("content")).values("text"))
-    texts = originals.alias(text=F("content__text") if indexed else own_text)
-    return texts.filter(*(Q(text__iregex=re.escape(term)) for term in terms))
-
-
-def trigram_query(terms: list[str]) -> str:
-    """An FTS5 query that every text holding the terms satisfies; empty for very short terms."""
-    trigrams = [term[at : at + 3] for term in terms for at in range(len(term) - 2)]
-    spread = trigrams[:: len(trigrams) // MAX_TRIGRAMS + 1]
-    return " ".join('"' + trigram.replace('"', '""') + '"' for trigram in spread)
 
 
 @dataclass(frozen=True)
@@ -125,7 +160,18 @@ def filled_lines(phrase: str) -> list[str]:
 
 
 def pattern_of(terms: list[str]) -> re.Pattern[str]:
-    return re.compile(f"({'|'.join(map(re.escape, terms))})", re.IGNORECASE)
+    spelled = ("".join(map(spellings, term)) for term in terms)
+    return re.compile(f"({'|'.join(spelled)})", re.IGNORECASE)
+
+
+def spellings(char: str) -> str:
+    """A pattern for a character and for its JSON escapes, which calls and many results hold."""
+    if NEVER_ESCAPED.match(char):
+        return re.escape(char)
+    cases = (each.encode("utf-16-be").hex(" ", 2).split() for each in (char.lower(), char.upper()))
+    escapes = {"".join(f"\\u{unit}" for unit in units) for units in cases}
+    forms = sorted({*escapes, SHORT_ESCAPES.get(char, char), char}, key=len, reverse=True)
+    return f"(?:{'|'.join(map(re.escape, forms))})"
 
 
 def marked(line: str, pattern: re.Pattern[str]) -> tuple[int, list[tuple[str, bool]]]:

@@ -11,8 +11,9 @@ from django.utils import timezone
 
 from ctxweb.store import handoff, retention
 from ctxweb.store.models import Catalog, Compaction, Content, Session
+from ctxweb.store.packing import pack
 from ctxweb.store.search import matching
-from tests.support.originals import add, session_with
+from tests.support.originals import add, long_result, session_with
 
 
 def checkpoint(session, text, state="applied"):
@@ -90,27 +91,29 @@ def test_a_checkpoint_lives_as_long_as_a_fork_uses_it(db):
 def test_deleted_text_leaves_the_data_folder(transactional_db):
     if connection.vendor != "sqlite":
         pytest.skip("PostgreSQL keeps its own files")
-    retention.purge()
     kept = session_with("kept", *(f"kept line {number}" for number in range(100)))
     session = session_with("s", title="secret-title")
-    add(session, "filler " * 5000 + "secret-result 龘靐齉")
+    result = long_result()
+    add(session, result)
     checkpoint(session, "secret-summary")
 
     def on_disk():
         # By another process: closing one of the files here would drop this one's locks on it.
         return subprocess.check_output(["cat", *settings.CTXWEB_HOME.glob("*.sqlite3*")])
 
-    assert on_disk().count("靐齉".encode()) >= 2  # the text, and its trigram in the index
+    packed = pack(result)[100:120]
+    assert packed in on_disk() and b"secret-summary" in on_disk()
     retention.delete(session)
     assert (settings.CTXWEB_HOME / "ctxweb.sqlite3-wal").stat().st_size == 0
-    assert b"secret" not in on_disk()
-    retention.upkeep(None)
-    assert "靐齉".encode() in on_disk()  # a trigram: the index is not rewritten for each deletion
+    assert packed not in on_disk() and b"secret" not in on_disk()
+    assert matching(kept, "kept line").count() == 100
+
+
+def test_a_deletion_that_was_cut_short_is_finished_within_a_day(transactional_db):
+    retention.remove([session_with("s", "left behind").pk])
     os.utime(retention.purge_due(), (0, time.time() - 24 * 3600))
     retention.upkeep(None)
-    assert "靐齉".encode() not in on_disk()
-    assert not retention.purge_due().exists()
-    assert matching(kept, "kept line").count() == 100
+    assert not Content.objects.exists() and not retention.purge_due().exists()
 
 
 def test_a_hand_off_file_goes_with_its_session(db):

@@ -1,7 +1,13 @@
+import json
+import random
+from functools import partial
+
 import pytest
 from django.db import connection
 
-from ctxweb.store.search import excerpt, matching
+from ctxweb.core.history import digest_of
+from ctxweb.recall.answers import Recall
+from ctxweb.store.search import Term, excerpt, matching
 from tests.support.originals import add, long_result, session_with
 
 ODD = [
@@ -45,10 +51,6 @@ def test_case_does_not_matter(db, query):
     assert len(found(session_with("s", "TimeoutError ОШИБКА Échec"), query)) == 1
 
 
-def test_scattered_trigrams_are_no_match(db):
-    assert found(session_with("s", "abc bcd cde"), "abcde") == []
-
-
 def test_the_words_are_tried_only_where_the_phrase_is_nowhere(db):
     session = session_with("s", "retry budget spent", "the budget of one retry", "retry")
     assert found(session, "retry budget") == ["retry budget spent"]
@@ -62,12 +64,57 @@ def test_only_the_sessions_own_searchable_texts_are_found(db):
     assert found(session, "needle") == found(session, "ne") == ["needle shared"]
 
 
-def test_postgresql_searches_without_its_index(db):
-    if connection.vendor != "postgresql":
-        pytest.skip("the index is optional on PostgreSQL only")
+WRITTEN = ['print("hello world")', "C:\\proj\\app.py", "数据库", "Échec 😀", "a\tb\nc", "<a/>&"]
+WRITERS = {
+    "python": json.dumps,
+    "node": partial(json.dumps, ensure_ascii=False),
+    "php": lambda value: json.dumps(value).replace("/", "\\/"),
+    "go": lambda value: json.dumps(value).replace("<", "\\u003c").replace("&", "\\u0026"),
+}
+
+
+@pytest.mark.parametrize("kind", ["call", "result"])
+@pytest.mark.parametrize("writer", WRITERS)
+def test_json_is_searched_as_it_reads(db, writer, kind):
+    session = session_with("s")
+    for text in WRITTEN:
+        add(session, WRITERS[writer]({"content": f"one\n{text}\ntwo"}), kind=kind)
+    for text in WRITTEN:
+        [original] = matching(session, text.swapcase())
+        assert text in json.loads(original.content.text)["content"]
+        assert excerpt(original.content.text, text).lines
+
+
+def test_any_part_of_any_argument_is_found():
+    dice = random.Random(1)
+    for _ in range(300):
+        text = "".join(dice.choices('abn u0"\\/\n\t<&é库😀\x1b', k=30))
+        start = dice.randrange(25)
+        query = text[start : start + dice.randint(1, 12)]
+        assert Term(query).is_in(WRITERS[dice.choice([*WRITERS])](text).casefold()), query
+
+
+def test_recall_and_the_page_show_a_call_as_it_reads(db, client):
+    session = session_with("s")
+    arguments = {"path": "C:\\proj\\app.py", "edits": [{"new": '# 数据库\nprint("hello world")'}]}
+    call = add(session, json.dumps(arguments), kind="call")
+    recall = Recall(session, option=lambda name, value: name)
+    lines = '1: path: C:\\proj\\app.py\n2: edits[0].new:\n3: # 数据库\n4: print("hello world")'
+
+    assert lines in recall.search('print("hello world")')
+    assert recall.read(call.content.digest[:12], "3").endswith("\n3: # 数据库")
+    assert '"edits": [' in recall.search('"edits":')
+    assert "<mark>数据库</mark>" in client.get("/sessions/s/conversation", {"q": "数据库"}).text
+
+
+def test_a_text_that_was_stored_plain_is_found_beside_a_packed_one(db):
+    plain, packed = long_result(500), long_result(600)
+    session = session_with("s", plain, packed)
     with connection.cursor() as cursor:
-        cursor.execute("DROP EXTENSION IF EXISTS pg_trgm CASCADE")
-    assert found(session_with("s", "a needle", "hay"), "NEEDLE") == ["a needle"]
+        cursor.execute(
+            "UPDATE store_content SET text = %s WHERE digest = %s", [plain, digest_of(plain)]
+        )
+    assert found(session, "case_0400") == [plain, packed]
 
 
 def test_a_line_in_the_middle_comes_with_its_context():

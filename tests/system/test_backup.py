@@ -16,8 +16,7 @@ def dump_of(file):
         return subprocess.check_output(["pg_restore", "--file=-", file], text=True)
     with closing(sqlite3.connect(file)) as copy:
         assert copy.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-        indexed = "SELECT text FROM store_search WHERE store_search MATCH 'tex'"
-        return str(copy.execute(indexed).fetchall())
+        return str(copy.execute("SELECT text FROM store_content").fetchall())
 
 
 def test_a_backup_holds_what_was_committed_while_a_writer_is_busy(transactional_db, tmp_path):

@@ -5,7 +5,6 @@ from typing import NamedTuple, Self
 
 from django.core.paginator import Paginator
 from django.db.models import Case, F, Q, QuerySet, TextField, Value, When
-from django.db.models.functions import Left
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -75,7 +74,7 @@ def show(request: HttpRequest, public_id: str) -> HttpResponse:
     query, only = search.cleaned(request.GET.get("q", "")), request.GET.get("only", "")
     fates = Bounds.of(session).fate()
     originals = search.matching(session, query) if query else readable(session)
-    found = list(originals.order_by("pk").values_list("pk", fates, "kind"))  # one scan of the texts
+    found = list(originals.order_by("pk").values_list("pk", fates, "kind"))
     counts = Counter(fate for _, fate, _ in found)
     ids = [pk for pk, fate, kind in found if only in ("", fate, kind)]
     page = Paginator(ids, RESULTS_PAGE_SIZE if query else PAGE_SIZE).get_page(
@@ -95,20 +94,19 @@ def show(request: HttpRequest, public_id: str) -> HttpResponse:
 
 
 def parts_of(originals: QuerySet[Original], fates: Case, query: str) -> list[dict[str, object]]:
-    text = F("content__text") if query else Left("content__text", PREVIEW)
-    parts = originals.order_by("pk").values(
-        "pk", "position", "kind", "name", "characters", "tokens", fate=fates, text=text
-    )
+    columns = ("pk", "position", "kind", "name", "characters", "tokens")
+    parts = originals.order_by("pk").values(*columns, fate=fates, text=F("content__text"))
     return [
         {
             **part,
-            "text": part["text"] if part["kind"] in PROSE else part["text"][:ONE_LINE],
+            "text": text[: PREVIEW if part["kind"] in PROSE else ONE_LINE],
             "speaker": SPEAKERS.get(Kind(part["kind"])) or part["kind"].capitalize(),
             "prose": part["kind"] in PROSE,
             "whole": part["characters"] <= PREVIEW,
-            "excerpt": search.excerpt(part["text"], query, context=1, limit=3) if query else None,
+            "excerpt": search.excerpt(text, query, context=1, limit=3) if query else None,
         }
         for part in parts
+        for text in [search.as_it_reads(part["kind"], part["text"], query)]
     ]
 
 
@@ -129,6 +127,7 @@ def part(request: HttpRequest, public_id: str, pk: int) -> HttpResponse:
     text = original.content.text
     if "HX-Request" not in request.headers:
         return HttpResponse(text, content_type="text/plain; charset=utf-8")
+    text = search.as_it_reads(original.kind, text)
     pruned = session.originals.alias(fate=bounds.fate()).filter(pk=pk, fate="pruned").exists()
     pieces = prune.split(text, bounds.prune_limit) if pruned else (text, "", "")
     start, gone, end = (piece[:LONGEST_SHOWN] for piece in pieces)
