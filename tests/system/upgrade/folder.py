@@ -4,6 +4,7 @@ from tests.support.agent import HTTP
 
 DATABASE = "ctxweb.sqlite3"
 BACKUP = "ctxweb.backup"
+HOME = "/home/someone"
 NEEDLE = "NeedleInThePrunedMiddle"
 NOTE = "Keep every amount in cents."
 
@@ -16,3 +17,22 @@ def sent_upstream(server, provider, request):
     assert response.status_code == 200, (request["path"], response.text)
     [call] = provider.steps[before:]
     return call.raw.decode()
+
+
+def texts_in(home):
+    """The agents' files and ctxweb's records of them, as if `home` were HOME."""
+    files = (path for path in home.rglob("*") if path.is_file())
+    return {
+        path.relative_to(home).as_posix(): path.read_bytes().decode().replace(str(home), HOME)
+        for path in sorted(files)
+        if not path.is_relative_to(home / "data") or path.parent.name == "takeover"
+    }
+
+
+def as_far_as(old, new):
+    """`new` without the keys that a later version has added."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {key: as_far_as(old[key], new[key]) for key in old if key in new}
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return list(map(as_far_as, old, new))
+    return new

@@ -15,6 +15,7 @@ from tests.support.lookalikes import LOOKALIKES, SKILL, ClaudeCode, Codex
 from tests.support.provider import MODEL, Provider, failure
 from tests.support.servers import Process, until
 from tests.system.upgrade.folder import BACKUP, DATABASE, NEEDLE, NOTE, sent_upstream
+from tests.system.upgrade.record_homes import record_homes
 
 LONG_RESULT = f"{source_file('head', 7_000)}{NEEDLE} 金额\n{source_file('tail', 7_000)}"
 WINDOW = 20_000
@@ -253,6 +254,7 @@ def anonymous(member):
 def main(python, archive):
     with tempfile.TemporaryDirectory() as scratch:
         kept = record(Path(python).absolute(), Path(scratch))
+        record_homes(Path(python).absolute(), kept)
         with tarfile.open(archive, "w:xz", preset=9) as packed:
             for file in sorted(kept.iterdir()):
                 packed.add(file, file.name, filter=anonymous)

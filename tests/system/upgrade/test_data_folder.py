@@ -5,24 +5,16 @@ record.py says which sessions they hold, and __main__.py how to record another r
 
 import json
 import subprocess
-import tarfile
 import threading
 import time
 from contextlib import ExitStack
 from os.path import commonprefix
-from pathlib import Path
 
 import pytest
 
 from tests.support.servers import Process
 from tests.system.upgrade import restore
-from tests.system.upgrade.folder import BACKUP, DATABASE, NEEDLE, NOTE, sent_upstream
-
-
-@pytest.fixture(params=["0.1.0"])
-def files(request):
-    with tarfile.open(Path(__file__).with_name(f"{request.param}.tar.xz")) as packed:
-        return {member.name: packed.extractfile(member).read() for member in packed}
+from tests.system.upgrade.folder import BACKUP, DATABASE, NEEDLE, NOTE, as_far_as, sent_upstream
 
 
 @pytest.fixture
@@ -59,15 +51,6 @@ def upgrade(files, recorded, provider, summaries_released, tmp_path):
         yield serve
     log = (tmp_path / "serve.log").read_text()
     assert "Traceback" not in log and "could not" not in log
-
-
-def as_far_as(old, new):
-    """`new` without the keys that a later version has added."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        return {key: as_far_as(old[key], new[key]) for key in old if key in new}
-    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        return list(map(as_far_as, old, new))
-    return new
 
 
 def changed(server, provider, requests):

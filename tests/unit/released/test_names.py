@@ -53,7 +53,9 @@ def still_holds(line):
 @pytest.mark.parametrize("release", ["0.1.0"])
 def test_every_public_name_and_parameter_of_a_release_is_still_there(release):
     lines = Path(__file__).with_name(f"{release}.txt").read_text().splitlines()
-    assert lines and [line for line in lines if not still_holds(line)] == []
+    broken = [line for line in lines if not still_holds(line)]
+    assert lines
+    assert broken == []
 
 
 @pytest.mark.parametrize(
