@@ -135,7 +135,7 @@ def parse(data: bytes) -> yaml.Node | None:
         raise InvalidSettings({"file": "holds an escape or a number out of range"}) from None
 
 
-def syntax_problem(error: yaml.MarkedYAMLError, text: str) -> dict[str, str]:
+def syntax_problem(error: yaml.MarkedYAMLError, text: str = "") -> dict[str, str]:
     """Never quotes the line: a Harness file may hold a key."""
     if start := name_without_colon(error, text):
         return {f"line {start.line + 1}": "needs a colon and a space after its name"}
@@ -181,8 +181,9 @@ def refuse_slips(unknown: list[str], own_file: bool) -> None:
 
 
 def entries(
-    node: yaml.MappingNode, path: tuple[str, ...], lines: dict[str, int]
+    node: yaml.MappingNode, path: tuple[str, ...], lines: dict[str, int] | None = None
 ) -> dict[str, yaml.Node]:
+    lines = {} if lines is None else lines
     found: dict[str, yaml.Node] = {}
     for key, value in node.value:
         line = key.start_mark.line + 1
@@ -200,9 +201,13 @@ def entries(
 
 
 def plain(
-    node: yaml.Node, path: tuple[str, ...], budget: Iterator[int], lines: dict[str, int]
+    node: yaml.Node,
+    path: tuple[str, ...],
+    budget: Iterator[int],
+    lines: dict[str, int] | None = None,
 ) -> Any:
     """Scalars stay text, as in a form: YAML would read `010` as 8 and the model `3.10` as 3.1."""
+    lines = {} if lines is None else lines
     lines.setdefault(".".join(path), node.start_mark.line + 1)
     if next(budget, None) is None or len(path) > MAX_DEPTH:
         raise InvalidSettings({path[0]: "is too large or too deep with its aliases written out"})
