@@ -7,7 +7,9 @@ connected agent has one entry in its configuration for all sessions, so there ea
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from importlib.metadata import version
+from pathlib import Path
 
 from django.db import DatabaseError, connection
 from mcp.server.mcpserver import Context, MCPServer
@@ -19,6 +21,7 @@ from ctxweb.store import sessions
 from ctxweb.store.models import Session
 
 READ_ONLY = ToolAnnotations(read_only_hint=True, open_world_hint=False)
+LONG_STEP = timedelta(minutes=2)
 # Every request carries these, so they are short.
 SEARCH = (
     "Search this conversation's full history, including what was summarised or pruned out of "
@@ -54,23 +57,43 @@ def server_for_any() -> MCPServer:
     def recall_search(
         call: Context, query: str, session: str = "", within: str = "", skip: int = 0
     ) -> str:
-        return search(session.strip() or caller_of(call), query, within, skip)
+        public_id, caveat = meant(call, session)
+        return search(public_id, query, within, skip) + caveat
 
     @server.tool(description=READ + SESSION, annotations=READ_ONLY, structured_output=False)
     def recall_read(
         call: Context, handle: str, session: str = "", lines: str = "", column: int = 1
     ) -> str:
-        return read(session.strip() or caller_of(call), handle, lines, column)
+        public_id, caveat = meant(call, session)
+        return read(public_id, handle, lines, column) + caveat
 
     return server
 
 
-def caller_of(call: Context) -> str:
-    """Codex names its thread with each call, and Claude Code its session when it starts us."""
+def meant(call: Context, session: str) -> tuple[str, str]:
+    """The session that a call is about, and a caveat for the answer if that is a guess."""
     meta: dict[str, object] = dict(call.request_context.meta or {})
-    if thread := meta.get("threadId") or os.environ.get("CLAUDE_CODE_SESSION_ID"):
-        return str(thread)
-    raise ToolError(f"this call needs{SESSION}")
+    if named := session.strip() or meta.get("threadId"):  # Codex names its thread with each call
+        return str(named), ""
+    with database():
+        guess = likeliest_caller(os.environ.get("CLAUDE_CODE_SESSION_ID", ""), str(Path.cwd()))
+    if guess is None:
+        raise ToolError(f"this call needs{SESSION}")
+    caveat = f"(From session {guess.public_id}. If yours is another, give it as `session`.)"
+    return guess.public_id, f"\n{caveat}"
+
+
+def likeliest_caller(id_at_start: str, workspace: str) -> Session | None:
+    """A call follows a step, so its session has just been active in the agent's folder.
+
+    Claude Code tells its servers an id, which parts two sessions that work side by side. But that
+    id is out of date after --continue, /resume and /clear.
+    """
+    told = sessions.find(id_at_start)
+    latest = Session.objects.filter(workspace=workspace).order_by("-active_at").first()
+    if told and (latest is None or latest.active_at - told.active_at < LONG_STEP):
+        return told
+    return (latest.parent or latest) if latest and latest.subagent else latest
 
 
 def search(public_id: str, query: str, within: str, skip: int) -> str:
@@ -88,11 +111,17 @@ def read(public_id: str, handle: str, lines: str, column: int) -> str:
 @contextmanager
 def recall_for(public_id: str) -> Iterator[Recall]:
     """Looks the session up at each call, because an agent starts its servers before it speaks."""
-    try:
+    with database():
         session = speaking_as(public_id)
         if session is None:
             raise Refused(f"ctxweb has stored nothing of this conversation yet ({public_id:.200})")
         yield Recall(session, option=lambda name, value: f"{name}={value}")
+
+
+@contextmanager
+def database() -> Iterator[None]:
+    try:
+        yield
     except (Refused, DatabaseError) as error:
         raise ToolError(str(error)) from error
     finally:

@@ -1,13 +1,15 @@
 import asyncio
 import re
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
+from django.utils import timezone
 from mcp import Client, StdioServerParameters
 
 from ctxweb.core import prune
 from ctxweb.recall.answers import MAX_ANSWER, Recall, Refused
-from ctxweb.recall.tools import speaking_as
+from ctxweb.recall.tools import likeliest_caller, speaking_as
 from tests.support.climbing import climb_to_checkpoint
 from tests.support.commands import CTXWEB, ctxweb, environment
 from tests.support.originals import add, long_result, session_with
@@ -84,6 +86,71 @@ def test_an_mcp_client_reaches_its_own_session_and_no_other(server, provider):
 
     with ThreadPoolExecutor(2) as pool:  # a browser test may have left a loop on this thread
         pool.submit(asyncio.run, talk()).result()
+
+
+def test_a_connected_agents_tools_serve_the_session_that_is_named(transactional_db):
+    session_with("first", "the toll is salt", thread="own-1")
+    session_with("second", "the toll is wool", thread="own-2")
+    command, *arguments = [*CTXWEB, "mcp"]
+    env = environment(CLAUDE_CODE_SESSION_ID="own-1")
+
+    async def talk():
+        recall = StdioServerParameters(command=command, args=arguments, env=env)
+        async with Client(recall, read_timeout_seconds=60) as client:
+            calls = [({}, None), ({"session": "second"}, None), ({}, {"threadId": "own-2"})]
+            return [
+                (await client.call_tool("recall_search", {"query": "toll"} | given, meta=meta))
+                .content[0]
+                .text
+                for given, meta in calls
+            ]
+
+    with ThreadPoolExecutor(1) as pool:
+        at_start, named, by_thread = pool.submit(asyncio.run, talk()).result()
+
+    assert "salt" in at_start and "From session first" in at_start and "wool" not in at_start
+    assert named == by_thread and "wool" in named and "salt" not in named
+
+
+def test_a_call_that_names_no_session_is_taken_for_the_one_at_work_in_the_folder(db):
+    def active(name, minutes_ago, workspace="/here", **fields):
+        at = timezone.now() - timedelta(minutes=minutes_ago)
+        return session_with(name, workspace=workspace, active_at=at, **fields)
+
+    active("cleared", 30)
+    beside, waiting = active("beside", 1), active("waiting", 10)
+    active("delegate", 0.5, parent=waiting, subagent=True)
+    active("elsewhere", 0, "/there")
+
+    assert likeliest_caller("beside", "/here") == beside
+    for id_at_start in ("cleared", "never seen", ""):
+        assert likeliest_caller(id_at_start, "/here") == waiting
+    assert likeliest_caller("", "/nowhere") is None
+
+
+def test_a_hit_on_a_call_leads_to_its_own_result(db):
+    session = session_with("s")
+    for path, text in (("a.py", "first file"), ("b.py", "second file")):
+        add(session, f"cat {path}", kind="call", call_id="call_0")  # numbered afresh in each step
+        add(session, text, call_id="call_0")
+    recall = recall_of(session)
+
+    call, result = handles_in(recall.search("a.py"))
+
+    assert recall.read(result).endswith("1: first file")
+    assert f"its call is handle {call}" in recall.read(result)
+    assert recall.read(handles_in(recall.search("b.py"))[1]).endswith("1: second file")
+
+
+def test_the_agents_own_id_works_wherever_an_id_is_asked_for(server):
+    agent = server.agent("messages", session="run-1", opening="the toll is salt")
+    agent.headers |= {"user-agent": "claude-cli/2.1", "x-claude-code-session-id": "its-own"}
+    agent.step()
+
+    assert server.state("its-own")["id"] == "run-1"
+    assert "the toll is salt" in server.text("/sessions/its-own")
+    assert server.get("/api/context-trim/status", sessionId="its-own").json()["locked"]
+    assert "the toll is salt" in ctxweb("recall", "--session", "its-own", "toll").stdout
 
 
 def test_the_tools_follow_the_agent_into_a_new_thread(db):
