@@ -1,5 +1,6 @@
 """Keeps a change of the settings from cutting off an agent whose file names a provider."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from ctxweb import agents
@@ -9,12 +10,9 @@ from ctxweb.takeover import status
 from ctxweb.takeover.settings import dumped
 
 
-def lost(current: config.Settings, parts: dict[str, Any]) -> dict[str, str]:
-    """The providers in use that `parts` would take away, each with an agent that uses it."""
-    given = parts.get("providers")
-    if not isinstance(given, dict):
-        return {}
-    going = current.providers.keys() - given.keys() - config.BUILT_IN_PROVIDERS.keys()
+def lost(current: config.Settings, kept: Iterable[str]) -> dict[str, str]:
+    """The providers in use that are not among `kept`, each with an agent that uses it."""
+    going = current.providers.keys() - set(kept) - config.BUILT_IN_PROVIDERS.keys()
     return {
         provider: agent.name
         for agent in agents.KNOWN
@@ -25,21 +23,23 @@ def lost(current: config.Settings, parts: dict[str, Any]) -> dict[str, str]:
 
 def keeping_connected(parts: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """An import's parts with the providers in use put back, and a line on each."""
-    current = stored.load().settings
-    if not (needed := lost(current, parts)):
+    current, given = stored.load().settings, parts.get("providers")
+    if not isinstance(given, dict) or not (needed := lost(current, given)):
         return parts, []
     kept = dumped({provider: current.providers[provider] for provider in needed})
     lines = [
         f"Kept the provider {provider}: {agents.named(agent).label} is connected through it."
         for provider, agent in needed.items()
     ]
-    return parts | {"providers": parts["providers"] | kept}, lines
+    return parts | {"providers": given | kept}, lines
 
 
-def refuse_cut_off(current: config.Settings, parts: dict[str, Any]) -> None:
-    for provider, agent in lost(current, parts).items():
-        rule = (
-            f"must keep {provider}: {agents.named(agent).label} is connected through it. "
-            f"First run `ctxweb connect --provider NAME {agent}` or `ctxweb release {agent}`"
+def cut_offs(current: config.Settings, kept: Iterable[str]) -> dict[str, str]:
+    """A problem for each provider in use that is not among `kept`."""
+    return {
+        f"providers.{provider}": (
+            f"must stay, because {agents.named(agent).label} is connected through it: first "
+            f"run `ctxweb connect --provider NAME {agent}` or `ctxweb release {agent}`"
         )
-        raise config.InvalidSettings({"providers": rule})
+        for provider, agent in lost(current, kept).items()
+    }

@@ -54,7 +54,7 @@ class SessionState(sessions.Summary):
 
 
 class State(Shape):
-    takeover: str = Field(description="not connected, pending restart or active.")
+    takeover: str = Field(description="not connected, pending restart, active or cut off.")
     config: RichIndexing
     session: SessionState | None
 
@@ -102,7 +102,8 @@ def state_of(session: Session, current: Settings) -> SessionState:
 
 def furthest_takeover() -> str:
     states = {takeover.state_of(agent.name) for agent in agents.KNOWN}
-    return next((each for each in ("active", "pending restart") if each in states), "not connected")
+    order = ("active", "pending restart", "cut off")
+    return next((each for each in order if each in states), "not connected")
 
 
 @router.get("/state", response={200: StateAnswer, **BAD_SESSION})

@@ -4,6 +4,7 @@ from django.http import HttpRequest
 from ninja import Router, Status
 from pydantic import BaseModel, SkipValidation
 
+from ctxweb import takeover
 from ctxweb.core import config
 from ctxweb.store import settings as store
 from ctxweb.web.api.base import BAD_INPUT, Revision
@@ -35,7 +36,11 @@ def read_settings(request: HttpRequest) -> Any:
 def save_settings(request: HttpRequest, body: RevisionedSettings) -> Any:
     """Saves, if `revision` is still the current one. Top-level keys that are left out stay."""
     try:
-        settings = config.amend(store.load().settings, body.settings)
+        before = store.load()
+        settings = config.amend(before.settings, body.settings)
+        problems = takeover.cut_offs(before.settings, settings.providers)
+        if problems and body.revision == before.revision:
+            raise config.InvalidSettings(problems)
         return vars(store.save(settings, body.revision))
     except config.InvalidSettings as error:
         return Status(422, {"detail": str(error), "problems": error.problems})

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
+from ctxweb import takeover
 from ctxweb.core import config
 
 
@@ -181,7 +182,8 @@ class Providers(Draft):
         kept = {row.name for row in self.rows} | set(config.BUILT_IN_PROVIDERS)
         rule = "is in the model chain: take it out there before you remove or rename it"
         chain = (route.provider for route in settings.rich_indexing.models)
-        return {f"{self.key}.{name}": rule for name in chain if name not in kept}
+        chained = {f"{self.key}.{name}": rule for name in chain if name not in kept}
+        return chained | takeover.cut_offs(settings, kept)
 
     def refilled(self, part: Any) -> Self:
         draft = self.of(part)

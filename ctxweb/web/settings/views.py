@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from django.conf import settings as deployment
@@ -181,6 +182,8 @@ def take_in(request: HttpRequest) -> HttpResponse:
         if not uploads:
             raise config.InvalidSettings({"file": "must be chosen first"})
         imported = config_file.read(uploads[0].read(config_file.MAX_BYTES + 1))
+        parts, kept = takeover.keeping_connected(imported.parts)
+        imported = replace(imported, parts=parts)
         agreed = request.POST.get("removing")
         removed = store.take_in(imported, may_remove=lambda things: json.dumps(things) == agreed)
     except config.InvalidSettings as error:
@@ -189,5 +192,6 @@ def take_in(request: HttpRequest) -> HttpResponse:
     except store.WouldRemove as question:
         asking = {"at_risk": question.things, "removing": json.dumps(question.things)}
         return render(request, "settings/imported.html", asking, status=409)
-    context = {"report": imported.report(removed), "cards": fresh_cards(store.load().settings)}
+    report = " ".join([imported.report(removed), *kept])
+    context = {"report": report, "cards": fresh_cards(store.load().settings)}
     return render(request, "settings/imported.html", context)
