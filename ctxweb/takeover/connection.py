@@ -70,6 +70,8 @@ def connect(agent: Agent, router: Router, status_line: bool | None = None) -> Re
             report.lines.append(f"Connected {agent.label}, in {' and '.join(map(str, wanted))}.")
             for each in drafts:
                 report.lines += word_on_mode(each.file)
+    if status_line and not itself.has_status_line(wanted):
+        report.lines.append(itself.no_status_line(agent.label))
     if has_recall:
         report.lines += itself.put_on_path(itself.lasting_command())
     else:

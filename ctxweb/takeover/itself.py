@@ -1,6 +1,7 @@
 """How an agent or a service calls this very ctxweb, wherever it is installed and keeps its data."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -48,6 +49,14 @@ def recall_server(command: list[str], *options: str) -> McpServer:
 
 def status_line(command: list[str]) -> str:
     return shlex.join([*command, "statusline"])
+
+
+def has_status_line(configuration: object) -> bool:
+    return bool(re.search(rf"{re.escape(ENTRY_NAME)}\W* statusline", str(configuration)))
+
+
+def no_status_line(agent_label: str) -> str:
+    return f"No status line was added: {agent_label} has one already, or cannot show one."
 
 
 def folder_with(command: list[str], scratch: Path) -> Path:

@@ -43,10 +43,11 @@ def run(
         for path, text in launch.files.items():
             path.write_text(text, encoding="utf-8")
         lines = [*router.save(), launch.note]
-        if status_line is None and agent.status_line(setup, shown):
-            lines.append(
-                "With --status-line, the agent shows how full its window is, and the cost."
-            )
+        can_show = agent.status_line(setup, shown)
+        if status_line is None and can_show:
+            lines.append("Add --status-line to see pressure, cost and savings as you work.")
+        elif status_line and not can_show:
+            lines.append(itself.no_status_line(agent.label))
         for line in filter(None, [*lines, f"Dashboard: {router.server_url}"]):
             say(line)
         env = environment(router.server_url, itself.folder_with(ctxweb, scratch))

@@ -4,13 +4,15 @@ import os
 import plistlib
 import subprocess
 import sys
+import time
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import dotenv
 from django.conf import settings
 
 from ctxweb.agents.setup import CannotConnect
-from ctxweb.takeover import itself, server
+from ctxweb.takeover import itself, processes, server
 from ctxweb.takeover.files import PRIVATE, naming, write_atomically
 
 # A service has none of the shell's variables. Providers' keys are not copied unasked.
@@ -139,6 +141,9 @@ def install(server_url: str) -> list[str]:
         raise CannotConnect(f"{server_url} is not a port of this machine")
     server.is_up(server_url)  # refuses a port that another program has
     remove()
+    port = urlsplit(server_url).port or 80
+    stands_in = any(each.stand_in for each in processes.running(port))
+    is_taken = server.is_up(server_url) and not stands_in
     with naming(system.path):
         write_atomically(system.path, system.definition(write_command(server_url)), 0o644)
     try:
@@ -146,12 +151,22 @@ def install(server_url: str) -> list[str]:
     except CannotConnect as error:
         remove()
         raise CannotConnect(f"{error}. No service was installed.") from None
-    if not server.comes_up(server_url):
+    if not is_taken and not (takes_over(port) and server.comes_up(server_url)):
         raise CannotConnect(f"the service is installed, but does not answer; see {system.log}")
-    return [
-        f"Installed {system.path}. The server now starts when you log in, at {server_url}.",
-        f"If a summary route needs a key, put it in {variables_file()}, as NAME=value.",
-    ]
+    lines = [f"Installed {system.path}. The server now starts when you log in, at {server_url}."]
+    if is_taken:
+        lines.append("Another ctxweb has that port. The service takes over when that one ends.")
+    return [*lines, f"If a summary model needs a key, put NAME=value in {variables_file()}."]
+
+
+def takes_over(port: int) -> bool:
+    """Until it has, an answer may be the stand-in's, and says nothing of the service."""
+    deadline = time.monotonic() + server.START_SECONDS
+    while all(each.stand_in for each in processes.running(port)):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.1)
+    return True
 
 
 def remove() -> list[str]:

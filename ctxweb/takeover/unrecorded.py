@@ -60,7 +60,7 @@ def rebuild(agent: Agent) -> Record | None:
     ]
     kept = {change.key for change in changes} | {("$schema",)}
     changes += [Change(key, their_part(values[key]), values[key]) for key in values.keys() - kept]
-    if "statusline" in str(line := document.get("statusLine")) and itself.ENTRY_NAME in str(line):
+    if itself.has_status_line(line := document.get("statusLine")):
         changes.append(Change(("statusLine",), None, line))
     extras = agent.recall_for_good(setup, itself.recall_server([""]))
     changes += present(path, extras.pop(agent.configuration(setup), {}))

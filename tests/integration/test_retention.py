@@ -116,6 +116,22 @@ def test_a_deletion_that_was_cut_short_is_finished_within_a_day(transactional_db
     assert not Content.objects.exists() and not retention.purge_due().exists()
 
 
+def test_a_deletion_costs_no_more_among_many_sessions_than_among_few(transactional_db):
+    if connection.vendor != "sqlite":
+        pytest.skip("it counts SQLite's instructions")
+
+    def work(name, others):
+        for number in range(others):
+            session_with(f"{name}-{number}", *(f"{name} {number} {at}" for at in range(5)))
+        session, ticks = session_with(name, f"a short text of {name}"), []
+        connection.connection.set_progress_handler(lambda: ticks.append(1), 1)
+        retention.delete(session)
+        connection.connection.set_progress_handler(None, 0)
+        return len(ticks)
+
+    assert 1.2 * work("few", 2) > work("many", 100)
+
+
 def test_a_hand_off_file_goes_with_its_session(db):
     session, other = session_with("s", title="Same"), session_with("other", title="Same")
     folder = settings.CTXWEB_HOME / "hand-off"

@@ -5,11 +5,14 @@ from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
+from django.core.management import CommandError, call_command
+from django.db import OperationalError, connection
 
 from ctxweb.management import doctor as checks
-from ctxweb.store import settings
+from ctxweb.store import schema, settings
 from ctxweb.store.models import SettingsDocument
 from tests.support.commands import ctxweb, free_port
 from tests.support.originals import session_with
@@ -86,6 +89,26 @@ def test_a_disk_that_is_nearly_full(tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=20 * 10**6))
     finding = checks.disk_space(tmp_path / "data")
     assert finding.level == "problem" and "20 MB" in finding.text
+
+
+def test_an_sqlite_with_the_wal_reset_bug_is_named():
+    for affected in [(3, 40, 1), (3, 44, 5), (3, 46, 0), (3, 50, 6), (3, 51, 2)]:
+        [note] = checks.sqlite_build(affected)
+        assert "WAL-reset bug" in note.text and "3.51.3" in note.remedy
+    for mended in [(3, 44, 6), (3, 50, 7), (3, 51, 3), (3, 53, 0)]:
+        assert not list(checks.sqlite_build(mended))
+
+
+def test_a_command_names_a_full_disk(transactional_db, monkeypatch):
+    if connection.vendor != "sqlite":
+        pytest.skip("PostgreSQL has a disk of its own")
+    monkeypatch.setattr(schema, "prepare", Mock(side_effect=OperationalError("disk I/O error")))
+    with pytest.raises(CommandError, match=r"database: disk I/O error"):
+        call_command("settings", "export")
+
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=0))
+    with pytest.raises(CommandError, match=r"the disk that holds .* is full"):
+        call_command("settings", "export")
 
 
 def test_keys_windows_and_routes(transactional_db):

@@ -89,6 +89,26 @@ def test_claude_codes_own_settings_option_is_merged(env, url):
     assert "DJANGO_SETTINGS_MODULE" not in got["env"]
 
 
+def test_a_vendors_requests_go_through_the_proxy_that_the_settings_name(env, server, provider):
+    server.configure("providers", anthropic={"baseUrl": provider.url})
+
+    got = started("--url", server.url, "claude", **env)
+
+    base_url = json.loads(got["files"][got["arguments"][-1]])["env"]["ANTHROPIC_BASE_URL"]
+    assert base_url.startswith(f"{server.url}/p/anthropic/s/")
+    assert set(server.get("/api/settings").json()["settings"]["providers"]) == {"test", "anthropic"}
+
+
+@pytest.mark.parametrize("own", [None, {"type": "command", "command": "date"}])
+def test_the_status_line_is_given_unless_the_user_has_one(env, url, own):
+    theirs = json.dumps({"statusLine": own} if own else {})
+
+    got = started("--url", url, "--status-line", "claude", "--settings", theirs, **env)
+
+    line = json.loads(got["files"][got["arguments"][-1]])["statusLine"]
+    assert line == own if own else line["command"].endswith(" statusline")
+
+
 def test_the_agents_shell_can_recall_though_ctxweb_is_not_on_its_path(env, url):
     session_with("s", "the toll is paid in salt")
     (env["PATH"] / "pi").write_text("#!/bin/sh\nexec ctxweb recall --session s toll\n")

@@ -8,6 +8,7 @@ from django.db import DatabaseError
 from ctxweb import takeover
 from ctxweb.management import base
 from ctxweb.store import handoff
+from ctxweb.takeover import service
 from ctxweb.takeover.files import write_atomically
 from ctxweb.takeover.options import AGENT_NAMES
 
@@ -55,5 +56,7 @@ class Command(base.Command):
         report = takeover.release(agent_name, look_in_files=True)
         for line in report.lines:
             self.stdout.write(line)
+        if not agent_name and service.is_installed():
+            self.stdout.write("The server still starts at login: see `ctxweb service remove`.")
         if report.problems:
             raise CommandError("\n".join(report.problems))
