@@ -19,6 +19,7 @@ PATTERN = (
 )
 VOCABULARY = files("ctxweb.core") / "vocabulary" / "o200k_base.tiktoken.gz"
 SLICE = 16_384  # characters: tiktoken panics on a megabyte of spaces
+MOST_SLICES = 128
 
 PATCH = 28  # pixels a side for one token
 LARGEST_IMAGE = 4_784  # tokens: providers scale larger ones down
@@ -44,8 +45,13 @@ def encoding() -> tiktoken.Encoding:
 
 
 def count(text: str) -> int:
+    """Exact up to two million characters; beyond them, scaled from evenly spread slices."""
     encode = encoding().encode_ordinary
-    return sum(len(encode(text[start : start + SLICE])) for start in range(0, len(text), SLICE))
+    if len(text) <= SLICE:
+        return len(encode(text))
+    stride = max(SLICE, len(text) // MOST_SLICES)
+    slices = [text[start : start + SLICE] for start in range(0, len(text), stride)]
+    return sum(len(encode(each)) for each in slices) * len(text) // sum(map(len, slices))
 
 
 def within(text: str, limit: int) -> str:

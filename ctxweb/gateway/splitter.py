@@ -1,7 +1,7 @@
 """Splits a body into its fields and items, within the limits, and parses only what is new."""
 
-from collections.abc import Iterator
-from itertools import accumulate
+import re
+from itertools import islice
 
 from ctxweb.gateway.bodies import MEGABYTE
 from ctxweb.gateway.refusal import Refusal
@@ -16,6 +16,8 @@ MOST_MESSAGES, MOST_VALUES = 200_000, 5_000_000
 MOST_PREFIXES = 200  # each request is held against them all
 PREFIX_BYTES, BYTES_AN_ITEM = 32 * MEGABYTE, 75
 WORTH_REMEMBERING = 100_000  # bytes
+# Outside strings, a comma or a bracket stands before each value.
+UP_TO_A_VALUE = re.compile(rb'(?:[^",\[{]++|"(?:[^"\\]++|\\.?)*+"?)*+([,\[{]?)', re.DOTALL)
 
 
 class Splitter:
@@ -43,27 +45,8 @@ class Splitter:
 
 
 def has_too_many_values(body: bytes) -> bool:
-    """Without decoding: outside strings, a comma or a bracket stands before each value."""
-
-    def has_too_many_marks(pieces: Iterator[bytes]) -> bool:
-        marks = (len(piece) - len(piece.translate(None, b",[{")) for piece in pieces)
-        return any(total > MOST_VALUES for total in accumulate(marks))
-
-    return (
-        len(body) > MOST_VALUES
-        and has_too_many_marks(megabytes_of(body))
-        and has_too_many_marks(outside_strings(body))
-    )
-
-
-def megabytes_of(body: bytes) -> Iterator[bytes]:
-    return (body[start : start + MEGABYTE] for start in range(0, len(body), MEGABYTE))
-
-
-def outside_strings(body: bytes) -> Iterator[bytes]:
-    in_string, escape = 0, b""
-    for megabyte in megabytes_of(body):
-        plain = (escape + megabyte).replace(b"\\\\", b"").replace(b'\\"', b"")
-        pieces = plain.split(b'"')
-        yield b"".join(pieces[in_string::2])
-        in_string, escape = (in_string + len(pieces) - 1) % 2, b"\\" * plain.endswith(b"\\")
+    """A JSON library would build them all before it could count them."""
+    if len(body) <= MOST_VALUES or sum(map(body.count, b",[{")) <= MOST_VALUES:
+        return False
+    marks = (True for found in UP_TO_A_VALUE.finditer(body) if found[1])
+    return any(islice(marks, MOST_VALUES, None))

@@ -8,6 +8,7 @@ from ctxweb.gateway import asgi
 from ctxweb.gateway.asgi import Send
 from ctxweb.protocols.base import Protocol, Reply
 from ctxweb.protocols.replies import ReplyReader
+from ctxweb.store import notices
 
 MOST_HELD = 2**20  # bytes
 
@@ -19,14 +20,11 @@ class Stream:
         self._response = response
         self._chunks = response.aiter_raw()
         self._reader = protocol and ReplyReader(protocol, self.status, skim=True)
+        self.reply = self._reader.reply if self._reader else Reply()
         self._held: list[bytes] = []
         self._holding: asyncio.Task[None] | None = None
         self._releasing = False
         self.ended = False
-
-    @property
-    def reply(self) -> Reply:
-        return self._reader.reply if self._reader else Reply()
 
     async def hold(self, seconds: float) -> None:
         """Keeps back what precedes any content, since an error may follow that a retry mends."""
@@ -50,10 +48,14 @@ class Stream:
     async def _next(self) -> bytes:
         """Empty at the end."""
         chunk = b"" if self.ended else await anext(self._chunks, b"")
-        if self._reader and chunk:
-            self._reader.feed(chunk)
-        elif self._reader and not self.ended:
-            self._reader.finish()
+        try:
+            if self._reader and chunk:
+                self._reader.feed(chunk)
+            elif self._reader and not self.ended:
+                self._reader.finish()
+        except Exception as error:
+            notices.failure("read a reply, and relayed it as it came", error)
+            self._reader, self.reply.started = None, True
         self.ended = not chunk
         return chunk
 

@@ -6,7 +6,7 @@ from ctxweb.core.messages import Kind, Message, Role
 from ctxweb.core.usage import Usage
 from ctxweb.protocols import content
 from ctxweb.protocols.base import Carried, Protocol, Question, Reply, reasoning_budget
-from ctxweb.protocols.wire import Json, Unreadable, at, number
+from ctxweb.protocols.wire import Json, Unreadable, at, number, object_in, objects_in
 
 RESULT_ROLES = ("tool", "function")
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
@@ -125,8 +125,8 @@ class Chat(Protocol):
             cached = number(at(timings, "cache_n"))
             prompt = number(at(timings, "prompt_n")) + cached
             reply.usage = Usage(prompt, cached, 0, number(at(timings, "predicted_n")))
-        for choice in (event.get("choices") or [])[:1]:
-            message = choice.get("delta") or choice.get("message") or {}
+        for choice in objects_in(event.get("choices"))[:1]:
+            message = object_in(choice.get("delta") or choice.get("message"))
             if message.get("content"):
                 reply.text.append(content.text_of(message["content"]))
             reply.calls_tool |= bool(message.get("tool_calls"))

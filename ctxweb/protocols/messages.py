@@ -9,7 +9,7 @@ from ctxweb.core.usage import Usage
 from ctxweb.protocols import content
 from ctxweb.protocols.base import Carried, Fields, Protocol, Question, Reply, reasoning_budget
 from ctxweb.protocols.content import blocks_of
-from ctxweb.protocols.wire import Json, Unreadable, at, decode, number
+from ctxweb.protocols.wire import Json, Unreadable, at, decode, number, objects_in
 
 MARKER = "cache_control"
 MOST_MARKERS = 4
@@ -61,7 +61,7 @@ def read_block(block: Json, role: Role) -> list[Part]:
 
 def read_usage(reply: Reply, usage: Any) -> None:
     """A stream's later figures replace its earlier ones."""
-    rounds = [each for each in at(usage, "iterations") or [] if at(each, "type") == "message"]
+    rounds = [each for each in objects_in(at(usage, "iterations")) if at(each, "type") == "message"]
     last = rounds[-1] if rounds else usage  # the totals add up a server tool's rounds
     before = reply.usage
     plain = before.prompt - before.cache_read - before.cache_write

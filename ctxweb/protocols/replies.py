@@ -2,18 +2,24 @@
 
 import re
 from contextlib import suppress
+from typing import Any
+
+from pydantic_core import from_json
 
 from ctxweb.protocols.base import STATES_USAGE as STATES_USAGE
 from ctxweb.protocols.base import Protocol, Reply
-from ctxweb.protocols.wire import decode
+from ctxweb.protocols.wire import Unreadable, decode, objects_in
 
 LINE_END = re.compile(rb"\r\n|\n|\r")  # and not U+2028, at which text readers split
-JSON_MARK = re.compile(rb'\\.?|["{}]', re.DOTALL)
+LONGEST_OPENING = 65_536  # bytes of an array in which its first content is looked for
 LARGEST_EVENT = 32 * 2**20  # bytes; a larger one passes unread
 
 
 class EventParser:
-    """Server-sent events: bytes in, each event's data out."""
+    """Server-sent events: bytes in, each event's data out.
+
+    The SSE libraries own the response and hand back text, and the relay must pass on its bytes.
+    """
 
     def __init__(self) -> None:
         self._line = bytearray()
@@ -42,72 +48,62 @@ class EventParser:
         return events
 
 
-class ArrayParser:
-    """A JSON array that is streamed: bytes in, each object out."""
-
-    def __init__(self) -> None:
-        self._object = bytearray()
-        self._depth = 0
-        self._in_string = self._after_backslash = False
-
-    def feed(self, chunk: bytes) -> list[bytes]:
-        objects, start = [], 0
-        for mark in JSON_MARK.finditer(chunk, self._after_backslash):
-            self._in_string ^= mark[0] == b'"'
-            if self._in_string or mark[0] not in (b"{", b"}"):
-                continue
-            if not self._depth:
-                start = mark.start()
-            self._depth += 1 if mark[0] == b"{" else -1
-            if not self._depth:
-                objects.append(bytes(self._object) + chunk[start : mark.end()])
-                self._object.clear()
-        backslashes = len(chunk) - len(chunk[self._after_backslash :].rstrip(b"\\"))
-        self._after_backslash = (backslashes - self._after_backslash) % 2 == 1
-        if self._depth and len(self._object) < LARGEST_EVENT:
-            self._object += chunk[start:]
-        return objects
-
-
 class ReplyReader:
+    """A Content-Type may be missing or wrong, so a body is kept whole until it yields an event."""
+
     def __init__(self, protocol: Protocol, status: int, skim: bool = False) -> None:
         """With `skim`, only usage is looked for once the content has started."""
         self.reply, self._skim = Reply(), skim
         self._protocol, self._status = protocol, status
-        self._events: EventParser | ArrayParser | None = None
-        self._whole = bytearray()
+        self._events = EventParser()
+        self._whole: bytearray | None = bytearray()
 
     def feed(self, chunk: bytes) -> None:
-        # The first byte tells a stream from JSON: a Content-Type may be missing or wrong.
-        if not (self._events or self._whole):
-            chunk = chunk.lstrip()
-            if self._status < 300 and chunk[:1] not in b"{":
-                self._events = ArrayParser() if chunk.startswith(b"[") else EventParser()
-        if self._events:
-            states_usage = self._protocol.states_usage.search
-            for data in self._events.feed(chunk):
-                if not (self._skim and self.reply.started) or states_usage(data):
-                    self._absorb(data)
-        elif len(self._whole) < LARGEST_EVENT:
+        self._take(self._events.feed(chunk) if self._status < 300 else [])
+        if self._whole is not None and len(self._whole) < LARGEST_EVENT:
             self._whole += chunk
+            if self._status < 300 and not self.reply.started:
+                self.reply.started = self._lists_content(self._whole)
 
     def finish(self) -> Reply:
-        if self._events:
-            self.feed(b"\n\n")
-        elif self._status < 300:
-            self._absorb(bytes(self._whole))
-        else:
-            self.reply.error = self._whole.decode(errors="replace") or f"HTTP {self._status}"
-            with suppress(ValueError, RecursionError):
-                self.reply.error = decode(bytes(self._whole)) or self.reply.error
+        if self._status >= 300:
+            body = bytes(self._whole or b"").strip()
+            text = body.decode(errors="replace") or f"HTTP {self._status}"
+            self.reply.error = value_of(body) or text
+            return self.reply
+        self._take(self._events.feed(b"\n\n"))
+        if self._whole and self._whole.strip():
+            value = value_of(bytes(self._whole))
+            for event in value if isinstance(value, list) else [value]:
+                self._absorb(event)
         return self.reply
 
-    def _absorb(self, data: bytes) -> None:
-        if data == b"[DONE]":
-            self.reply.complete = True
-            return
+    def _take(self, events: list[bytes]) -> None:
+        for data in events:
+            self._whole = None
+            skims = self._skim and self.reply.started
+            if data == b"[DONE]":
+                self.reply.complete = True
+            elif not skims or self._protocol.states_usage.search(data):
+                self._absorb(value_of(data))
+
+    def _lists_content(self, start: bytearray) -> bool:
+        """Gemini may stream a JSON array, which must not be held back until its end."""
+        so_far = Reply()
+        with suppress(ValueError):
+            for event in objects_in(from_json(start[:LONGEST_OPENING], allow_partial=True)):
+                self._protocol.absorb(so_far, event)
+        return so_far.started
+
+    def _absorb(self, event: Any) -> None:
         try:
-            self._protocol.absorb(self.reply, decode(data))
-        except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
-            # Whatever it is, it is the agent's to see.
-            self.reply.started = True
+            if not isinstance(event, dict):
+                raise Unreadable("an event is not a JSON object")
+            self._protocol.absorb(self.reply, event)
+        except Unreadable:
+            self.reply.started = True  # whatever it is, it is the agent's to see
+
+
+def value_of(data: bytes) -> Any:
+    with suppress(Unreadable, RecursionError):
+        return decode(data)

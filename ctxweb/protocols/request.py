@@ -4,17 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import msgspec
-
 from ctxweb.core.messages import Role
 from ctxweb.protocols.base import Protocol
 from ctxweb.protocols.items import Items, Prefix
-from ctxweb.protocols.wire import Json, Raw, Unreadable, decode, encode
+from ctxweb.protocols.wire import Json, Raw, Unreadable, decode, encode, split_list, split_object
 
 LONGEST_OPENING = 32  # items
 
-split_fields = msgspec.json.Decoder(dict[str, Raw]).decode
-split_items = msgspec.json.Decoder(list[Raw]).decode
+split_fields, split_items = split_object, split_list
 
 
 @dataclass(frozen=True)

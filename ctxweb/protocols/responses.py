@@ -6,7 +6,16 @@ from ctxweb.core.messages import Kind, Message, Role
 from ctxweb.core.usage import Usage
 from ctxweb.protocols import content
 from ctxweb.protocols.base import Carried, Fields, Protocol, Question, Reply, reasoning_budget
-from ctxweb.protocols.wire import HiddenHistory, Json, Raw, Unreadable, at, decode, number
+from ctxweb.protocols.wire import (
+    HiddenHistory,
+    Json,
+    Raw,
+    Unreadable,
+    at,
+    decode,
+    number,
+    object_in,
+)
 
 ROLES = {
     "user": Role.USER,
@@ -143,13 +152,13 @@ class Responses(Protocol):
 
     def absorb(self, reply: Reply, event: Json) -> None:
         kind = event.get("type")
-        response = event.get("response") or event
+        response = object_in(event.get("response")) or event
         if kind == "error" or response.get("error"):
             reply.error = response
         elif kind not in PREAMBLE_EVENTS:
             reply.started = True
         if kind == "response.output_text.delta":
-            reply.text.append(event["delta"])
+            reply.text.append(event.get("delta") or "")
         elif kind == "response.output_item.added":
             reply.calls_tool |= bool(at(event, "item", "call_id"))
         elif kind is None or kind in FINAL_EVENTS:

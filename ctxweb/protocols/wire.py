@@ -1,8 +1,7 @@
 """JSON as agents send it."""
 
 import json
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -11,6 +10,9 @@ Json = dict[str, Any]
 Raw = msgspec.Raw
 
 MAX_NESTING = 200
+
+_members = msgspec.json.Decoder(dict[str, Raw]).decode
+_elements = msgspec.json.Decoder(list[Raw]).decode
 
 
 class Unreadable(ValueError):
@@ -27,13 +29,15 @@ class TooDeep(Exception):
 
 
 def decode(data: bytes | Raw) -> Any:
-    with suppress(ValueError):
-        return msgspec.json.decode(data)
-    # Node writes half a surrogate pair when it cuts a string in an emoji. Providers take it and
-    # msgspec does not, and it comes back with every later step.
-    with suppress(ValueError):
+    try:
         return json.loads(bytes(data))
-    raise Unreadable("it is not valid JSON")
+    except ValueError:
+        raise Unreadable("it is not valid JSON") from None
+
+
+# Node writes half a surrogate pair when it cuts a string in an emoji. Providers take it, and it
+# comes back with every later step, but msgspec refuses it. `json` cannot serve in its place below:
+# it splits nothing without decoding it, and spells floats unlike the digests that are stored.
 
 
 def encode(value: Any, sort_keys: bool = False) -> bytes:
@@ -43,6 +47,38 @@ def encode(value: Any, sort_keys: bool = False) -> bytes:
         return json.dumps(
             value, separators=(",", ":"), sort_keys=sort_keys, default=decode
         ).encode()
+
+
+def split_object(data: bytes | Raw) -> dict[str, Raw]:
+    """The members as stretches of `data`, not decoded. ValueError if it is no JSON object."""
+    try:
+        return _members(data)
+    except msgspec.DecodeError:
+        members = _members(masked := without_surrogates(data))
+        if not all(name.isascii() and "\\" not in name for name in members):
+            raise  # the mask may have changed a name
+        return dict(zip(members, unmasked(members.values(), masked, data), strict=True))
+
+
+def split_list(data: bytes | Raw) -> list[Raw]:
+    try:
+        return _elements(data)
+    except msgspec.DecodeError:
+        masked = without_surrogates(data)
+        return list(unmasked(_elements(masked), masked, data))
+
+
+def without_surrogates(data: bytes | Raw) -> bytes:
+    """JSON of the same length and shape."""
+    return bytes(data).replace(b"\\ud", b"\\u0").replace(b"\\uD", b"\\u1")
+
+
+def unmasked(pieces: Iterable[Raw], masked: bytes, data: bytes | Raw) -> Iterator[Raw]:
+    end = 0
+    for piece in pieces:
+        start = masked.index(piece, end)
+        end = start + len(piece)
+        yield Raw(memoryview(data)[start:end])
 
 
 def as_text(value: Any) -> str:
@@ -57,16 +93,24 @@ def storable(text: str) -> str:
 
 def check_nesting(value: Any) -> None:
     level = [value]
-    for _ in range(MAX_NESTING + 1):
-        level = [child for node in level for child in children_of(node)]
+    for _ in range(MAX_NESTING):
+        level = [each for node in level for each in children_of(node) if type(each) in (dict, list)]
         if not level:
             return
     raise TooDeep
 
 
 def children_of(node: Any) -> Iterator[Any]:
-    if isinstance(node, dict | list):
-        yield from node.values() if isinstance(node, dict) else node
+    return iter(node.values() if isinstance(node, dict) else node if isinstance(node, list) else ())
+
+
+def object_in(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def objects_in(value: Any) -> list[Json]:
+    """The objects in a list; none wherever the shape is another."""
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
 
 
 def number(value: Any) -> int:

@@ -1,18 +1,13 @@
 """Text that SQLite keeps compressed. PostgreSQL compresses long values by itself."""
 
 import threading
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import zstandard
 from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 SHORTEST_PACKED = 256  # characters; a shorter text gains little
-
-if TYPE_CHECKING:
-    TextField = models.TextField[str, str]
-else:
-    TextField = models.TextField
 
 
 class Codec(threading.local):
@@ -30,7 +25,7 @@ def pack(text: str) -> str | bytes:
     return text if len(text) < SHORTEST_PACKED else _codec.compress(text.encode())
 
 
-class PackedText(TextField):
+class PackedText(models.TextField):
     """An SQLite column takes text and bytes alike, so what was stored plain stays as it is."""
 
     def get_db_prep_value(

@@ -29,3 +29,9 @@ def test_a_text_is_brought_within_a_limit_by_its_middle(limit):
 def test_an_image_counts_by_its_pixels():
     header = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">II", 280, 56) + bytes(50_000)
     assert tokens.count_image(f"data:image/png;base64,{b64encode(header).decode()}") == 20
+
+
+def test_a_huge_text_is_counted_by_a_sample():
+    prose, digits = "plain words here " * 1_000, "0 1 2 3 4 5 6 7 8 9 " * 1_000
+    exact = 250 * tokens.count(prose) + 100 * tokens.count(digits)
+    assert tokens.count(prose * 250 + digits * 100) == pytest.approx(exact, rel=0.02)
