@@ -107,7 +107,7 @@ def variable_name(value: str) -> str:
 
 
 LawName = Literal["gentle", "standard", "consolidating", "maximum"]
-ProtocolName = Literal["chat", "messages", "responses"]
+ProtocolName = Literal["chat", "messages", "responses", "gemini"]
 Effort = Literal["default", "none", "minimal", "low", "medium", "high", "xhigh", "max"]
 Ratio = Annotated[float, BeforeValidator(percentage), AfterValidator(share)]
 Count = Annotated[int, Field(ge=1, le=2_000_000_000), BeforeValidator(whole_number)]
@@ -247,6 +247,11 @@ BUILT_IN_PROVIDERS = {
         base_url="https://api.deepseek.com", api_key_env="DEEPSEEK_API_KEY"
     ),
     "openrouter": Provider(base_url="https://openrouter.ai/api", api_key_env="OPENROUTER_API_KEY"),
+    "gemini": Provider(
+        base_url="https://generativelanguage.googleapis.com",
+        protocol="gemini",
+        api_key_env="GEMINI_API_KEY",
+    ),
     "ollama": Provider(base_url="http://127.0.0.1:11434", private=True),
     "llama-cpp": Provider(base_url="http://127.0.0.1:8080", private=True),
 }

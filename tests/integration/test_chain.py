@@ -51,14 +51,19 @@ def test_routes_are_tried_in_order_each_with_its_effort(server, provider, other,
     server.configure("providers", other={"baseUrl": other.url, "protocol": protocol})
     routes = [route("first", "high"), route("second"), route("third", "low"), route("unused")]
     server.configure("rich_indexing", models=routes)
-    other.on_summary = lambda call: call.body["model"] != "third" and failure(500, "Down")
+    other.on_summary = lambda call: call.model != "third" and failure(500, "Down")
 
     engine = compacted(server)
 
     field = {"chat": "reasoning_effort", "messages": "output_config", "responses": "reasoning"}
-    efforts = [call.body.get(field[protocol]) for call in other.summaries]
+    efforts = [call.body.get(field.get(protocol)) for call in other.summaries]
     high, low = ("high", "low") if protocol == "chat" else ({"effort": "high"}, {"effort": "low"})
-    assert efforts == [high, None, low] and other.summaries[0].path == PATHS[protocol]
+    path = PATHS[protocol]
+    if protocol == "gemini":
+        efforts = [call.body["generationConfig"].get("thinkingConfig") for call in other.summaries]
+        high, low = {"thinkingLevel": "high"}, {"thinkingLevel": "low"}
+        path = "/v1beta/models/first:generateContent"
+    assert efforts == [high, None, low] and other.summaries[0].path == path
     assert [each["model"] for each in engine["fallbackLog"]] == ["first", "second"]
     assert engine["lastRoute"] == "other/third" and provider.summaries == []
 

@@ -31,6 +31,7 @@ WORDS = [
     *("server_tool_use", "function_call", "function_call_output", "call_id", "reasoning"),
     *("compaction", "additional_tools", "tool_search_output", "image", "image_url", "source"),
     *("output_config", "cache_control", "error", "message", "usage", "iterations", "output"),
+    *("parts", "model", "thought", "functionCall", "function_response", "response", "inlineData"),
 ]
 ODDITIES = [None, True, 0, -1, 10**30, 1.5, "", " ", "\0", "\ud83d", [], {}, [None], [[]], [{}]]
 BYTES = [b"\n", b"\r", b"\r\n", b"data:", b": ", b'"', b"\\", b"{", b"]", b"\xff", b"\0", b"1e999"]

@@ -56,7 +56,17 @@ def force(server, *off, session="s1"):
     assert answer.status_code == 200
 
 
+def forcing(protocol):
+    if protocol != "gemini":
+        return {"tool_choice": FORCED[protocol]}
+    return {
+        "toolConfig": {"functionCallingConfig": {"mode": "ANY", "allowedFunctionNames": ["draw"]}}
+    }
+
+
 def tools_of(call):
+    if call.protocol == "gemini":
+        return [each["name"] for each in call.body["tools"][0]["functionDeclarations"]]
     return [(tool.get("function") or tool)["name"] for tool in call.body.get("tools", [])]
 
 
@@ -126,7 +136,7 @@ FORCED = {
 
 def test_a_forced_tool_that_is_off_leaves_the_choice_to_the_model(server, provider, protocol):
     agent = start(server, protocol, ["tool:draw"])
-    agent.options["tool_choice"] = FORCED[protocol]
+    agent.options |= forcing(protocol)
     agent.send()
 
     assert "draw" not in provider.steps[-1].text
@@ -136,10 +146,13 @@ def test_a_forced_tool_that_is_off_leaves_the_choice_to_the_model(server, provid
 def test_with_everything_off_no_field_is_left_empty(server, provider, protocol):
     agent = start(server, protocol, ["group:Built-in tools", "group:tides", "group:System prompt"])
     agent.system = "# Only\nThis."
-    agent.options |= {"tool_choice": FORCED[protocol], "parallel_tool_calls": True}
+    agent.options |= forcing(protocol) | (
+        {} if protocol == "gemini" else {"parallel_tool_calls": True}
+    )
     climb(server, agent, 2)
 
     gone = {"tools", "tool_choice", "parallel_tool_calls", "system", "instructions"}
+    gone |= {"toolConfig", "systemInstruction"}
     assert gone.isdisjoint(provider.steps[-1].body)
     assert '"system"' not in provider.steps[-1].text
 

@@ -105,13 +105,17 @@ def test_a_screenshot_counts_by_its_pixels_and_the_same_base64_as_text_does_not(
         "chat": {"type": "image_url", "image_url": {"url": url}},
         "messages": {"type": "image", "source": {"type": "base64", "data": data}},
         "responses": {"type": "input_image", "image_url": url},
+        "gemini": {"inlineData": {"mimeType": "image/png", "data": data}},
     }[protocol]
     provider.lists_window = False
     provider.on_step = lambda call: completion(call, prompt=0)
     for session, content in (("image", [image]), ("text", data)):
         agent = server.agent(protocol, session)
         field = "input" if protocol == "responses" else "messages"
-        agent.post(agent.body() | {field: [{"role": "user", "content": content}]})
+        history = {field: [{"role": "user", "content": content}]}
+        if protocol == "gemini":
+            history = {"contents": [{"parts": [image if session == "image" else {"text": data}]}]}
+        agent.post(agent.body() | history)
 
     assert 40 * 20 <= server.state("image")["tokens"] < 1_000
     assert server.state("text")["tokens"] > 50_000

@@ -17,14 +17,15 @@ from tests.support.servers import opened, reason_in, until
 @pytest.mark.parametrize("stream", [True, False])
 def test_request_and_reply_keep_their_bytes(server, provider, protocol, stream):
     agent = server.agent(protocol)
-    odd = {"stream": stream, "not_invented_yet": [1.0, "é"]}
+    agent.options["stream"] = stream
+    odd = {"not_invented_yet": [1.0, "é"]}
     sent = json.dumps(agent.body() | odd, indent=3).encode()
 
     response = agent.post(sent, "?beta=true&odd=%2F+x", anthropic_beta="a,b", x_ctxweb_session="s1")
 
     [call] = provider.steps
     assert (call.raw, response.content) == (sent, call.answered)
-    assert call.path == PATHS[protocol] + "?beta=true&odd=%2F+x"
+    assert agent.base_url + call.path == agent.url("?beta=true&odd=%2F+x")
     assert call.headers["authorization"] == f"Bearer {KEY}"
     assert call.headers["anthropic-beta"] == "a,b" and "x-ctxweb-session" not in call.headers
     assert server.state()["tokens"] == call.size
@@ -141,7 +142,7 @@ def test_a_client_that_offers_http2_keeps_its_body(server, provider, caplog):
 
 
 def test_a_path_without_v1_is_a_model_call_too(server, provider, protocol):
-    agent, path = server.agent(protocol), PATHS[protocol].removeprefix("/v1")
+    agent, path = server.agent(protocol), PATHS[protocol][PATHS[protocol].index("/", 1) :]
     HTTP.post(agent.base_url + path, json=agent.body())
     assert provider.steps[0].path == path and server.state()["steps"] == 1
 

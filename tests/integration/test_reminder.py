@@ -20,7 +20,7 @@ def steps_with_a_new_line(calls):
 
 
 def without_lines(call):
-    in_a_string, as_a_block = rf"\\n\\n{LINE}", rf', {{"type": "\w*text", "text": "{LINE}"}}'
+    in_a_string, as_a_block = rf"\\n\\n{LINE}", rf', {{(?:"type": "\w*text", )?"text": "{LINE}"}}'
     return json.loads(re.sub(f"{in_a_string}|{as_a_block}", "", call.text))
 
 

@@ -5,11 +5,13 @@ that real model too.
 """
 
 import os
+from itertools import product
 
 import pytest
 
-from tests.support.agent import KEY
-from tests.support.provider import MODEL
+from tests.support import rules
+from tests.support.agent import HTTP, KEY
+from tests.support.provider import MODEL, completion
 
 LLAMA_CPP = os.environ.get("CTXWEB_TEST_LLAMA_CPP")
 WINDOW = 4_096
@@ -43,8 +45,39 @@ def by_responses(url, messages):
     return client.responses.create(model=MODEL, input=items, max_output_tokens=16).output_text
 
 
-@pytest.mark.parametrize("upstream", ["scripted", *["llama.cpp"] * bool(LLAMA_CPP)])
-@pytest.mark.parametrize("ask", [by_chat, by_messages, by_responses])
+def google(url):
+    from google import genai
+
+    return genai.Client(api_key=KEY, vertexai=False, http_options={"base_url": url})
+
+
+def as_contents(messages):
+    roles = {"user": "user", "assistant": "model"}
+    return [
+        {"role": roles[each["role"]], "parts": [{"text": each["content"]}]} for each in messages
+    ]
+
+
+def by_gemini(url, messages):
+    with google(url) as client:
+        return client.models.generate_content(model=MODEL, contents=as_contents(messages)).text
+
+
+def by_gemini_streaming(url, messages):
+    with google(url) as client:
+        stream = client.models.generate_content_stream(model=MODEL, contents=as_contents(messages))
+        return "".join(each.text or "" for each in stream)
+
+
+@pytest.mark.parametrize(
+    ("upstream", "ask"),
+    [
+        *product(
+            ["scripted", *["llama.cpp"] * bool(LLAMA_CPP)], [by_chat, by_messages, by_responses]
+        ),
+        *product(["scripted"], [by_gemini, by_gemini_streaming]),
+    ],
+)
 def test_a_conversation_of_two_windows_goes_through(server, provider, upstream, ask):
     provider.window = WINDOW
     url = LLAMA_CPP if upstream == "llama.cpp" else provider.url
@@ -60,3 +93,31 @@ def test_a_conversation_of_two_windows_goes_through(server, provider, upstream, 
     state = server.state()
     assert (state["window"], state["steps"]) == (WINDOW, 17)
     assert state["lastCompaction"] and 0 < state["tokens"] < WINDOW
+
+
+def test_googles_sdk_runs_its_own_tool_loop_through_a_fold_and_a_gate(server, provider):
+    def read() -> str:
+        """Reads the next page of the log."""
+        return "A ship came in with salt and rope. " * 60
+
+    def draw() -> str:
+        """Draws a chart."""
+        return ""
+
+    def works_for_30_steps(call):
+        server.drain()
+        reason = rules.refusal("gemini", call.body)
+        provider.refusals += [reason] if reason else []
+        provider.steps.append(call)
+        return completion(call, finish="tool" if len(provider.steps) < 30 else "stop")
+
+    template = {"revision": 0, "selections": {"tool:draw": False}}
+    HTTP.put(f"{server.url}/api/context-trim/defaults?workspace=default", json=template)
+    provider.on_step = works_for_30_steps
+    config = {"tools": [read, draw], "automatic_function_calling": {"maximum_remote_calls": 40}}
+    with google(f"{server.url}/p/test/s/s1") as client:
+        said = client.chats.create(model=MODEL, config=config).send_message(RULE).text
+
+    last = provider.steps[-1]
+    assert (said, provider.refusals, server.settled()["steps"]) == ("Noted.", [], 30)
+    assert RULE in last.checkpoint and "next page" in last.text and "draw" not in last.text

@@ -1,4 +1,4 @@
-"""A scripted agent: it resends its whole history at every step, in any of the three protocols."""
+"""A scripted agent: it resends its whole history at every step, in any protocol."""
 
 import copy
 import json
@@ -7,10 +7,12 @@ import secrets
 
 import httpx
 
+from tests.support import rules
 from tests.support.provider import MODEL
 
-PROTOCOLS = ("chat", "messages", "responses")
+PROTOCOLS = ("chat", "messages", "responses", "gemini")
 PATHS = {"chat": "/v1/chat/completions", "messages": "/v1/messages", "responses": "/v1/responses"}
+PATHS["gemini"] = f"/v1beta/models/{MODEL}:streamGenerateContent?alt=sse"
 KEY = "sk-made-up-0123456789"
 MARKER = {"cache_control": {"type": "ephemeral"}}
 HTTP = httpx.Client(timeout=60, trust_env=False)
@@ -42,15 +44,24 @@ class Agent:
         return twin
 
     def body(self):
-        return WRITERS[self.protocol](self.system, self.tools, self.history) | self.options
+        body = WRITERS[self.protocol](self.system, self.tools, self.history) | self.options
+        if self.protocol == "gemini":  # these two are in its path
+            return {key: value for key, value in body.items() if key not in ("model", "stream")}
+        return body
+
+    def url(self, more=""):
+        if self.protocol != "gemini":
+            return self.base_url + PATHS[self.protocol] + more
+        streams = self.options.get("stream")
+        method = "streamGenerateContent?alt=sse" if streams else "generateContent"
+        more = more.replace("?", "&") if streams else more
+        return f"{self.base_url}/v1beta/models/{self.options['model']}:{method}{more}"
 
     def post(self, body=None, path="", **headers):
         content = body if isinstance(body, bytes) else json.dumps(body or self.body()).encode()
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
         headers = {"content-type": "application/json", **self.headers, **headers}
-        return HTTP.post(
-            self.base_url + PATHS[self.protocol] + path, content=content, headers=headers
-        )
+        return HTTP.post(self.url(path), content=content, headers=headers)
 
     def send(self):
         response = self.post()
@@ -160,4 +171,31 @@ def as_responses(system, tools, history):
     return {"instructions": system, "input": items} | ({"tools": declared} if tools else {})
 
 
-WRITERS = {"chat": as_chat, "messages": as_messages, "responses": as_responses}
+def as_gemini(system, tools, history):
+    """Its calls have no ids."""
+    contents, names = [], {}
+    for turn in history:
+        if "user" in turn:
+            parts = [{"text": turn["user"]}]
+        elif "result" in turn:
+            response = {"name": names.get(turn["id"]), "response": {"output": turn["result"]}}
+            parts = [{"functionResponse": response}]
+        else:
+            names |= {call["id"]: call["name"] for call in turn["calls"]}
+            parts = [
+                {"functionCall": {"name": call["name"], "args": call["arguments"]}}
+                for call in turn["calls"]
+            ]
+            for first in parts[:1]:
+                first["thoughtSignature"] = rules.signature_of(first["functionCall"])
+            parts[:0] = [{"text": turn["said"]}] if turn["said"] else []
+        role = "model" if "said" in turn else "user"
+        if not contents or contents[-1]["role"] != role:
+            contents.append({"role": role, "parts": []})
+        contents[-1]["parts"] += parts
+    declared = [about | {"parameters": parameters} for about, parameters in map(schema, tools)]
+    body = {"systemInstruction": {"parts": [{"text": system}]}, "contents": contents}
+    return body | ({"tools": [{"functionDeclarations": declared}]} if tools else {})
+
+
+WRITERS = {"chat": as_chat, "messages": as_messages, "responses": as_responses, "gemini": as_gemini}

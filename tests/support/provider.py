@@ -1,4 +1,4 @@
-"""A scripted provider on loopback, strict about all three protocols and about its window."""
+"""A scripted provider on loopback, strict about each protocol and about its window."""
 
 import json
 import threading
@@ -38,6 +38,10 @@ class Call:
     @property
     def protocol(self):
         return rules.protocol_of(self.path) if self.method == "POST" else None
+
+    @property
+    def model(self):
+        return self.body.get("model") or self.path.partition("/models/")[2].partition(":")[0]
 
     @property
     def is_summary(self):
@@ -91,6 +95,8 @@ def event(value):
 def completion(call, text="Noted.", prompt=None, cached=0, finish="stop"):
     """An answer in the call's protocol. `finish` is stop, length or tool."""
     prompt = call.size if prompt is None else prompt
+    if call.protocol == "gemini":
+        return gemini(call, text, prompt, cached, finish)
     write = {"chat": chat, "messages": messages, "responses": responses}[call.protocol]
     whole, events = write(call, text, prompt, cached, finish)
     if not call.body.get("stream"):
@@ -156,6 +162,28 @@ def responses(call, text, prompt, cached, finish):
     ]
 
 
+def gemini(call, text, prompt, cached, finish):
+    parts = [{"text": "Hm.", "thought": True}, {"text": text}]
+    if finish == "tool":
+        made = {"name": "read", "args": {}}
+        parts.append({"functionCall": made, "thoughtSignature": rules.signature_of(made)})
+    usage = {"promptTokenCount": prompt, "cachedContentTokenCount": cached}
+    usage |= {"candidatesTokenCount": 5, "thoughtsTokenCount": 2, "totalTokenCount": prompt + 7}
+    end = {"finishReason": "MAX_TOKENS" if finish == "length" else "STOP"}
+
+    def chunk(parts, **more):
+        return {"candidates": [{"content": {"role": "model", "parts": parts}, **more}]}
+
+    if ":generateContent" in call.path:
+        return as_json(chunk(parts, **end) | {"usageMetadata": usage})
+    chunks = [chunk([]), chunk(parts[:1]), chunk(parts[1:], **end) | {"usageMetadata": usage}]
+    if "alt=sse" in call.path:
+        return Answer([*map(event, chunks)])
+    first, *others = (json.dumps(each, indent=2).encode() for each in chunks)
+    pieces = [b"[" + first, *(b"\n,\r\n" + each for each in others), b"\n]"]
+    return Answer(pieces, headers={"content-type": "application/json"})
+
+
 class Provider:
     """`on_step` and `on_summary` are functions of a Call; where they return None, all is usual."""
 
@@ -180,6 +208,9 @@ class Provider:
         self._server.server_close()
 
     def overflow(self, call):
+        if call.protocol == "gemini":
+            too_many = f"exceeds the maximum number of tokens allowed ({self.window})."
+            return failure(400, f"The input token count ({call.size}) {too_many}")
         return failure(400, f"prompt is too long: {call.size} tokens > {self.window} maximum")
 
     def answer(self, call):
@@ -187,6 +218,9 @@ class Provider:
         if not call.protocol:
             listed = {"id": MODEL, "context_window": self.window if self.lists_window else None}
             usual = as_json({"data": [listed]} if call.path == "/v1/models" else {"ok": True})
+            if "/models?pageSize=" in call.path:
+                described = {"name": f"models/{MODEL}", "inputTokenLimit": listed["context_window"]}
+                usual = as_json({"models": [described]})
             return self.on_other(call) or usual
         if call.is_summary:
             self.summaries.append(call)

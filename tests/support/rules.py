@@ -9,6 +9,7 @@ SORTED = json.JSONEncoder(sort_keys=True)
 def protocol_of(path):
     path = path.partition("?")[0]
     endings = {"/chat/completions": "chat", "/messages": "messages", "/responses": "responses"}
+    endings |= dict.fromkeys([":generateContent", ":streamGenerateContent"], "gemini")
     return next((name for ending, name in endings.items() if path.endswith(ending)), None)
 
 
@@ -26,6 +27,9 @@ def units(protocol, body):
             [role, {key: value for key, value in block.items() if key != "cache_control"}]
             for role, block in tools + system + said
         ]
+    elif protocol == "gemini":
+        said = [[each.get("role"), part] for each in body["contents"] for part in each["parts"]]
+        pieces = [body.get("tools"), body.get("systemInstruction"), *said]
     else:
         history = body["messages"] if protocol == "chat" else body["input"]
         history = [history] if isinstance(history, str) else history
@@ -38,10 +42,15 @@ def signature_after(prefix):
     return hashlib.sha256("".join(unsigned).encode()).hexdigest()[:24]
 
 
+def signature_of(call):
+    return hashlib.sha256(SORTED.encode([call["name"], call["args"]]).encode()).hexdigest()[:24]
+
+
 def refusal(protocol, body):
     if body.get("tools") == [] or ("tool_choice" in body and not body.get("tools")):
         return "tools is empty, or tool_choice has no tools"
     check = {"chat": check_chat, "messages": check_messages, "responses": check_responses}
+    check["gemini"] = check_gemini
     return next(check[protocol](body), None)
 
 
@@ -115,3 +124,30 @@ def check_responses(body):
             waiting.remove(item["call_id"])
     if waiting:
         yield "a call has no output"
+
+
+def check_gemini(body):
+    if not {"model", "stream", "messages", "max_tokens"}.isdisjoint(body):
+        yield "there is an unknown field"
+    if any(not tool or tool.get("functionDeclarations") == [] for tool in body.get("tools", [])):
+        yield "a tool is empty"
+    roles = [each.get("role", "user") for each in body["contents"]]
+    if roles[0] != "user" or roles[-1] != "user":
+        yield "contents must start and end with the user"
+    waiting, signed = [], True
+    for role, each in zip(roles, body["contents"], strict=True):
+        if not each["parts"]:
+            yield "a content has no parts"
+        if role == "model":
+            calls = [part for part in each["parts"] if "functionCall" in part]
+            for first in [] if waiting else calls[:1]:
+                valid = signature_of(first["functionCall"]), "skip_thought_signature_validator"
+                signed &= first.get("thoughtSignature") in valid
+            waiting += [part["functionCall"]["name"] for part in calls]
+            continue
+        answered = [p["functionResponse"]["name"] for p in each["parts"] if "functionResponse" in p]
+        if answered != waiting:
+            yield "calls and responses do not pair"
+        waiting, signed = [], signed or not answered  # only the current turn is checked
+    if not signed:
+        yield "Function call is missing a thought_signature"

@@ -16,7 +16,7 @@ from django.utils.html import strip_tags
 
 from ctxweb import server as application
 from tests.support import internals
-from tests.support.agent import HTTP, PATHS, Agent
+from tests.support.agent import HTTP, Agent
 
 
 def until(condition, seconds=30):
@@ -31,14 +31,14 @@ def until(condition, seconds=30):
 
 def opened(agent):
     """The agent's next request, with its reply yet to be read."""
-    url = agent.base_url + PATHS[agent.protocol]
-    return HTTP.stream("POST", url, json=agent.body(), headers=agent.headers)
+    return HTTP.stream("POST", agent.url(), json=agent.body(), headers=agent.headers)
 
 
 def reason_in(response, protocol):
     """The message of an error in the protocol's own shape."""
     body = response.json()
-    assert (body.get("type") == "error") == (protocol == "messages") and body["error"]["type"]
+    assert (body.get("type") == "error") == (protocol == "messages")
+    assert body["error"]["status" if protocol == "gemini" else "type"]
     return body["error"]["message"]
 
 

@@ -9,7 +9,7 @@ import threading
 import time
 from pathlib import Path
 
-from tests.support.agent import HTTP, PATHS, PROTOCOLS, source_file
+from tests.support.agent import HTTP, PATHS, source_file
 from tests.support.climbing import climb, climb_to_checkpoint
 from tests.support.lookalikes import LOOKALIKES, SKILL, ClaudeCode, Codex
 from tests.support.provider import MODEL, Provider, failure
@@ -20,6 +20,8 @@ from tests.system.upgrade.record_homes import record_homes
 LONG_RESULT = f"{source_file('head', 7_000)}{NEEDLE} 金额\n{source_file('tail', 7_000)}"
 WINDOW = 20_000
 TRIM = "/api/context-trim"
+
+PROTOCOLS = ("chat", "messages", "responses")  # the release's
 
 
 class Stories:
