@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from django.db import DatabaseError
 
@@ -38,22 +39,26 @@ def server_at(url: str) -> Finding:
 
 
 def connected_agents(database_up: bool) -> Iterator[Finding]:
-    needs_this_machine = False
+    local: list[str] = []
     for agent in agents.KNOWN:
         written = status.record_in_force(agent.name)
         found = status.addresses_of(written) if written else unrecorded.addresses_of(agent)
-        needs_this_machine |= any(is_local(address.server) for address in found)
+        local += [address.server for address in found if server.can_start(address.server)]
         for url in dict.fromkeys(address.server for address in found):
             yield connection(agent, [each for each in found if each.server == url], database_up)
         if written and not found:
             yield Finding(
                 "problem", f"{written.path} cannot be read.", "Mend it: it is the agent's."
             )
+        if written and written.program and not Path(written.program).exists():
+            text = f"{agent.label}'s recall runs {written.program}, which is gone."
+            yield Finding("problem", text, "Run `ctxweb connect` for it again.")
     if service.is_installed():
         yield Finding("ok", f"The service is installed, as {service.manager().path}.")
-    elif needs_this_machine and service.is_offered():
+    elif local and service.is_offered():
         text = "After a reboot, connected agents fail until the server is started."
-        yield Finding("note", text, "`ctxweb service install` starts it when you log in.")
+        command = service.install_command(local[0])
+        yield Finding("note", text, f"`{command}` starts it when you log in.")
 
 
 def connection(agent: Agent, addresses: list[Address], database_up: bool) -> Finding:

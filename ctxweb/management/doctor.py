@@ -1,7 +1,6 @@
 """The checks of `ctxweb doctor`. They mend nothing and call no provider."""
 
 import os
-import shutil
 import sqlite3
 from collections.abc import Iterator
 from datetime import timedelta
@@ -16,8 +15,8 @@ from django.utils import timezone
 from ctxweb.core.config import InvalidSettings, Settings
 from ctxweb.management import connections
 from ctxweb.management.findings import Finding
+from ctxweb.store import schema, windows
 from ctxweb.store import settings as saved_settings
-from ctxweb.store import windows
 from ctxweb.store.models import Attempt, Session
 from ctxweb.upstream import client
 
@@ -59,8 +58,7 @@ def data_folder(home: Path) -> Finding:
 
 
 def disk_space(home: Path) -> Finding:
-    folder = next(each for each in (home, *home.parents) if os.access(each, os.R_OK))
-    free = shutil.disk_usage(folder).free
+    free = schema.free_space(home)
     if free < LOW_DISK:
         remedy = "Free some space, or set sessions.expireIdleDays in the settings."
         return Finding("problem", f"Only {free / 1e6:.0f} MB of disk space is left.", remedy)
@@ -80,6 +78,8 @@ def database() -> Finding:
         remedy = f"Check its owner and mode. If it is damaged: {restore}"
         if not sqlite:
             remedy = "Check CTXWEB_DATABASE_URL, and that PostgreSQL is running."
+        elif schema.is_full():
+            remedy = "The disk is full. Free some space, and run this again."
         return Finding("problem", f"{called} cannot be read: {error}", remedy)
     loader = migrations.loader
     if damage:

@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 from contextlib import suppress
+from pathlib import Path
 
 from django.conf import settings
 from django.core.management import call_command
@@ -42,15 +43,22 @@ def close() -> None:
     connection.close()
 
 
+def free_space(home: Path) -> int:
+    """In bytes, also where the folder does not exist yet."""
+    folder = next(each for each in (home, *home.parents) if os.access(each, os.R_OK))
+    return shutil.disk_usage(folder).free
+
+
+def is_full() -> bool:
+    return free_space(settings.CTXWEB_HOME) < FULL
+
+
 def cause_of(error: Exception) -> str:
     """SQLite often calls a full disk an I/O error."""
-    home = settings.CTXWEB_HOME
-    folder = next(each for each in (home, *home.parents) if os.access(each, os.R_OK))
-    free = shutil.disk_usage(folder).free
     by_sqlite = isinstance(error, DatabaseError) and connection.vendor == "sqlite"
-    if getattr(error, "errno", None) in NO_SPACE or (by_sqlite and free < FULL):
+    if getattr(error, "errno", None) in NO_SPACE or (by_sqlite and is_full()):
         return (
-            f"the disk that holds {home} is full ({free / 1e6:.1f} MB free). Free some space, or "
-            f"move that folder and set CTXWEB_HOME. The error was: {error}"
+            f"the disk that holds {settings.CTXWEB_HOME} is full. Free some space, or move that "
+            f"folder and set CTXWEB_HOME. The error was: {error}"
         )
     return str(error)

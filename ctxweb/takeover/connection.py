@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -63,6 +64,7 @@ def connect(agent: Agent, router: Router, status_line: bool | None = None) -> Re
         for left in known.values():  # the agent's folder has moved
             restore(left, report)
         if earlier and not known and not any(each.is_news for each in drafts):
+            earlier.program = sys.executable
             record.save(agent.name, earlier)
             report.lines.append(f"{agent.label} is connected already, in {earlier.path}.")
         else:
@@ -121,6 +123,7 @@ def commit(agent: Agent, drafts: list[Draft], earlier: Record | None, private: b
     """Writes all of the files or none. `private`: the first one holds the token."""
     first, *others = (each.written for each in drafts)
     new = Record(first.path, first.patch, first.mode, first.folders, timezone.now(), others)
+    new.program = sys.executable
     with ExitStack() as undo:
         with naming(record.path_of(agent.name)):
             record.save(agent.name, new)  # first: no change may exist that release does not know of

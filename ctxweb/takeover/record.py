@@ -24,6 +24,7 @@ class Record(Written):
 
     written_at: datetime
     others: list[Written] = []
+    program: str = ""  # the Python that the agent starts recall with
 
     @property
     def files(self) -> list[Written]:

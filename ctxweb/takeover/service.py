@@ -14,6 +14,7 @@ from django.conf import settings
 from ctxweb.agents.setup import CannotConnect
 from ctxweb.takeover import itself, processes, server
 from ctxweb.takeover.files import PRIVATE, naming, write_atomically
+from ctxweb.takeover.routing import DEFAULT_URL
 
 # A service has none of the shell's variables. Providers' keys are not copied unasked.
 CARRIED = (
@@ -103,6 +104,11 @@ def manager() -> Systemd | Launchd:
     if not is_offered():
         raise CannotConnect("a service needs systemd or launchd; start `ctxweb serve` at login")
     return MANAGERS[sys.platform]
+
+
+def install_command(server_url: str) -> str:
+    port = urlsplit(server_url).port or 80
+    return "ctxweb service install" + f" --port {port}" * (port != urlsplit(DEFAULT_URL).port)
 
 
 def is_installed() -> bool:

@@ -112,6 +112,22 @@ def test_a_connected_agents_tools_serve_the_session_that_is_named(transactional_
     assert named == by_thread and "wool" in named and "salt" not in named
 
 
+def test_the_mcp_server_starts_on_a_damaged_database_and_each_call_says_so(tmp_path):
+    (tmp_path / "ctxweb.sqlite3").write_text("not a database " * 100)
+    command, *arguments = [*CTXWEB, "mcp"]
+    env = environment(CTXWEB_HOME=tmp_path, CTXWEB_DATABASE_URL="")
+
+    async def ask():
+        recall = StdioServerParameters(command=command, args=arguments, env=env)
+        async with Client(recall, read_timeout_seconds=60) as client:
+            return await client.call_tool("recall_search", {"query": "toll"})
+
+    with ThreadPoolExecutor(1) as pool:
+        answer = pool.submit(asyncio.run, ask()).result()
+
+    assert answer.is_error and "not a database" in answer.content[0].text
+
+
 def test_a_call_that_names_no_session_is_taken_for_the_one_at_work_in_the_folder(db):
     def active(name, minutes_ago, workspace="/here", **fields):
         at = timezone.now() - timedelta(minutes=minutes_ago)

@@ -10,6 +10,7 @@ from django.core.management import CommandError
 from ctxweb import takeover
 from ctxweb.agents.setup import lookup
 from ctxweb.core.history import digest_of
+from ctxweb.management import connections
 from ctxweb.store import settings as stored
 from ctxweb.takeover.files import read_document
 from ctxweb.web.settings import cards, drafts
@@ -23,6 +24,7 @@ from tests.integration.test_takeover import (
     own_file,
 )
 from tests.support import seed
+from tests.support.commands import free_port
 
 pytestmark = [
     pytest.mark.django_db(transaction=True),
@@ -83,6 +85,20 @@ def test_claude_codes_own_servers_and_permissions_outlast_its_rewrites(user):
 
     assert read_document(settings) == {"permissions": {"allow": ["Bash", "Read"]}}
     assert read_document(state) == {"mcpServers": {"mine": {"command": "true"}}, "numStartups": 2}
+
+
+def test_the_doctor_notices_that_ctxweb_has_moved_since(user, monkeypatch):
+    def gone():
+        return [each for each in connections.connected_agents(True) if "is gone" in each.text]
+
+    connect = ["connect", "--port", str(free_port()), "pi"]
+    with monkeypatch.context() as earlier:
+        earlier.setattr("sys.executable", str(user / "old/python"))
+        ctxweb(*connect)
+    assert [each.level for each in gone()] == ["problem"]
+
+    ctxweb(*connect)
+    assert not gone()
 
 
 def test_a_ctxweb_that_an_installer_put_there_is_left_alone(user):

@@ -109,6 +109,8 @@ def test_a_command_names_a_full_disk(transactional_db, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=0))
     with pytest.raises(CommandError, match=r"the disk that holds .* is full"):
         call_command("settings", "export")
+    monkeypatch.setattr(checks, "sqlite_damage", schema.prepare)
+    assert checks.database().remedy.startswith("The disk is full")
 
 
 def test_keys_windows_and_routes(transactional_db):

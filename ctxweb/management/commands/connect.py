@@ -55,7 +55,6 @@ class Command(base.Command):
             service.is_installed() or not (service.is_offered() and server.can_start(url))
         ):
             return
-        port = " ".join(server.options_for(url)[2:]).removesuffix("--port 8787")
-        hint = f"So that it outlasts a reboot, run: ctxweb service install {port}".strip()
+        hint = f"So that it outlasts a reboot, run: {service.install_command(url)}"
         if self.agrees(given, "Start the server at each login, as a service?", hint):
             self.tell(service.install(url))
