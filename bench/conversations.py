@@ -74,11 +74,17 @@ def messages(seed: str) -> Iterator[list[dict[str, Any]]]:
         ]
 
 
-def requests(seed: str, from_bytes: int = 0) -> Iterator[bytes]:
-    """Each step's whole request, from the first that is this large."""
+def growing(
+    steps: Iterator[list[dict[str, Any]]], from_step: int = 0, from_bytes: int = 0
+) -> Iterator[bytes]:
+    """Each step's whole request, from the first that is this long and this large."""
     opening = json.dumps({"model": MODEL, "stream": True, "tools": TOOLS}).encode()[:-1]
     history = bytearray()
-    for added in messages(seed):
+    for number, added in enumerate(steps):
         history += b"".join(b"," + json.dumps(message).encode() for message in added)
-        if len(opening) + len(history) >= from_bytes:
+        if number >= from_step and len(opening) + len(history) >= from_bytes:
             yield b'%s, "messages": [%s]}' % (opening, history[1:])
+
+
+def requests(seed: str, from_bytes: int = 0) -> Iterator[bytes]:
+    return growing(messages(seed), from_bytes=from_bytes)
