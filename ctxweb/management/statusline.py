@@ -1,9 +1,8 @@
-"""`ctxweb statusline`. It runs after every message, so it loads neither Django nor httpx."""
+"""`ctxweb statusline`. It runs after every message, and its time is that of its imports."""
 
-import argparse
-import http.client
 import json
 import os
+import socket
 import sys
 from typing import Any
 from urllib.parse import urlencode, urlsplit
@@ -16,14 +15,20 @@ PATIENCE = 1  # seconds
 
 
 def main(arguments: list[str]) -> None:
+    agents_server, is_ours, _ = os.environ.get("ANTHROPIC_BASE_URL", "").partition("/p/")
+    url = (arguments and given_url(arguments)) or (agents_server if is_ours else DEFAULT_URL)
+    sys.stdout.buffer.write(line_for(url.rstrip("/"), sys.stdin.buffer.read()).encode() + b"\n")
+
+
+def given_url(arguments: list[str]) -> str:
+    import argparse
+
     parser = argparse.ArgumentParser(
         "ctxweb statusline",
         description="Reads Claude Code's status-line JSON, and prints the state of its session.",
     )
     parser.add_argument("--url", help="ctxweb's (default: where ANTHROPIC_BASE_URL points)")
-    agents_server, is_ours, _ = os.environ.get("ANTHROPIC_BASE_URL", "").partition("/p/")
-    url = parser.parse_args(arguments).url or (agents_server if is_ours else DEFAULT_URL)
-    sys.stdout.buffer.write(line_for(url.rstrip("/"), sys.stdin.buffer.read()).encode() + b"\n")
+    return parser.parse_args(arguments).url
 
 
 def line_for(server_url: str, given: bytes) -> str:
@@ -42,27 +47,33 @@ def line_for(server_url: str, given: bytes) -> str:
         return describe(answer["state"]["session"])
     except TimeoutError:
         return "ctxweb is slow to answer"
-    except (OSError, http.client.HTTPException, ValueError, LookupError, TypeError):
+    except (OSError, ValueError, LookupError, TypeError):
         return "ctxweb is down"
 
 
 def get(address: str) -> tuple[int, bytes]:
+    """Importing http.client takes longer than all the rest. An HTTP/1.0 reply has no chunks."""
     url = urlsplit(address)
-    kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
-    connection = kind(url.netloc, timeout=PATIENCE)
-    connection.request("GET", f"{url.path}?{url.query}", headers=token_header())
-    answer = connection.getresponse()
-    return answer.status, answer.read()
+    secure = url.scheme == "https"
+    link = socket.create_connection((url.hostname, url.port or (443 if secure else 80)), PATIENCE)
+    if secure:
+        import ssl
+
+        link = ssl.create_default_context().wrap_socket(link, server_hostname=url.hostname)
+    lines = [f"GET {url.path}?{url.query} HTTP/1.0", f"host: {url.netloc}", *token_header()]
+    with link, link.makefile("rb") as reply:
+        link.sendall("\r\n".join([*lines, "", ""]).encode())
+        head, _, body = reply.read().partition(b"\r\n\r\n")
+    return int(head.split()[1]), body
 
 
-def token_header() -> dict[str, str]:
+def token_header() -> list[str]:
     """The agent has the token among its own headers."""
-    lines = (
-        line.partition(":") for line in os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").split("\n")
-    )
-    tokens = [value for name, _, value in lines if name.strip().lower() == TOKEN_HEADER]
+    lines = os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
+    headers = (line.partition(":") for line in lines)
+    tokens = [value for name, _, value in headers if name.strip().lower() == TOKEN_HEADER]
     token = [os.environ.get("CTXWEB_TOKEN", ""), *tokens][-1].strip()
-    return {TOKEN_HEADER: token} if token else {}
+    return [f"{TOKEN_HEADER}: {token}"] if token else []
 
 
 def describe(session: dict[str, Any]) -> str:

@@ -40,7 +40,7 @@ def test_it_shows_the_agents_session_without_loading_django(server, provider):
 
     assert line == describe(server.state("run-1")) + "\n"
     assert " / " in line and "· folded " in line
-    assert "http.client" in modules and "django" not in modules and "httpx" not in modules
+    assert "statusline" in modules and "django" not in modules and "http" not in modules
 
 
 def test_it_takes_the_token_from_the_agents_headers(server, settings):
