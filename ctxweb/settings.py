@@ -104,6 +104,7 @@ LOGGING = {
     "loggers": {
         "ctxweb": {"level": "INFO"},
         "django.request": {"level": "ERROR"},
+        "pypdf": {"level": "CRITICAL"},  # its warnings quote the user's file
         "uvicorn.error": {"filters": [is_news]},
     },
 }

@@ -26,6 +26,14 @@ def server(transactional_db, provider, monkeypatch):
     notices.save()
 
 
+@pytest.fixture
+def other(server):
+    """A second provider, set up as `other`."""
+    with Provider() as running:
+        server.configure("providers", other={"baseUrl": running.url})
+        yield running
+
+
 @pytest.fixture(params=PROTOCOLS)
 def protocol(request):
     return request.param

@@ -12,7 +12,9 @@ from typing import Any
 from ctxweb.core.gate import Gate
 from ctxweb.core.history import START, History, Place
 
-RENDERING = 2  # 1 leaves a second load of a folded skill as the agent's stub
+# 1 leaves a second load of a folded skill as the agent's stub, puts a reminder after results,
+# drops thinking whatever the model, and carries no tool change over a fold.
+RENDERING = 2
 
 
 class EditKind(StrEnum):

@@ -17,6 +17,7 @@ NOTES = "Problem-Solving Notes"
 NOTES_HOLD = "the approaches tried, the dead ends, and what each one showed"
 WRITTEN_BY_CTXWEB = ("User Messages", "Keyword Index", "Pinned Notes", "Steps Since the Summary")
 EMPTY = "(none)"
+FEWEST_HEADINGS = 2
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Law:
     rule: str
     words_share: float  # of the window, for the user's own words
     notes: bool = False
-    may_think: bool = True
+    may_think: bool = False  # ignored: no law asks a model for its reasoning
 
     @property
     def sections(self) -> dict[str, str]:
@@ -50,7 +51,6 @@ LAWS = {
         "Room is short. Drop whatever has been finished, replaced or proved wrong, and keep what "
         "is still true and still needed.",
         0.03,
-        may_think=False,
     ),
 }
 
@@ -62,11 +62,6 @@ TRANSCRIPT_ROLE = (
 
 def instruction(law: Law, max_tokens: int, guidance: str = "") -> str:
     headings = "\n".join(f"## {name}\n({holds})" for name, holds in law.sections.items())
-    form = (
-        "You may think briefly in <analysis> first. Then give the checkpoint in <summary> tags."
-        if law.may_think
-        else "Give only the checkpoint, in <summary> tags."
-    )
     paragraphs = [
         "Pause the work: the conversation above is about to leave the context window. Write the "
         "checkpoint from which the agent will carry on without it. Call no tool, and do not "
@@ -79,7 +74,8 @@ def instruction(law: Law, max_tokens: int, guidance: str = "") -> str:
         "only assumed. Write in the user's language. The user's messages and a keyword index are "
         f"added for you, so copy neither. Stay under {max_tokens // 3} words.",
         f"The user asks that this checkpoint keep: {guidance}" if guidance else "",
-        form,
+        # Claude refuses a request that seems to ask for its reasoning.
+        "Give only the checkpoint, in <summary> tags.",
     ]
     return "\n\n".join(filter(None, paragraphs))
 
@@ -104,6 +100,16 @@ def kept_part(answer: str) -> str:
     if opened and (heading is None or answer.index("<summary>") < heading.start()):
         answer = inside.rpartition("</summary>")[0] if "</summary>" in inside else inside
     return re.sub("</?compacted-summary>", "", answer).strip()
+
+
+def is_summary(text: str) -> bool:
+    """Whether it has the asked form and says something: an apology or the bare form does not."""
+    asked = {name.lower(): holds for name, holds in (SECTIONS | {NOTES: NOTES_HOLD}).items()}
+    _, *pieces = HEADING.split(text)
+    sections = zip(map(str.lower, pieces[::2]), map(str.strip, pieces[1::2]), strict=True)
+    found = [(name, body) for name, body in sections if name in asked]
+    says_something = any(body not in ("", EMPTY, f"({asked[name]})") for name, body in found)
+    return len(dict(found)) >= FEWEST_HEADINGS and says_something
 
 
 def sections_of(summary: str, law: Law) -> str:

@@ -7,12 +7,12 @@ from ctxweb.core.messages import Kind, Message
 
 MOST_CHUNKS = 8  # each is a call, so a huge history is thinned to this many
 LIMITS = (prune.LIMIT, 2_048, 512, 160)  # characters a call or a result keeps, round by round
+# Thinking is left out: Claude takes a transcript with it for an attempt to extract its reasoning.
 LABELS = {
     Kind.TYPED: "User",
     Kind.EVENT: "Notice",
     Kind.SUMMARY: "Summary of what came before",
     Kind.SAID: "Agent",
-    Kind.THINKING: "Agent, thinking",
     Kind.CALL: "Agent calls",
     Kind.RESULT: "Result",
     Kind.MEDIA: "An image or a file",

@@ -9,3 +9,4 @@ class Usage:
     cache_read: int = 0
     cache_write: int = 0
     output: int = 0
+    cleared: int = 0  # sent, but taken out by the provider's context editing: no part of `prompt`

@@ -10,7 +10,7 @@ from django.db import Error, connection, transaction
 
 from ctxweb.agents.base import Purpose
 from ctxweb.core import reminder
-from ctxweb.core.edits import Checkpoint, Edit, EditKind, InForce, along
+from ctxweb.core.edits import RENDERING, Checkpoint, Edit, EditKind, InForce, along
 from ctxweb.core.gate import Gate
 from ctxweb.core.messages import Role
 from ctxweb.core.meter import Meter
@@ -196,7 +196,7 @@ def is_side_call(conversation: Conversation, session: Session) -> bool:
 
 
 def checkpoint_edit(conversation: Conversation, session_id: str, checkpoint: Checkpoint) -> Edit:
-    details = {"session": session_id}
+    details = {"session": session_id, "rendering": RENDERING}
     return Edit(EditKind.CHECKPOINT, conversation.history.end, details, checkpoint.id)
 
 
@@ -208,6 +208,7 @@ def gate_edit(exchange: Exchange) -> Edit | None:
     # In a new session, or after the agent's own compaction, this is no change of mind.
     from_start = not session.step_count or session.root != history.root
     details = {"off": sorted(gate.off), "from_start": from_start, "rewrites": False}
+    details["rendering"] = RENDERING
     edit = Edit(EditKind.GATE, history.end, details)
     rewrites = exchange.plus(edit).prompt.body != exchange.prompt.body
     return replace(edit, details=details | {"rewrites": rewrites})
@@ -226,6 +227,7 @@ def reminder_edit(exchange: Exchange) -> Edit | None:
     # The message with the last mark, and those after it, have not been sent before.
     marked = max(history.ends[-1] - 1, 0)
     for at in range(len(history) - 1, marked - 1, -1) if protocol.takes_text(step) else ():
-        if protocol.add_text(conversation.item(at), text):
-            return Edit(EditKind.REMINDER, history.end, {"text": text, "offset": at - marked})
+        if protocol.add_line(conversation.item(at), text):
+            details = {"text": text, "offset": at - marked, "rendering": RENDERING}
+            return Edit(EditKind.REMINDER, history.end, details)
     return None

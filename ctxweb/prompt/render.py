@@ -15,6 +15,7 @@ from ctxweb.core.size import Size, measure
 from ctxweb.gate import skills, texts, tools
 from ctxweb.prompt import gating, rereads
 from ctxweb.prompt.conversation import Conversation
+from ctxweb.protocols import tool_changes
 from ctxweb.protocols.request import Request
 from ctxweb.protocols.wire import Json, Raw, encode
 
@@ -69,7 +70,13 @@ class Draft:
         in_force = self.in_force
         if not self.protocol.signs_thinking or not in_force.rewritten_depth:
             return 0
-        bound = self.protocol.binds_thinking(self.fields)
+        gates = [g for g in in_force.gates if g.pin.depth == in_force.rewritten_depth]
+        gates = [gate for gate in gates if gate.details["rewrites"]]
+        rendering = gates[-1].details.get("rendering", 1) if gates else in_force.rendering
+        if rendering > 1:
+            bound = self.protocol.model_binds_thinking(self.fields)
+        else:
+            bound = self.protocol.binds_thinking(self.fields)
         return self.history.ends[in_force.rewritten_depth if bound else in_force.repaired_depth]
 
     def open(self, position: int) -> Json:
@@ -128,6 +135,8 @@ class Draft:
         parts = [(messages[at].role, messages[at].parts[index]) for at, index in standing]
         parts = [(role, self.gated(role, part)) for role, part in parts]
         carried = [(role, part) for role, part in parts if part.text.strip()]
+        if self.in_force.rendering == 1:
+            carried = [(role, part) for role, part in carried if not tool_changes.is_change(part)]
         ends = sorted({0, max(self.fold.cut - 2, 0), self.fold.cut - 1})
         self.head = self.protocol.fold(checkpoint.text, carried, map(self.conversation.item, ends))
         if self.gate:
@@ -193,8 +202,10 @@ class Draft:
         last = min(
             marked + reminder.details["offset"], self.history.next_step(reminder.pin.depth) - 1
         )
+        inside = reminder.details.get("rendering", 1) > 1
+        add = self.protocol.add_line if inside else self.protocol.add_text
         for at in range(last, max(marked, self.fold.cut) - 1, -1):
-            if self.protocol.add_text(self.open(at), reminder.details["text"]):
+            if add(self.open(at), reminder.details["text"]):
                 return
 
     def shorten_largest(self, excess: int) -> None:

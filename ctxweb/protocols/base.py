@@ -8,7 +8,7 @@ from typing import Any
 
 from ctxweb.core.messages import Message, Part, Role
 from ctxweb.core.usage import Usage
-from ctxweb.protocols import content, declarations
+from ctxweb.protocols import content, declarations, models
 from ctxweb.protocols.declarations import ToolFilter
 from ctxweb.protocols.wire import Json, Raw, as_text, at, decode, number, storable
 
@@ -22,6 +22,7 @@ REASONING_BUDGETS = {
     **{"high": 16_384, "xhigh": 24_576, "max": 24_576},
 }
 WINDOW_FIELDS = ("max_input_tokens", "context_window", "context_length", "max_model_len")
+OWN_VERSION = re.compile(r"[^/]/v\d\w*(?:/openai)?$")  # .../api/paas/v4, .../v1beta/openai
 STATES_USAGE = re.compile(rb'"(?:usage|timings)"\s*:\s*\{')
 
 
@@ -36,6 +37,7 @@ class Reply:
     text: list[str] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     error: Any = None
+    refusal: str = ""  # why the model, or a filter before it, declined to answer
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,8 @@ class Question:
 
     @property
     def output_cap(self) -> int:
-        reasons_unasked = self.host in ("api.deepseek.com", "api.openai.com", "api.anthropic.com")
-        default = REASONING_BUDGETS["medium"] if reasons_unasked else 0
+        vendors = ("api.deepseek.com", "api.openai.com", "api.anthropic.com")
+        default = reasoning_budget(self.host in vendors or models.reasons_unasked(self.model))
         return self.max_tokens + REASONING_BUDGETS.get(self.effort, default)
 
 
@@ -88,7 +90,11 @@ class Protocol(ABC):
         return path.removesuffix(self.paths[0])
 
     def call_url(self, base_url: str, model: str) -> str:
-        return f"{base_url}{self.version}{self.paths[0]}"
+        return f"{base_url}{self.version_after(base_url)}{self.paths[0]}"
+
+    def version_after(self, base_url: str) -> str:
+        """Nothing, where the base URL has a version of its own."""
+        return "" if OWN_VERSION.search(base_url) else self.version
 
     def url_for_model(self, url: str, model: str) -> str:
         """A caller's URL, for a call of ctxweb's own to this model."""
@@ -98,13 +104,12 @@ class Protocol(ABC):
         return "/models?limit=1000" if host == "api.anthropic.com" else "/models"
 
     def windows_listed(self, answer: Any) -> dict[str, int | None]:
-        entries = answer if isinstance(answer, list) else at(answer, "data")
+        """ChatGPT's backend has `models` with a `slug` each, where others have `data` and `id`."""
+        listed = answer if isinstance(answer, list) else at(answer, "data") or at(answer, "models")
         return {
-            storable(entry["id"]): next(
-                filter(None, map(number, map(entry.get, WINDOW_FIELDS))), None
-            )
-            for entry in (entries if isinstance(entries, list) else [])
-            if isinstance(at(entry, "id"), str)
+            storable(name): next(filter(None, map(number, map(entry.get, WINDOW_FIELDS))), None)
+            for entry in (listed if isinstance(listed, list) else [])
+            if isinstance(name := at(entry, "id") or at(entry, "slug"), str)
         }
 
     def turns_away(self, path: str, headers: Mapping[str, str]) -> str:
@@ -153,6 +158,10 @@ class Protocol(ABC):
     def hides_history(self, fields: Fields) -> bool:
         """The provider keeps the conversation, and the request holds only what is new."""
         return False
+
+    def trims_on_server(self, fields: Fields) -> bool:
+        """The request asks the provider to shorten it, so its usage may be far below its size."""
+        return bool(fields.get("context_management")) or fields.get("truncation") == "auto"
 
     def refusal(self, fields: Fields) -> Json | None:
         """The 400 that makes a client give up a mode in which ctxweb would see no history."""
@@ -211,6 +220,10 @@ class Protocol(ABC):
     def add_text(self, item: Json, text: str) -> bool:
         """Appends inside the item, if it can hold text."""
 
+    def add_line(self, item: Json, line: str) -> bool:
+        """Like `add_text`, for a remark that must not read as a new word from the user."""
+        return self.add_text(item, line)
+
     def takes_text(self, last_step: Sequence[Json]) -> bool:
         """Whether anything but results may follow this step of the model."""
         return True
@@ -218,6 +231,10 @@ class Protocol(ABC):
     def binds_thinking(self, fields: Fields) -> bool:
         """Whether thinking is refused once what precedes it has changed."""
         return False
+
+    def model_binds_thinking(self, fields: Fields) -> bool:
+        """The same, where the model's name is asked too."""
+        return self.binds_thinking(fields) and models.may_bind_thinking(self.model(fields, ""))
 
     def drop_thinking(self, item: Json) -> bool:
         """Returns whether anything is left of the item."""
@@ -231,6 +248,10 @@ class Protocol(ABC):
 
     def key_headers(self, key: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"} if key else {}
+
+    def needs_callers_body(self, header: str) -> bool:
+        """A caller's header that is refused with a body of another make."""
+        return False
 
     @abstractmethod
     def ask(self, question: Question) -> Json: ...

@@ -1,19 +1,53 @@
 """OpenAI's Chat Completions, and the many servers that speak it."""
 
 from collections.abc import Callable, Collection, Iterable
+from itertools import takewhile
 
 from ctxweb.core.messages import Kind, Message, Role
 from ctxweb.core.usage import Usage
-from ctxweb.protocols import content
+from ctxweb.protocols import content, models
 from ctxweb.protocols.base import Carried, Protocol, Question, Reply, reasoning_budget
+from ctxweb.protocols.content import MARKER
+from ctxweb.protocols.declarations import definitions
 from ctxweb.protocols.wire import Json, Unreadable, at, number, object_in, objects_in
 
+SYSTEM_ROLES = ("system", "developer")
 RESULT_ROLES = ("tool", "function")
 REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
+MOST_MARKERS = 4
 
 
 def call_id_of(result: Json) -> str:
     return str(result.get("tool_call_id") or "")
+
+
+def holds_text(item: Json) -> bool:
+    return item["role"] in ("user", *RESULT_ROLES) and not isinstance(item.get("content"), dict)
+
+
+def marked_in(holders: Iterable[Json]) -> list[Json]:
+    """The messages, blocks, calls and tools that carry a cache marker."""
+    return [
+        each
+        for holder in holders
+        for key in (None, "content", "tool_calls")
+        for each in (definitions(holder.get(key)) if key else [holder])
+        if each.get(MARKER)
+    ]
+
+
+def cut_for_cache(body: Json, head: int) -> list[Json]:
+    """The head, ending in a marker if the agent uses them: Claude reads its cache only at one."""
+    messages = body["messages"]
+    lead = list(takewhile(lambda message: message["role"] in SYSTEM_ROLES, messages))
+    fixed = marked_in([*definitions(body.get("tools")), *lead])
+    moving = marked_in(messages[len(lead) :])
+    if moving and len(fixed) + bool(body.get(MARKER)) < MOST_MARKERS:
+        marker = [each.pop(MARKER) for each in moving][-1]
+        last = next(message for message in reversed(messages[:head]) if message.get("content"))
+        last["content"] = content.blocks_of(last["content"])
+        last["content"][-1][MARKER] = marker
+    return messages[:head]
 
 
 class Chat(Protocol):
@@ -31,7 +65,7 @@ class Chat(Protocol):
         if not isinstance(role, str):
             raise Unreadable("a message has no role")
         if role != "assistant":
-            side = Role.SYSTEM if role in ("system", "developer") else Role.USER
+            side = Role.SYSTEM if role in SYSTEM_ROLES else Role.USER
             return Message(side, (*content.read(item.get("content"), side),))
 
         reasoning = item.get("reasoning_content") or item.get("reasoning")
@@ -66,9 +100,15 @@ class Chat(Protocol):
         item.update(role="user", content=text)
 
     def add_text(self, item: Json, text: str) -> bool:
-        if item["role"] not in ("user", *RESULT_ROLES) or isinstance(item.get("content"), dict):
+        if not holds_text(item):
             return False
         item["content"] = content.plus_text(item.get("content"), text, "text")
+        return True
+
+    def add_line(self, item: Json, line: str) -> bool:
+        if not holds_text(item):
+            return False
+        item["content"] = content.plus_line(item.get("content"), line, "text")
         return True
 
     def ask(self, question: Question) -> Json:
@@ -90,7 +130,7 @@ class Chat(Protocol):
         return body | {"reasoning_effort": question.effort}
 
     def ask_after_head(self, body: Json, head: int, instruction: str, max_tokens: int) -> Json:
-        messages = body["messages"] = body["messages"][:head]
+        messages = body["messages"] = cut_for_cache(body, head)
         if not (messages[-1]["role"] == "user" and self.add_text(messages[-1], instruction)):
             messages.append({"role": "user", "content": instruction})
         for option in ("response_format", "stop", "n", "prediction"):
@@ -98,7 +138,8 @@ class Chat(Protocol):
         if body.get("tool_choice") not in (None, "auto", "none"):
             body["tool_choice"] = "auto"
         effort = body.get("reasoning_effort") or at(body, "reasoning", "effort")
-        thinks = at(body, "thinking", "type") == "enabled"
+        mode = at(body, "thinking", "type")
+        thinks = mode != "disabled" if mode else models.reasons_unasked(self.model(body, ""))
         budget = number(at(body, "reasoning", "max_tokens")) or reasoning_budget(effort or thinks)
         # OpenAI's reasoning models refuse max_tokens, and most other servers know nothing else.
         newer = "max_completion_tokens" in body or (
@@ -131,6 +172,9 @@ class Chat(Protocol):
                 reply.text.append(content.text_of(message["content"]))
             reply.calls_tool |= bool(message.get("tool_calls"))
             finish = choice.get("finish_reason")
+            reply.refusal += str(message.get("refusal") or "")
+            if finish == "content_filter" or choice.get("native_finish_reason") == "refusal":
+                reply.refusal = reply.refusal or "a content filter"
             reply.complete |= bool(finish)
             reply.cut_off |= finish in ("length", "content_filter", "error")
             reply.started |= not reply.error and bool(

@@ -3,15 +3,13 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ctxweb.core import tokens
-from ctxweb.core.messages import Kind, Part, Role
+from ctxweb.core import documents, tokens
+from ctxweb.core.messages import DOCUMENT, Kind, Part, Role
 from ctxweb.protocols.wire import Json, Unreadable, as_text, at, decode, storable
 
 TEXT_TYPES = ("text", "input_text", "output_text")
-MEDIA_TYPES = (
-    *("image", "image_url", "input_image", "computer_screenshot"),
-    *("document", "file", "input_file", "input_audio"),
-)
+DOCUMENT_TYPES = ("document", "file", "input_file", "input_audio")
+MEDIA_TYPES = ("image", "image_url", "input_image", "computer_screenshot", *DOCUMENT_TYPES)
 MARKER = "cache_control"
 KIND_OF_TEXT = {Role.USER: Kind.TYPED, Role.SYSTEM: Kind.STANDING, Role.ASSISTANT: Kind.SAID}
 CHARACTERS_PER_HIDDEN_TOKEN = 6  # of a signature or of encrypted reasoning
@@ -49,6 +47,9 @@ def read_block(block: Json, role: Role) -> list[Part]:
     if is_text(block):
         return [part(KIND_OF_TEXT[role], block["text"])] if block["text"].strip() else []
     bare = {key: value for key, value in block.items() if key != "cache_control"}
+    if block.get("type") in DOCUMENT_TYPES and at(block, "source", "type") != "text":
+        data = at(block, "source", "data") or at(block.get("file") or block, "file_data")
+        return [part(Kind.MEDIA, bare, name=DOCUMENT, size=documents.tokens_in(data))]
     if block.get("type") in MEDIA_TYPES and at(block, "source", "type") != "text":
         image = (
             at(block, "source", "data") or at(block, "image_url", "url") or block.get("image_url")
@@ -88,6 +89,13 @@ def plus_text(content: Any, text: str, block_type: str) -> Any:
     if isinstance(content, list):
         return [*content, {"type": block_type, "text": text}]
     return f"{content}\n\n{text}" if content else text
+
+
+def plus_line(content: Any, line: str, block_type: str) -> Any:
+    """The same text for a string and for a list of one block, which clients swap at will."""
+    if not (content and isinstance(content, list) and is_text(content[-1])):
+        return plus_text(content, line, block_type)
+    return [*content[:-1], content[-1] | {"text": plus_text(content[-1]["text"], line, block_type)}]
 
 
 def media_blocks(carried: Iterable[tuple[Role, Part]]) -> list[Json]:

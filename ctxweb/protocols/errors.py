@@ -8,26 +8,51 @@ from typing import Any
 from ctxweb.protocols.wire import as_text, at, number, storable
 
 LIMIT, PROMPT = r"(?P<limit>\d[\d,]{1,12})", r"(?P<prompt>\d[\d,]{1,12})"
+EXCEEDS = r"(?:exceeds?|(?:longer|greater) than) (?:the )?(?:model'?s )?(?:available |maximum )?"
+# Those with figures come first. Each line names one vendor that uses it.
 OVERFLOWS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
-        rf"prompt is too long: {PROMPT} tokens > {LIMIT}",
-        rf"exceed context limit: {PROMPT} \+ (?P<output>\d+) > {LIMIT}",
-        rf"configured limit of {LIMIT} tokens(?:.{{0,40}}resulted in {PROMPT})?",
-        rf"request \({PROMPT} tokens\) exceeds the available context size \({LIMIT}",
+        rf"prompt is too long: {PROMPT} tokens > {LIMIT}",  # Anthropic
+        rf"exceed context limit: {PROMPT} \+ (?P<output>\d+) > {LIMIT}",  # older Claude models
+        rf"configured limit of {LIMIT} tokens(?:.{{0,40}}resulted in {PROMPT})?",  # OpenAI
+        # llama.cpp, Ollama, Together
+        rf"\({PROMPT}(?: tokens)?\) (?:is )?{EXCEEDS}context (?:size|length) \({LIMIT}",
         rf"token count(?: \({PROMPT}\))? exceeds the maximum number of tokens allowed \(?{LIMIT}",
-        rf"maximum context length is {LIMIT}",
-        r"context_length_exceeded|exceed_context_size_error|prompt is too long",
-        r"exceeds? (?:the )?(?:model's )?(?:available )?context (?:window|size|limit|length)",
-        r"exceeds the maximum number of tokens allowed",
+        rf"maximum context length (?:is|of) {LIMIT}",  # DeepSeek, OpenRouter, vLLM, SGLang
+        rf"(?:length {PROMPT} )?{EXCEEDS}allowed input length of {LIMIT}",  # OpenRouter
+        rf"Max Input Tokens={LIMIT}, Got={PROMPT}",  # LiteLLM
+        rf"maximum prompt length is {LIMIT}(?: but the request contains {PROMPT})?",  # xAI
+        rf"prompt token count of {PROMPT} exceeds the limit of {LIMIT}",  # Copilot
+        rf"exceeded model token limit:? {LIMIT}",  # Kimi
+        rf"(?:contains {PROMPT} tokens.{{0,40}})?too large for model with {LIMIT} max",  # Mistral
+        rf"prompt has {PROMPT} tokens?, but the configured context size is {LIMIT}",  # DS4
+        rf"range of input length should be \[1, ?{LIMIT}",  # DashScope
+        rf"{EXCEEDS}context (?:window|size|limit|length)",  # Responses, Ollama, LM Studio
+        r"context.?(?:length|window|size).?(?:has been )?exceed|exceed_context_size_error",
+        r"(?:prompt|input) (?:is )?too long|prompt exceeds max length",  # Ollama, Bedrock, z.ai
+        r"exceeds the maximum number of tokens allowed",  # Gemini
+        r"reduce the length of the messages",  # Groq
     )
 ]
+# Limits on a request's bytes, or on how many images, pages or messages it holds.
+THINGS = r"(?:images?|image\(s\)|media|documents|(?:pdf )?pages|messages|(?:input )?items)"
+TOO_BULKY = re.compile(
+    r"request_too_large|(?:entity|payload|request body|request) (?:is )?too large"
+    r"|request (?:payload |body )?(?:size )?exceeds the (?:maximum (?:allowed )?size|limit)"
+    rf"|too (?:many|much) {THINGS}|for many-image requests|array_above_max_length"
+    rf"|(?:at most|maximum of|more than|up to) [\d,]+ {THINGS}|maximum number of {THINGS}"
+    rf"|\d {THINGS}, exceeding the maximum",
+    re.IGNORECASE,
+)
+THROTTLE = re.compile(r"throttl|rate.?limit|too many requests", re.IGNORECASE)
 # vLLM's "contains at least N" is only the limit minus the cap, so it is not among these.
 PROMPT_SIZE = re.compile(r"resulted in (\d+)|\((\d+) in the messages|request has (\d+) input")
 OUTPUT_COUNTS = re.compile(
     r"\b[1-9]\d* (?:in the completion|in the output|output tokens)|max_tokens"
 )
 SIGNATURE = re.compile(r"invalid .?signature.? in .?thinking|bound to a different conv", re.I)
+EFFORT = re.compile(r"thinking|reasoning|effort", re.I)
 ROLE_ORDER = re.compile(r"roles? must alternate|unexpected role|after role|jinja|template", re.I)
 LONGEST_MESSAGE = 300
 OWN_WORDS = 1_000  # characters; what an error says after them is likely a quotation
@@ -62,15 +87,15 @@ def message_of(error: Any, keys: Iterable[str]) -> str:
     """On one line, and without the keys, which providers quote when they refuse one."""
     detail = detail_of(error)
     text = as_text(at(detail, "message") or detail)
-    for key in keys:
+    for key in sorted(keys, key=len, reverse=True):  # one may be a part of another
         text = text.replace(key, "[key]") if len(key) >= SHORTEST_KEY else text
     return storable(" ".join(text[: 4 * LONGEST_MESSAGE].split()))[:LONGEST_MESSAGE]
 
 
 def overflow_in(status: int, error: Any) -> Overflow | None:
-    if not error or status == 429:  # a throttle may speak of tokens too
-        return None
     detail, text = detail_of(error), wording_of(error)
+    if not error or status == 429 or THROTTLE.search(text):  # a throttle may speak of tokens too
+        return None
     found = next(filter(None, (pattern.search(text) for pattern in OVERFLOWS)), None)
     if found is None:
         return None
@@ -84,8 +109,18 @@ def overflow_in(status: int, error: Any) -> Overflow | None:
     )
 
 
+def too_bulky(status: int, error: Any) -> bool:
+    """Too many bytes, images or messages: a shorter prompt mends it, whatever the window."""
+    named = status in (200, 400, 422) and TOO_BULKY.search(wording_of(error))
+    return bool(error) and (status == 413 or bool(named))
+
+
 def refuses_signature(error: Any) -> bool:
     return bool(SIGNATURE.search(wording_of(error)))
+
+
+def refuses_effort(error: Any) -> bool:
+    return bool(EFFORT.search(wording_of(error)))
 
 
 def refuses_roles(error: Any) -> bool:

@@ -9,8 +9,8 @@ from functools import cache, partial
 from typing import Any
 from urllib.parse import quote, unquote
 
-from ctxweb.core import tokens
-from ctxweb.core.messages import Kind, Message, Part, Role
+from ctxweb.core import documents, tokens
+from ctxweb.core.messages import DOCUMENT, Kind, Message, Part, Role
 from ctxweb.core.usage import Usage
 from ctxweb.protocols import content
 from ctxweb.protocols.base import (
@@ -47,6 +47,8 @@ NO_LOGINS = (
     "it takes a Gemini API key and no Google login, because Google's terms forbid other software "
     "to use one, and accounts have been suspended for it. Set GEMINI_API_KEY"
 )
+FILTERED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII")
+TOKENS_A_PAGE = 258
 
 
 @cache
@@ -157,6 +159,9 @@ def read_part(part: Json, role: Role) -> list[Part]:
         found += [each for inner in parts_of(response) for each in read_part(inner, role)]
     elif is_text(part):
         found += content.read_block({"type": "text", "text": part["text"]}, role)
+    elif get(part, "inlineData", "mimeType") == "application/pdf":
+        size = documents.tokens_in(get(part, "inlineData", "data"), TOKENS_A_PAGE)
+        found.append(content.part(Kind.MEDIA, part, name=DOCUMENT, size=size))
     elif get(part, "inlineData") or get(part, "fileData"):
         size = tokens.count_image(get(part, "inlineData", "data"))
         found.append(content.part(Kind.MEDIA, part, size=size))
@@ -405,6 +410,8 @@ class Gemini(Protocol):
         reply.calls_tool |= any(CALL in part for part in parts)
         if end := candidate.get("finishReason") or at(event, "promptFeedback", "blockReason"):
             reply.complete, reply.cut_off = True, end != "STOP"
+            if end in FILTERED or at(event, "promptFeedback", "blockReason"):
+                reply.refusal = str(end)
         reply.started |= bool(parts or end)
 
     def error(self, status: int, message: str) -> Json:

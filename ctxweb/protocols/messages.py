@@ -1,14 +1,16 @@
 """Anthropic's Messages."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from ctxweb.core.messages import SERVER_SIDE, Kind, Message, Part, Role
 from ctxweb.core.usage import Usage
-from ctxweb.protocols import content
+from ctxweb.protocols import content, models, tool_changes
 from ctxweb.protocols.base import Carried, Fields, Protocol, Question, Reply, reasoning_budget
 from ctxweb.protocols.content import blocks_of
+from ctxweb.protocols.declarations import ToolFilter
 from ctxweb.protocols.wire import Json, Unreadable, at, decode, number, objects_in
 
 MARKER = "cache_control"
@@ -44,6 +46,8 @@ def read_block(block: Json, role: Role) -> list[Part]:
     if kind == "tool_use" or kind in SERVER_CALLS:
         name = f"{SERVER_SIDE if kind in SERVER_CALLS else ''}{block.get('name')}"
         return [content.part(Kind.CALL, block.get("input") or "{}", block.get("id"), name)]
+    if kind in tool_changes.TYPES:
+        return [tool_changes.read(block)]
     if kind == "compaction":
         return [content.part(Kind.SUMMARY, block.get("content"))]
     if "tool_use_id" not in block:
@@ -59,6 +63,12 @@ def read_block(block: Json, role: Role) -> list[Part]:
     return [content.part(Kind.RESULT, inner, block["tool_use_id"]), *references]
 
 
+def takes_a_line(block: Json) -> bool:
+    """A result that holds tool references or search results may hold nothing else."""
+    inner = blocks_of(block.get("content")) if block.get("type") == "tool_result" else None
+    return inner is not None and all(each.get("type") in ("text", "image") for each in inner)
+
+
 def read_usage(reply: Reply, usage: Any) -> None:
     """A stream's later figures replace its earlier ones."""
     rounds = [each for each in objects_in(at(usage, "iterations")) if at(each, "type") == "message"]
@@ -69,7 +79,7 @@ def read_usage(reply: Reply, usage: Any) -> None:
     read = number(at(last, "cache_read_input_tokens")) or before.cache_read
     written = number(at(last, "cache_creation_input_tokens")) or before.cache_write
     output = number(at(usage, "output_tokens")) or before.output
-    reply.usage = Usage(plain + read + written, read, written, output)
+    reply.usage = Usage(plain + read + written, read, written, output, before.cleared)
 
 
 class Messages(Protocol):
@@ -90,6 +100,10 @@ class Messages(Protocol):
         if role is Role.SYSTEM and item.get("output_config"):
             parts.append(content.part(Kind.RECORD, item["output_config"], name="output_config"))
         return Message(role, (*parts,))
+
+    def tools_in(self, holder: Fields) -> Any:
+        defined = tool_changes.definition_in(holder)
+        return [defined] if defined else super().tools_in(holder)
 
     def refusal(self, fields: Fields) -> Json | None:
         if not fields.get("thread"):
@@ -114,8 +128,9 @@ class Messages(Protocol):
         items = [{"role": "user", "content": blocks}]
         # A system message must stand between a user's and the model's, so there is only one.
         options = {p.name: decode(p.text.encode()) for _, p in carried if p.name == "output_config"}
-        if options or texts(system=True):
-            items.append({"role": "system", "content": texts(system=True), **options})
+        system = texts(system=True) + tool_changes.still_holding(part for _, part in carried)
+        if options or system:
+            items.append({"role": "system", "content": system, **options})
         return items
 
     def fields_after_fold(self, fields: Fields, carried: Carried) -> Json:
@@ -128,6 +143,14 @@ class Messages(Protocol):
             if f"{LOADED_TOOL}{tool.get('name')}" in topics:
                 tool.pop("defer_loading", None)
         return {"tools": tools}
+
+    def hide_tools_in(self, item: Json, tools: ToolFilter) -> bool:
+        blocks = blocks_of(item.get("content"))
+        left = [None if tool_changes.is_hidden(block, tools) else block for block in blocks]
+        if None not in left:
+            return super().hide_tools_in(item, tools)
+        item["content"] = content.keeping_markers(blocks, left)
+        return bool(item["content"] or item.get("output_config"))
 
     def edit_results(self, item: Json, change: Callable[[str, str], str]) -> None:
         for block in blocks_of(item.get("content")):
@@ -155,6 +178,15 @@ class Messages(Protocol):
         item["content"] = content.plus_text(blocks_of(item.get("content")), text, "text")
         return True
 
+    def add_line(self, item: Json, line: str) -> bool:
+        # A text block after results teaches Claude to end its turn there, with an empty reply.
+        blocks = blocks_of(item.get("content"))
+        if result := next(filter(takes_a_line, reversed(blocks)), None):
+            result["content"] = content.plus_line(result.get("content"), line, "text")
+            return True
+        has_results = any(block.get("type") == "tool_result" for block in blocks)
+        return not has_results and self.add_text(item, line)
+
     def takes_text(self, last_step: Sequence[Json]) -> bool:
         blocks = [block for item in last_step for block in blocks_of(item.get("content"))]
         answered = [block.get("tool_use_id") for block in blocks]
@@ -176,14 +208,23 @@ class Messages(Protocol):
 
     def fields_after_repair(self, fields: Fields, open_turn: Json) -> Json:
         manual = at(fields.get("thinking"), "type") == "enabled"
-        if manual and not any(map(is_signed, blocks_of(open_turn["content"]))):
-            return {"thinking": {"type": "disabled"}}
-        return {}
+        if not manual or any(map(is_signed, blocks_of(open_turn["content"]))):
+            return {}
+        changed: Json = {"thinking": {"type": "disabled"}}
+        # The edit that clears old thinking is refused where thinking is off.
+        management = fields.get("context_management") or {}
+        edits = objects_in(at(management, "edits"))
+        left = [edit for edit in edits if not str(at(edit, "type")).startswith("clear_thinking")]
+        if len(left) < len(edits):
+            changed["context_management"] = management | {"edits": left} if left else None
+        return changed
 
     def key_headers(self, key: str) -> dict[str, str]:
         return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
 
     def ask(self, question: Question) -> Json:
+        if question.effort == "none" and models.always_thinks(question.model):
+            question = replace(question, effort="low")
         body: Json = {
             "model": question.model,
             "max_tokens": question.output_cap,
@@ -218,7 +259,8 @@ class Messages(Protocol):
             del body["output_config"]["format"]
         if at(body, "tool_choice", "type") in ("any", "tool"):
             body["tool_choice"] = {"type": "auto"}
-        thinks = at(body, "thinking", "type") not in (None, "disabled")
+        mode = at(body, "thinking", "type")
+        thinks = mode != "disabled" if mode else models.reasons_unasked(self.model(body, ""))
         budget = reasoning_budget(at(body, "output_config", "effort") or thinks)
         body["max_tokens"] = max_tokens + (number(at(body, "thinking", "budget_tokens")) or budget)
         return body
@@ -239,9 +281,15 @@ class Messages(Protocol):
             reply.text.append(content.text_of(blocks))
             reply.calls_tool |= any(block.get("type") == "tool_use" for block in blocks_of(blocks))
             read_usage(reply, event.get("usage"))
+            if edits := objects_in(at(event, "context_management", "applied_edits")):
+                cleared = sum(number(at(edit, "cleared_input_tokens")) for edit in edits)
+                reply.usage = replace(reply.usage, cleared=cleared)
             if stop := event.get("stop_reason") or at(event, "delta", "stop_reason"):
                 reply.complete = True
                 reply.cut_off = stop not in ("end_turn", "stop_sequence", "tool_use")
+                if stop == "refusal":
+                    details = event.get("stop_details") or at(event, "delta", "stop_details")
+                    reply.refusal = str(at(details, "category") or "no reason given")
 
     def error(self, status: int, message: str) -> Json:
         kind = ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 
 from ctxweb.core.messages import Kind, Message, Role
 from ctxweb.core.usage import Usage
-from ctxweb.protocols import content
+from ctxweb.protocols import content, models
 from ctxweb.protocols.base import Carried, Fields, Protocol, Question, Reply, reasoning_budget
 from ctxweb.protocols.wire import (
     HiddenHistory,
@@ -25,7 +25,10 @@ ROLES = {
 }
 SETTING_ITEMS = ("additional_tools", "configuration_update")
 TEXT_OUTPUTS = ("function_call_output", "custom_tool_call_output")
-PREAMBLE_EVENTS = ("response.created", "response.in_progress", "response.queued", "keepalive")
+PREAMBLE_EVENTS = (
+    *("response.created", "response.in_progress", "response.queued", "response.metadata"),
+    *("codex.response.metadata", "codex.rate_limits", "keepalive", "ping"),
+)
 FINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
@@ -124,6 +127,10 @@ class Responses(Protocol):
         item[holder] = content.plus_text(item.get(holder), text, "input_text")
         return True
 
+    def needs_callers_body(self, header: str) -> bool:
+        # Codex's "Responses Lite" header demands certain fields, and works on some models only.
+        return header.startswith("x-openai-internal-") or header == "x-codex-routing-hint"
+
     def ask(self, question: Question) -> Json:
         body: Json = {
             "model": question.model,
@@ -132,9 +139,6 @@ class Responses(Protocol):
             "max_output_tokens": question.output_cap,
             "store": False,
         }
-        if question.host == "chatgpt.com":  # the sign-in backend only streams, and takes no cap
-            del body["max_output_tokens"]
-            body["stream"] = True
         effort = {} if question.effort == "default" else {"reasoning": {"effort": question.effort}}
         return body | effort
 
@@ -146,7 +150,8 @@ class Responses(Protocol):
             del body["text"]["format"]
         if body.get("tool_choice") not in (None, "auto", "none"):
             body["tool_choice"] = "auto"
-        effort = at(body, "reasoning", "effort") or bool(body.get("reasoning"))
+        thinks = bool(body.get("reasoning")) or models.reasons_unasked(self.model(body, ""))
+        effort = at(body, "reasoning", "effort") or thinks
         body["max_output_tokens"] = max_tokens + reasoning_budget(effort)
         return body
 
@@ -159,6 +164,8 @@ class Responses(Protocol):
             reply.started = True
         if kind == "response.output_text.delta":
             reply.text.append(event.get("delta") or "")
+        elif kind == "response.refusal.done":
+            reply.refusal = str(event.get("refusal") or "no reason given")
         elif kind == "response.output_item.added":
             reply.calls_tool |= bool(at(event, "item", "call_id"))
         elif kind is None or kind in FINAL_EVENTS:
@@ -176,5 +183,9 @@ class Responses(Protocol):
         )
         output = content.blocks_of(response.get("output"))
         reply.calls_tool |= any(item.get("call_id") for item in output)
-        texts = [content.text_of(i.get("content")) for i in output if i.get("type") == "message"]
-        reply.text = texts or reply.text
+        said = [content.blocks_of(i.get("content")) for i in output if i.get("type") == "message"]
+        reply.text = list(map(content.text_of, said)) or reply.text
+        refusals = [str(b["refusal"]) for blocks in said for b in blocks if b.get("refusal")]
+        if at(response, "incomplete_details", "reason") == "content_filter":
+            refusals.append("a content filter")
+        reply.refusal = next(iter(refusals), reply.refusal)

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, quote_plus, unquote, urlsplit
 
 import aiohttp
 import httpx
@@ -18,6 +18,12 @@ TIMEOUT = httpx.Timeout(660, connect=15).as_dict()
 FAILURES = (httpx.HTTPError, httpx.InvalidURL, aiohttp.ClientError, OSError)
 KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 KEY_NAME = re.compile(r"(auth|authorization|cookie|(?<!idempotency-)key|secret|(?<!ctxweb-)token)$")
+LOGIN_TOKENS = ("sk-ant-oat",)
+LOGIN_HOSTS = (".chatgpt.com", ".githubcopilot.com")
+PUBLIC_NAME = re.compile(r"accept|content-|host$|user-agent|anthropic-|x-stainless-")
+SEPARATORS = re.compile(r"""[\s;,"'\\]+""")
+SCHEMES = ("bearer", "basic", "digest", "token")
+SHORTEST_UNNAMED_SECRET = 8
 
 
 def connect() -> httpx.AsyncClient:
@@ -69,6 +75,34 @@ def keys_in(headers: Mapping[str, str], query: str = "") -> list[str]:
     """Proxies and local servers have names of their own for a key."""
     named = [*headers.items(), *parse_qsl(query)]
     return [value.split()[-1] for name, value in named if KEY_NAME.search(name) and value.strip()]
+
+
+def is_login(headers: Mapping[str, str], url: str = "") -> bool:
+    """A subscription's sign-in, not an API key. ctxweb relays it, and makes no call with it."""
+    return (
+        "chatgpt-account-id" in headers
+        or "oauth-20" in headers.get("anthropic-beta", "")
+        or any(key.startswith(LOGIN_TOKENS) for key in keys_in(headers))
+        or f".{host_of(url)}".endswith(LOGIN_HOSTS)
+    )
+
+
+def secrets_in(headers: Mapping[str, str], query: str = "") -> set[str]:
+    """All that must be blanked where a provider's error quotes the request."""
+    found = set()
+    for name, value in [*headers.items(), *parse_qsl(query)]:
+        if KEY_NAME.search(name.lower()):
+            shortest = 1
+        elif PUBLIC_NAME.match(name):
+            continue
+        else:  # a proxy's secret may go by any name
+            shortest = SHORTEST_UNNAMED_SECRET
+        # A cookie or a signature holds several, as `name=value` with separators between.
+        words = [word for word in SEPARATORS.split(value) if word.lower() not in SCHEMES]
+        words += [word.partition("=")[2] for word in words]
+        spellings = (spell(word) for word in words for spell in (str, unquote, quote_plus))
+        found |= {each for each in spellings if len(each) >= shortest}
+    return found
 
 
 def describe(error: Exception) -> str:

@@ -1,10 +1,12 @@
 """Asks a provider which models it has, and how large their windows are."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
+from urllib.parse import urlencode
 
 import httpx
 from asgiref.sync import async_to_sync
@@ -15,9 +17,13 @@ from ctxweb.core.window import Source
 from ctxweb.protocols import PROTOCOLS
 from ctxweb.protocols.wire import at, decode, number, storable
 from ctxweb.store import windows
+from ctxweb.store.models import KnownModel
 from ctxweb.upstream import client
 
 SECONDS = 10
+
+Ask = Callable[[str], Awaitable[Any]]
+Sizes = dict[str, int | None]
 
 
 class Unavailable(Exception):
@@ -26,8 +32,9 @@ class Unavailable(Exception):
 
 @dataclass
 class Listing:
-    sizes: dict[str, int | None] = field(default_factory=dict)
+    sizes: Sizes = field(default_factory=dict)
     counts_output: bool = False
+    local: bool = False  # it serves a model at whatever size it was started with
 
 
 async def get(http: httpx.AsyncClient, url: str, headers: Mapping[str, str]) -> Any:
@@ -59,7 +66,7 @@ async def fetch(
 ) -> Listing:
     """`in_use` is the model that an agent asked for, and `prefix` what its path began with."""
     protocol = PROTOCOLS[provider.protocol]
-    prefix = protocol.version if prefix is None else prefix
+    prefix = protocol.version_after(provider.base_url) if prefix is None else prefix
     path = protocol.models_path(client.host_of(provider.base_url))
     answer = await get(http, f"{provider.base_url}{prefix}{path}", headers)
     entries = entries_in(answer, "data")
@@ -68,25 +75,50 @@ async def fetch(
 
     # Local servers list the size that a model was trained for, or none, not the size they serve.
     owners = [entry.get("owned_by") for entry in entries]
-    with suppress(Unavailable):
-        if "llamacpp" in owners:  # it serves its one model under any name
-            properties = await get(http, f"{provider.base_url}/props", headers)
-            size = number(at(properties, "default_generation_settings", "n_ctx")) or None
-            listing.sizes = dict.fromkeys(filter(None, [*listing.sizes, in_use]), size)
-        elif "library" in owners:  # Ollama
-            running = await get(http, f"{provider.base_url}/api/ps", headers)
-            for entry in entries_in(running, "models"):
-                name, size = storable(str(entry.get("name"))), number(entry.get("context_length"))
-                listing.sizes |= dict.fromkeys([name, name.removesuffix(":latest")], size or None)
+    tagged = bool(entries) and all(":" in name and not size for name, size in listing.sizes.items())
+    if "llamacpp" in owners or "library" in owners or tagged:
+        served = served_by_llama_cpp if "llamacpp" in owners else served_by_ollama
+        listing = Listing(dict.fromkeys(listing.sizes), local=True)
+        with suppress(Unavailable):
+            ask = partial(get, http, headers=headers)
+            listing.sizes |= await served(ask, provider.base_url, [*listing.sizes], in_use)
     return listing
 
 
+async def served_by_llama_cpp(ask: Ask, base_url: str, listed: list[str], in_use: str) -> Sizes:
+    def size_in(properties: Any) -> int:
+        return number(at(properties, "default_generation_settings", "n_ctx"))
+
+    if size := size_in(await ask(f"{base_url}/props")):  # its one model, under any name
+        return dict.fromkeys(filter(None, [*listed, in_use]), size)
+    # A router loads the model that it is asked about, so only the one in use is.
+    if in_use and (size := size_in(await ask(f"{base_url}/props?{urlencode({'model': in_use})}"))):
+        return {in_use: size}
+    return {}
+
+
+async def served_by_ollama(ask: Ask, base_url: str, listed: list[str], in_use: str) -> Sizes:
+    """Only a model that is loaded has a size. Names match in any case, with or without :latest."""
+    sizes: Sizes = {}
+    for entry in entries_in(await ask(f"{base_url}/api/ps"), "models"):
+        name = storable(str(entry.get("name")))
+        names = [name, name.removesuffix(":latest")]
+        names += [in_use] * (in_use.lower() in map(str.lower, names))
+        sizes |= dict.fromkeys(names, number(entry.get("context_length")) or None)
+    return sizes
+
+
 def learn(name: str, provider: Provider, listing: Listing, in_use: str = "") -> None:
-    if listing.sizes:
-        windows.learn(name, Source.MODEL_LIST, listing.sizes, listing.counts_output)
+    sizes = listing.sizes
+    if listing.local:  # a model that is not loaded just now keeps the size that it last had
+        known = set(KnownModel.objects.filter(provider=name).values_list("model", flat=True))
+        sizes = {model: size for model, size in sizes.items() if size or model not in known}
+    if sizes:
+        windows.learn(name, Source.MODEL_LIST, sizes, listing.counts_output)
     # A catalog knows what a model can do, not what a private server gives it.
     if in_use and not listing.sizes.get(in_use):
-        size = None if provider.private else prices.window_of(provider.base_url, in_use)
+        local = provider.private or listing.local
+        size = None if local else prices.window_of(provider.base_url, in_use)
         windows.learn(name, Source.CATALOG, {in_use: size})
 
 

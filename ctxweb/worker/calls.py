@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from email.utils import parsedate_to_datetime
 from urllib.parse import urlsplit
@@ -28,6 +28,8 @@ OWN_HEADERS = {
     "x-ctxweb-purpose": "compaction",
 }
 NOT_BORROWED = ("content-encoding", "content-length", "idempotency-key", "accept")
+NO_SUCH_PATH = (404, 405)
+WEB_PAGE = "it answered with a web page: check the provider's baseUrl, and any proxy's sign-in"
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,18 +37,27 @@ class Endpoint:
     protocol: Protocol
     url: str
     headers: dict[str, str]
+    second_guess: str = ""  # a base URL does not always tell whether /v1 must follow it
 
     @classmethod
     def with_key(cls, provider: Provider, protocol_name: str, key: str, model: str) -> "Endpoint":
         protocol = PROTOCOLS[protocol_name]
         url = protocol.call_url(provider.base_url, model)
-        return cls(protocol, url, protocol.key_headers(key))
+        path = url.removeprefix(provider.base_url)
+        bare = path.removeprefix(protocol.version)
+        other = provider.base_url + (protocol.version + path if path == bare else bare)
+        return cls(protocol, url, protocol.key_headers(key), other)
 
     @classmethod
     def borrowed(cls, credentials: Credentials, model: str) -> "Endpoint":
         protocol = PROTOCOLS[credentials.protocol]
         headers = {k: v for k, v in credentials.headers.items() if k not in NOT_BORROWED}
         return cls(protocol, protocol.url_for_model(credentials.url, model), headers)
+
+    def alone(self) -> "Endpoint":
+        """For a body of ctxweb's own make."""
+        unfit = self.protocol.needs_callers_body
+        return replace(self, headers={k: v for k, v in self.headers.items() if not unfit(k)})
 
     def question(self, model: str, system: str, text: str, max_tokens: int, effort: str) -> Json:
         host = client.host_of(self.url)
@@ -63,10 +74,36 @@ class Answer:
     retry_at: datetime | None = None
     # The route is up, and it may well take the same request in another form.
     form_refused: bool = False
+    effort_refused: bool = False
 
 
 async def ask(http: httpx.AsyncClient, endpoint: Endpoint, body: Json) -> Answer:
-    headers = endpoint.headers | OWN_HEADERS
+    answer = await post(http, endpoint, body)
+    if answer.status not in NO_SUCH_PATH or not endpoint.second_guess:
+        return answer
+    second = await post(http, replace(endpoint, url=endpoint.second_guess), body)
+    return answer if second.status in NO_SUCH_PATH or second.error == WEB_PAGE else second
+
+
+async def ask_alone(
+    http: httpx.AsyncClient,
+    endpoint: Endpoint,
+    model: str,
+    system: str,
+    text: str,
+    max_tokens: int,
+    effort: str,
+) -> Answer:
+    """A model that refuses to go without reasoning gets the least that all of them take."""
+    endpoint = endpoint.alone()
+    answer = await ask(http, endpoint, endpoint.question(model, system, text, max_tokens, effort))
+    if answer.effort_refused and effort in ("none", "minimal"):
+        return await ask(http, endpoint, endpoint.question(model, system, text, max_tokens, "low"))
+    return answer
+
+
+async def post(http: httpx.AsyncClient, endpoint: Endpoint, body: Json) -> Answer:
+    headers, opening = endpoint.headers | OWN_HEADERS, b""
     try:
         async with (
             asyncio.timeout(SECONDS),
@@ -74,6 +111,7 @@ async def ask(http: httpx.AsyncClient, endpoint: Endpoint, body: Json) -> Answer
         ):
             reader = ReplyReader(endpoint.protocol, sent.status_code)
             async for chunk in sent.aiter_bytes():
+                opening = opening or chunk.lstrip()[:1]
                 reader.feed(chunk)
                 if sent.num_bytes_downloaded > LARGEST_ANSWER:
                     return Answer(error="its answer did not end")
@@ -81,12 +119,17 @@ async def ask(http: httpx.AsyncClient, endpoint: Endpoint, body: Json) -> Answer
         return Answer(error=client.describe(error))
 
     reply, status = reader.finish(), sent.status_code
+    keys = client.secrets_in(endpoint.headers, urlsplit(endpoint.url).query)
+    if status < 300 and opening == b"<":
+        return Answer(error=WEB_PAGE, status=status)
+    if reply.refusal:
+        reason = errors.message_of(reply.refusal, keys)
+        return Answer(error=f"it refused to answer: {reason}", usage=reply.usage, status=status)
     if not reply.error:
         text = storable("".join(map(str, reply.text)))
         return Answer(
             text, fault_of(reply, text), reply.usage, status, form_refused=reply.calls_tool
         )
-    keys = client.keys_in(endpoint.headers, urlsplit(endpoint.url).query)
     message = errors.message_of(reply.error, keys)
     overflow = errors.overflow_in(status, reply.error)
     return Answer(
@@ -97,6 +140,7 @@ async def ask(http: httpx.AsyncClient, endpoint: Endpoint, body: Json) -> Answer
         form_refused=status in (400, 413, 422)
         or bool(overflow)
         or errors.refuses_roles(reply.error),
+        effort_refused=status in (400, 422) and errors.refuses_effort(reply.error),
     )
 
 

@@ -11,7 +11,6 @@ from ctxweb.core.window import Source
 from ctxweb.protocols.wire import Json, decode
 from ctxweb.store import windows
 from ctxweb.store.threads import Threads
-from ctxweb.upstream import client
 from ctxweb.worker import calls, routes
 from ctxweb.worker.calls import Answer, Endpoint
 from ctxweb.worker.loans import Credentials, SentPrompt
@@ -23,6 +22,7 @@ INDEX_SHARE = 0.06  # of it, for the prior index
 SMALLEST_CHUNK = 200  # tokens
 MOST_OVERFLOWS = 3
 EMPTY = "its answer held no summary"
+NO_HEADINGS = "its answer was not a summary under the headings that were asked for"
 
 
 class NeedsKey(Exception):
@@ -64,7 +64,7 @@ class Chain:
 
     async def try_route(self, link: Link, endpoint: Endpoint) -> Answer:
         body = await self.threads.run(self.after_head, endpoint) if link.own else None
-        answer = await self.ask(endpoint, body) if body else None
+        answer = self.judged(await calls.ask(self.http, endpoint, body)) if body else None
         if answer is None or answer.form_refused:
             answer = await self.from_transcript(link, endpoint)
         if not answer.error and tokens.count(answer.text) >= self.task.source_tokens:
@@ -84,12 +84,9 @@ class Chain:
         if (head := sent.head_items(task.material.history, task.fold.cut)) is None:
             return None
         instruction = task.instruction(task.max_tokens)
-        body = endpoint.protocol.ask_after_head(
+        return endpoint.protocol.ask_after_head(
             decode(sent.body), head, instruction, task.max_tokens
         )
-        if client.host_of(endpoint.url) == "chatgpt.com":  # the sign-in backend takes no cap
-            body.pop("max_output_tokens", None)
-        return body
 
     async def from_transcript(self, link: Link, endpoint: Endpoint) -> Answer:
         window = self.task.known.find(link.provider, link.model)
@@ -119,16 +116,14 @@ class Chain:
         for chunk in await self.threads.run(task.transcript, size):
             so_far = tokens.within(answer.text, max_tokens)
             text = transcript.request_text(so_far, keywords, chunk, instruction)
-            body = endpoint.question(
-                link.model, laws.TRANSCRIPT_ROLE, text, max_tokens, link.effort
-            )
-            answer = await self.ask(endpoint, body)
+            question = (link.model, laws.TRANSCRIPT_ROLE, text, max_tokens, link.effort)
+            answer = self.judged(await calls.ask_alone(self.http, endpoint, *question))
             if answer.error:
                 break
         return answer
 
-    async def ask(self, endpoint: Endpoint, body: Json) -> Answer:
-        answer = await calls.ask(self.http, endpoint, body)
+    def judged(self, answer: Answer) -> Answer:
         self.usages.append(answer.usage)
         summary = laws.kept_part(answer.text)
-        return replace(answer, text=summary, error=answer.error or ("" if summary else EMPTY))
+        fault = "" if laws.is_summary(summary) else NO_HEADINGS if summary else EMPTY
+        return replace(answer, text=summary, error=answer.error or fault)

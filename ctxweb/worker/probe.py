@@ -24,13 +24,11 @@ def probe(route: Route, settings: Settings) -> Probe:
     if provider.api_key_env and not key:
         return Probe(f"{provider.api_key_env} is not set", 0)
     endpoint = calls.Endpoint.with_key(provider, provider.protocol, key, route.model)
-    body = endpoint.question(
-        route.model, "This tests a connection.", "Say OK.", ANSWER_TOKENS, route.reasoning_effort
-    )
+    question = ("This tests a connection.", "Say OK.", ANSWER_TOKENS, route.reasoning_effort)
 
     async def ask() -> calls.Answer:
         async with client.connect() as http:
-            return await calls.ask(http, endpoint, body)
+            return await calls.ask_alone(http, endpoint, route.model, *question)
 
     started = time.monotonic()
     return Probe(async_to_sync(ask)().error, time.monotonic() - started)

@@ -10,29 +10,9 @@ import pytest
 from ctxweb.store.models import Compaction
 from ctxweb.worker import calls, loop
 from tests.support.agent import KEY, PATHS, source_file
-from tests.support.provider import MODEL, SUMMARY, Answer, Provider, completion, failure
+from tests.support.climbing import compacted, route
+from tests.support.provider import MODEL, SUMMARY, Answer, completion, failure
 from tests.support.servers import until
-
-
-@pytest.fixture
-def other(server):
-    """A second provider, set up as `other`."""
-    with Provider() as running:
-        server.configure("providers", other={"baseUrl": running.url})
-        yield running
-
-
-def route(model, effort="default", provider="other"):
-    return {"provider": provider, "model": model, "reasoningEffort": effort}
-
-
-def compacted(server, agent=None, steps=6):
-    """The engine's state after some steps and a Compact now."""
-    agent = agent or server.agent()
-    for _ in range(steps):
-        agent.step()
-    server.compact()
-    return server.settled()["engine"]
 
 
 def test_the_own_route_gets_the_head_as_it_was_sent(server, provider, protocol):
@@ -124,7 +104,10 @@ FAULTS = {
     "was empty": lambda call: completion(call, " "),
     "held no summary": lambda call: completion(call, "<analysis>Hm.</analysis><summary></summary>"),
     "a tool call": lambda call: completion(call, finish="tool"),
-    "no shorter": lambda call: completion(call, "On and on. " * 8_000),
+    "no shorter": lambda call: completion(call, "## Next Step\nOn.\n## Pending Jobs\n" * 3_000),
+    "it refused to answer": lambda call: completion(call, "", finish="refusal"),
+    "a web page": lambda call: Answer([b"\n<!doctype html><h1>Sign in"], 200, {}),
+    "not a summary": lambda call: completion(call, "Sorry, I cannot help with that."),
 }
 
 

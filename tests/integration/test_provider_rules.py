@@ -6,7 +6,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from tests.support.agent import source_file
+from tests.support.agent import rewriting, source_file
 from tests.support.provider import completion, failure, strings
 
 
@@ -18,18 +18,6 @@ def work_through_checkpoints(server, provider, agent, steps=30):
             agent.reply("Now the totals.")
     assert provider.refusals == [] and provider.steps[-1].checkpoint
     assert server.state()["engine"]["lastRoute"]
-
-
-def rewriting(agent, change):
-    """Has the agent pass each body through `change`, which works in place."""
-    plain = agent.body
-
-    def body():
-        change(made := plain())
-        return made
-
-    agent.body = body
-    return agent
 
 
 @pytest.mark.parametrize(

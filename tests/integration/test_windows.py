@@ -15,6 +15,15 @@ SERVERS = {
         "/v1/models": {"data": [{"id": "a.gguf", "owned_by": "llamacpp"}]},
         "/props": {"default_generation_settings": {"n_ctx": 30_000}},
     },
+    "llama.cpp's router": {
+        "/v1/models": {"data": [{"id": name, "owned_by": "llamacpp"} for name in (MODEL, "idle")]},
+        "/props": {"role": "router", "default_generation_settings": {"n_ctx": 0}},
+        f"/props?model={MODEL}": {"default_generation_settings": {"n_ctx": 30_000}},
+    },
+    "ollama, with models from elsewhere only": {
+        "/v1/models": {"data": [{"id": "hf.co/someone/coder:Q4_K_M", "owned_by": "someone"}]},
+        "/api/ps": {"models": [{"name": f"{MODEL.upper()}:latest", "context_length": 30_000}]},
+    },
     "ollama": {
         "/v1/models": {"data": [{"id": f"{MODEL}:latest", "owned_by": "library"}]},
         "/api/ps": {"models": [{"name": f"{MODEL}:latest", "context_length": 30_000}]},

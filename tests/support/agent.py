@@ -91,6 +91,18 @@ class Agent:
         self.history.append({"user": text})
 
 
+def rewriting(agent, change):
+    """Has the agent pass each body through `change`, which works in place."""
+    plain = agent.body
+
+    def body():
+        change(made := plain())
+        return made
+
+    agent.body = body
+    return agent
+
+
 def schema(name):
     return {"name": name, "description": f"The {name} tool."}, {"type": "object"}
 

@@ -26,3 +26,16 @@ def cache_breaks(calls):
         for number, (before, after) in enumerate(pairwise(calls), 1)
         if after.units[: len(before.units)] != before.units
     ]
+
+
+def route(model, effort="default", provider="other"):
+    return {"provider": provider, "model": model, "reasoningEffort": effort}
+
+
+def compacted(server, agent=None, steps=6):
+    """The engine's state after some steps and a Compact now."""
+    agent = agent or server.agent()
+    for _ in range(steps):
+        agent.step()
+    server.compact()
+    return server.settled()["engine"]

@@ -74,3 +74,57 @@ SHAPES = {
         lambda n: Overflow(LIMIT, n),
     ),
 }
+
+# Plain messages, and what there is to learn from each.
+WORDINGS = {
+    "the prompt is longer than the context length currently available to the model": Overflow(),
+    "input length (9533 tokens) exceeds the model's maximum context length (2048 tokens)": Overflow(
+        2_048, 9_533
+    ),
+    "prompt too long; exceeded max context length by 12 tokens": Overflow(),
+    "the input length exceeds the context length": Overflow(),
+    "litellm.ContextWindowExceededError: Context Window exceeded for given call.": Overflow(),
+    "ContextWindowExceededError: Model=m, Max Input Tokens=8000, Got=9000": Overflow(8_000, 9_000),
+    "Requested token count exceeds the model's maximum context length of 8000 tokens": Overflow(
+        8_000
+    ),
+    "Input length (9000) exceeds model's maximum context length (8000).": Overflow(8_000, 9_000),
+    "Input length 9000 exceeds the maximum allowed input length of 8,000 tokens.": Overflow(
+        8_000, 9_000
+    ),
+    "This model's maximum prompt length is 8000 but the request contains 9000 tokens": Overflow(
+        8_000, 9_000
+    ),
+    "The input (9000 tokens) is longer than the model's context length (8000 tokens).": Overflow(
+        8_000, 9_000
+    ),
+    "prompt token count of 9000 exceeds the limit of 8000": Overflow(8_000, 9_000),
+    "Your request exceeded model token limit: 8000 (requested: 9000)": Overflow(8_000),
+    "Prompt has 9000 tokens, but the configured context size is 8000 tokens": Overflow(
+        8_000, 9_000
+    ),
+    "Prompt contains 9000 tokens, too large for model with 8000 maximum context length": Overflow(
+        8_000, 9_000
+    ),
+    "Range of input length should be [1, 8000]": Overflow(8_000),
+    "The number of tokens to keep is greater than the context length": Overflow(),
+    "Context size has been exceeded.": Overflow(),
+    "invalid params, context window exceeds limit": Overflow(),
+    "Please reduce the length of the messages or completion.": Overflow(),
+    "Input is too long for requested model.": Overflow(),
+    "Prompt exceeds max length": Overflow(),
+    "model_context_window_exceeded": Overflow(),
+}
+
+# Limits on bytes and on counts, with their status.
+BULK = [
+    (413, said("Request exceeds the maximum size", type="request_too_large")),
+    (413, "<html>Request Entity Too Large</html>"),
+    (400, said("Request payload size exceeds the limit: 20971520 bytes.")),
+    (400, said("Too much media: 0 document pages + 107 images > 100")),
+    (400, said("too many images and documents: 120 + 0 > 100")),
+    (400, said("Request contains 52 images, exceeding the maximum of 50 allowed per request")),
+    (400, said("image dimensions exceed max allowed size for many-image requests: 2000 pixels")),
+    (400, said("At most 4 image(s) may be provided in one request.")),
+    (400, said("Invalid 'input': array too long.", code="array_above_max_length")),
+]

@@ -93,7 +93,7 @@ def event(value):
 
 
 def completion(call, text="Noted.", prompt=None, cached=0, finish="stop"):
-    """An answer in the call's protocol. `finish` is stop, length or tool."""
+    """An answer in the call's protocol. `finish` is stop, length, tool or refusal."""
     prompt = call.size if prompt is None else prompt
     if call.protocol == "gemini":
         return gemini(call, text, prompt, cached, finish)
@@ -109,7 +109,8 @@ def chat(call, text, prompt, cached, finish):
     if finish == "tool":
         function = {"name": "read", "arguments": "{}"}
         message["tool_calls"] = [{"index": 0, "id": "x", "type": "function", "function": function}]
-    end = {"index": 0, "finish_reason": "tool_calls" if finish == "tool" else finish}
+    reason = {"tool": "tool_calls", "refusal": "content_filter"}.get(finish, finish)
+    end = {"index": 0, "finish_reason": reason}
     usage = {"prompt_tokens": prompt, "completion_tokens": 7, "total_tokens": prompt + 7}
     usage["prompt_tokens_details"] = {"cached_tokens": cached}
     about = {"id": "answer", "model": call.body["model"], "created": 0}
@@ -130,7 +131,10 @@ def messages(call, text, prompt, cached, finish):
     content = [thinking, {"type": "text", "text": text}]
     if finish == "tool":
         content.append({"type": "tool_use", "id": "x", "name": "read", "input": {}})
-    stop = {"stop_reason": {"stop": "end_turn", "length": "max_tokens", "tool": "tool_use"}[finish]}
+    reasons = {"stop": "end_turn", "length": "max_tokens", "tool": "tool_use"}
+    stop = {"stop_reason": reasons.get(finish, finish)}
+    if finish == "refusal":
+        stop["stop_details"] = {"type": "refusal", "category": "reasoning_extraction"}
     usage = {"input_tokens": prompt - cached, "cache_read_input_tokens": cached, "output_tokens": 7}
     about = {"id": "answer", "type": "message", "role": "assistant", "model": call.body["model"]}
     events = [{"type": "message_start", "message": about | {"content": [], "usage": usage}}]
@@ -147,6 +151,8 @@ def messages(call, text, prompt, cached, finish):
 
 def responses(call, text, prompt, cached, finish):
     said = [{"type": "output_text", "text": text, "annotations": []}]
+    if finish == "refusal":
+        said = [{"type": "refusal", "refusal": "I can't help with that."}]
     output = [{"type": "message", "id": "said", "role": "assistant", "content": said}]
     if finish == "tool":
         output.append({"type": "function_call", "call_id": "x", "name": "read", "arguments": "{}"})
@@ -169,7 +175,7 @@ def gemini(call, text, prompt, cached, finish):
         parts.append({"functionCall": made, "thoughtSignature": rules.signature_of(made)})
     usage = {"promptTokenCount": prompt, "cachedContentTokenCount": cached}
     usage |= {"candidatesTokenCount": 5, "thoughtsTokenCount": 2, "totalTokenCount": prompt + 7}
-    end = {"finishReason": "MAX_TOKENS" if finish == "length" else "STOP"}
+    end = {"finishReason": {"length": "MAX_TOKENS", "refusal": "SAFETY"}.get(finish, "STOP")}
 
     def chunk(parts, **more):
         return {"candidates": [{"content": {"role": "model", "parts": parts}, **more}]}
@@ -226,12 +232,14 @@ class Provider:
             self.summaries.append(call)
         if scripted := (self.on_summary if call.is_summary else self.on_step)(call):
             return scripted
-        if reason := rules.refusal(call.protocol, call.body):
+        if reason := rules.refusal(call.protocol, call.body, call.headers):
             self.refusals.append(reason)
             return failure(400, reason)
         if call.size > self.window:
             self.overflows.append(call)
             return self.overflow(call)
+        if call.is_summary and rules.asks_for_reasoning(call.text):
+            return completion(call, "", finish="refusal")
         if call.is_summary:
             return completion(call, SUMMARY)
         self.steps.append(call)

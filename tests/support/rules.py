@@ -4,6 +4,9 @@ import hashlib
 import json
 
 SORTED = json.JSONEncoder(sort_keys=True)
+UNBOUND_MODELS = ("claude-opus-4-8", "claude-opus-5", "claude-fable-5")  # any prefix will do
+ALWAYS_THINKING = ("claude-opus-5-5", "claude-fable-5", "claude-fable-5-2", "house-opus")
+LITE = "x-openai-internal-codex-responses-lite"
 
 
 def protocol_of(path):
@@ -46,7 +49,14 @@ def signature_of(call):
     return hashlib.sha256(SORTED.encode([call["name"], call["args"]]).encode()).hexdigest()[:24]
 
 
-def refusal(protocol, body):
+def refusal(protocol, body, headers=()):
+    if LITE in headers and (
+        body.get("parallel_tool_calls") is not False
+        or body.get("reasoning", {}).get("context") != "all_turns"
+    ):
+        return "Responses-Lite requires parallel_tool_calls false and reasoning.context all_turns"
+    if json.dumps(body).count('"cache_control"') > 4:
+        return "there are more than four cache markers"
     if body.get("tools") == [] or ("tool_choice" in body and not body.get("tools")):
         return "tools is empty, or tool_choice has no tools"
     check = {"chat": check_chat, "messages": check_messages, "responses": check_responses}
@@ -81,8 +91,8 @@ def check_messages(body):
     roles = [message["role"] for message in messages]
     if roles[0] != "user" or roles[-1] == "assistant":
         yield "messages must start with the user and not end with the assistant"
-    if json.dumps(body).count('"cache_control"') > 4:
-        yield "there are more than four cache markers"
+    yield from check_thinking(body)
+    yield from check_tool_changes(body)
     waiting = set()
     for position, message in enumerate(messages):
         content = blocks(message["content"])
@@ -102,8 +112,38 @@ def check_messages(body):
     for unit in units("messages", body):
         if '"type": "thinking"' not in unit:
             prefix.update(unit.encode())
+        elif body["model"] in UNBOUND_MODELS:
+            continue
         elif json.loads(unit)[1]["signature"] != prefix.hexdigest()[:24]:
             yield "Invalid `signature` in `thinking` block"
+
+
+def check_thinking(body):
+    disabled = body.get("thinking", {}).get("type") == "disabled"
+    if disabled and body["model"] in ALWAYS_THINKING:
+        yield '"thinking.type.disabled" is not supported for this model'
+    if disabled and "clear_thinking" in json.dumps(body.get("context_management")):
+        yield "`clear_thinking_20251015` strategy requires `thinking` to be enabled"
+
+
+def check_tool_changes(body):
+    known = {tool.get("name") for tool in body.get("tools") or []}
+    for block in (block for message in body["messages"] for block in blocks(message["content"])):
+        if block["type"] == "tool_result":
+            kinds = {each["type"] for each in blocks(block.get("content"))}
+            if "tool_reference" in kinds and len(kinds) > 1:
+                yield "tool references cannot be mixed with other content"
+        elif block["type"] not in ("tool_addition", "tool_removal"):
+            continue
+        elif "definition" in block["tool"]:
+            known.add(block["tool"]["definition"]["name"])
+        elif block["tool"]["name"] not in known:
+            yield f"tool_reference_unresolved: {block['tool']['name']}"
+
+
+def asks_for_reasoning(text):
+    """What Claude declines as an attempt to extract its reasoning."""
+    return "<analysis>" in text or "thinking]" in text
 
 
 def check_responses(body):

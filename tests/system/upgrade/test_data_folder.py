@@ -4,6 +4,7 @@ record.py says which sessions they hold, and __main__.py how to record another r
 """
 
 import json
+import re
 import subprocess
 import threading
 import time
@@ -53,6 +54,15 @@ def upgrade(files, recorded, provider, summaries_released, tmp_path):
     assert "Traceback" not in log and "could not" not in log
 
 
+def with_new_reminders(requests):
+    """One in the last message was never sent, so it is new and goes inside the result."""
+    after = r'(","cache_control":\{[^}]*\}\}),\{"type":"text","text":"(Context w[^"]*)"\}\]\}\]'
+    return {
+        story: request | {"upstream": re.sub(after, r"\\n\\n\2\1]}]", request["upstream"])}
+        for story, request in requests.items()
+    }
+
+
 def changed(server, provider, requests):
     """For each story whose prompt is not the release's: both, from where they part."""
     found = {}
@@ -98,7 +108,7 @@ def test_each_session_goes_on_with_the_releases_bytes_and_its_job_is_done(
     upgraded = upgrade(just_stopped=True)
     assert upgraded.state("queued")["engine"]["pending"]["state"] == "queued"
 
-    assert changed(upgraded, provider, recorded["next"]) == {}
+    assert changed(upgraded, provider, with_new_reminders(recorded["next"])) == {}
 
     steps = {session["id"]: session["steps"] + 1 for session in recorded["sessions"]}
     assert {each["id"]: each["steps"] for each in upgraded.sessions()} == steps | {"new": 1}

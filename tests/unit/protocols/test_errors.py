@@ -1,0 +1,54 @@
+"""What a provider's error means, and what of it may be shown."""
+
+import json
+
+import pytest
+
+from ctxweb.protocols import errors
+from ctxweb.upstream import client
+from tests.support.overflows import BULK, WORDINGS, said
+
+
+@pytest.mark.parametrize("wording", WORDINGS)
+def test_an_overflow_is_known_by_its_wording(wording):
+    assert errors.overflow_in(400, said(wording)) == WORDINGS[wording]
+    assert errors.overflow_in(400, {"error": wording}) == WORDINGS[wording]
+
+
+@pytest.mark.parametrize(("status", "error"), BULK)
+def test_a_limit_on_bytes_or_counts_says_nothing_of_the_window(status, error):
+    assert errors.too_bulky(status, error) and errors.overflow_in(status, error) is None
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [
+        (429, "Request too large for gpt-5 on tokens per min"),
+        (400, "Rate limit reached: reduce the length of the messages"),
+        (400, "tools.3.name: String should have at most 64 characters"),
+        (400, "A maximum of 4 blocks with cache_control may be provided"),
+    ],
+)
+def test_other_refusals_are_neither(status, message):
+    assert not errors.too_bulky(status, said(message))
+    assert not errors.overflow_in(status, said(message))
+
+
+@pytest.mark.parametrize(
+    ("headers", "query"),
+    [
+        ({"cookie": "a=SECRET; b=2"}, ""),
+        ({"cookie": 'b=2;a="SECRET"'}, ""),
+        ({"authorization": "AWS4 Credential=SECRET, Signature=other"}, ""),
+        ({"authorization": "Bearer SECRET=="}, ""),
+        ({"x-gateway-pass": "SECRET-of-a-proxy"}, ""),
+        ({"x-api-key": "SECR", "x-proxy-key": "SECRET"}, ""),
+        ({}, "key=SECRET%2Fmore&api-version=2"),
+    ],
+)
+def test_an_echoed_secret_is_blanked_however_it_was_sent(headers, query):
+    headers |= {"content-type": "application/json"}
+    echo = said(f"Refused: {json.dumps(headers)} at /v1?{query}")
+    shown = errors.message_of(echo, client.secrets_in(headers, query))
+    assert "ET" not in shown and "SECR" not in shown
+    assert "Refused" in shown and "application/json" in shown
