@@ -24,7 +24,18 @@ from ctxweb.protocols.base import (
     reasoning_budget,
 )
 from ctxweb.protocols.declarations import ToolFilter, definitions
-from ctxweb.protocols.wire import Json, Raw, Unreadable, as_text, at, decode, number, storable
+from ctxweb.protocols.wire import (
+    Json,
+    Raw,
+    Unreadable,
+    as_text,
+    at,
+    decode,
+    number,
+    object_in,
+    objects_in,
+    storable,
+)
 
 ADDRESS = re.compile(
     r"/models/(?P<model>[^:?]++(?::[^:?]++)*?)"
@@ -396,7 +407,7 @@ class Gemini(Protocol):
         if event.get("error"):
             reply.error = event
             return
-        if usage := event.get("usageMetadata"):
+        if usage := object_in(event.get("usageMetadata")):
             output = map(number, map(usage.get, ("candidatesTokenCount", "thoughtsTokenCount")))
             reply.usage = Usage(
                 number(usage.get("promptTokenCount")) or reply.usage.prompt,
@@ -404,7 +415,7 @@ class Gemini(Protocol):
                 0,
                 sum(output) or reply.usage.output,
             )
-        candidate = (event.get("candidates") or [{}])[0]
+        candidate = (objects_in(event.get("candidates")) or [{}])[0]
         parts = parts_of(candidate.get("content"))
         reply.text += [part["text"] for part in parts if is_text(part)]
         reply.calls_tool |= any(CALL in part for part in parts)
