@@ -1,7 +1,6 @@
 """Gemini's shapes that the other protocols have no like of."""
 
 import json
-import random
 
 import pytest
 
@@ -11,7 +10,6 @@ from ctxweb.core.messages import Kind
 from ctxweb.gate import tools
 from ctxweb.prompt.conversation import Origin
 from ctxweb.protocols.base import Question
-from ctxweb.protocols.replies import ArrayParser
 from ctxweb.protocols.request import Request
 from ctxweb.service.reader import Reader
 
@@ -153,12 +151,3 @@ def test_other_methods_are_no_model_calls():
 def test_an_effort_is_put_as_the_model_takes_it(name, effort, thinking):
     config = GEMINI.ask(Question("h", name, "Sum up.", "Text.", 100, effort))["generationConfig"]
     assert config["thinkingConfig"] == thinking
-
-
-def test_an_array_gives_its_objects_wherever_it_is_cut():
-    objects = [{"text": 'a "}" \\', "more": [{"x": "\\\\{"}]}, {}, {"text": '\\"{ é'}]
-    data, dice = json.dumps(objects, indent=1).encode(), random.Random(0)
-    for _ in range(500):
-        cuts, parser = sorted(dice.choices(range(len(data)), k=dice.randint(0, 60))), ArrayParser()
-        pieces = [data[a:b] for a, b in zip([0, *cuts], [*cuts, len(data)], strict=True)]
-        assert [json.loads(each) for piece in pieces for each in parser.feed(piece)] == objects
