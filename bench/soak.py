@@ -1,36 +1,41 @@
 """Two nodes on one PostgreSQL, under fire: bash .ci/with-postgresql python -m bench.soak
 
-Conversations alternate between the nodes, one of which is killed every few seconds, and the
-provider fails one call in ten. An agent retries what real ones do: a lost connection or
-the provider's failure. Afterwards every text that was sent is looked for with recall.
+Each request goes to the other node than the last, a node is killed now and then, and the provider
+fails one call in ten. An agent retries what real ones do: a lost connection or the provider's
+failure. Folding by price is on, and most histories do not simply grow.
 """
 
 import argparse
 import json
 import random
+import subprocess
 import sys
 import tempfile
 import threading
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from itertools import cycle, pairwise
+from itertools import count, cycle
 from pathlib import Path
 
 import httpx
 from django.db import connection
+from django.db.models import Count, Q
 
-from ctxweb.core.prune import handle_of
+from ctxweb.core.history import digest_of
 from ctxweb.recall.answers import Recall
-from ctxweb.store import sessions, settings
-from ctxweb.store.models import Compaction, Notice
+from ctxweb.store import settings
+from ctxweb.store.models import Compaction, Content, Notice, Session
 from tests.support import commands
 from tests.support.agent import KEY, PROTOCOLS, Agent, source_file
-from tests.support.provider import Answer, Provider, completion, failure
-from tests.support.servers import Process
+from tests.support.provider import MODEL, Answer, Provider, completion, failure
+from tests.support.servers import Process, until
 
-MOST_TRIES = 40
+WINDOW, CACHE_SECONDS = 60_000, 4
+PRICE = {"input": 3, "output": 3, "cacheRead": 2, "cacheWrite": 3}  # so that folds pay early
+KINDS = ("plain", "anonymous", "passing text", "branches", "shared id")
+STUCK_SECONDS = 300
 RETRIED = (429, 500, 502, 529)  # what the provider's faults come to; any other is a refusal
 FAULTS = [
     lambda call: failure(500, "Something broke"),
@@ -40,133 +45,240 @@ FAULTS = [
 ]
 
 
-class Persistent(Agent):
-    """Sends each request, and each retry, to the other node."""
+class Tally(Counter):
+    lock = threading.Lock()
 
-    def __init__(self, number, nodes, events):
-        super().__init__("", PROTOCOLS[number % 3], f"Mend parser {number}.")
-        self.headers["x-conversation"] = str(number)
-        self.urls, self.events = cycle(f"{node.url}/p/test/s/c{number}" for node in nodes), events
+    def add(self, name, times=1):
+        with self.lock:
+            self[name] += times
+
+
+class Unsteady(Provider):
+    """Keeps nothing of a call but what tells whether its retry has the same bytes."""
+
+    def __init__(self, tally, faults, dice):
+        super().__init__(WINDOW)
+        self.tally, self.faults, self.dice = tally, faults, dice
+        self.first_tries = defaultdict(dict)
+        self.on_step = self.on_summary = self.fail_at_times
+
+    def fail_at_times(self, call):
+        if call.is_summary:
+            time.sleep(self.dice.uniform(0.1, 1.0))
+        else:
+            tries, prompt = self.first_tries[call.headers["x-line"]], hash(call.raw)
+            if tries.setdefault(call.headers["x-step"], prompt) != prompt:
+                self.faults.add("retries with other bytes")
+                print(f"other bytes: {call.headers['x-line']}", file=sys.stderr)
+            time.sleep(self.dice.uniform(0, 0.15))
+        if self.dice.random() >= 0.1:
+            return None
+        self.tally.add("calls failed on purpose")
+        return self.dice.choice(FAULTS)(call)
+
+    def answer(self, call):
+        answer = super().answer(call)
+        self.tally.add("summary calls" if call.is_summary else "other provider calls")
+        for seen in (self.calls, self.steps, self.summaries):
+            seen.clear()
+        return answer
+
+
+class Persistent(Agent):
+    """One line of history. Sends each request, and each retry, to the other node."""
+
+    def __init__(self, soak, number, line):
+        self.soak, self.kind, self.line = soak, KINDS[number % len(KINDS)], f"{number}{line}"
+        super().__init__("", PROTOCOLS[number % len(PROTOCOLS)], f"Mend parser {self.line}.")
+        place = f"/w/c{number}" + f"/s/c{number}" * (self.kind != "anonymous")
+        self.urls = cycle(f"{node.url}/p/test{place}" for node in soak.nodes)
+
+    def body(self):
+        if self.kind != "passing text":
+            return super().body()
+        self.history.append({"user": f"Status: {len(self.history)} messages so far."})
+        try:
+            return super().body()
+        finally:
+            self.history.pop()
 
     def post(self):
-        for _ in range(MOST_TRIES):
+        deadline = time.monotonic() + STUCK_SECONDS
+        while time.monotonic() < deadline:
             self.base_url = next(self.urls)
             with suppress(httpx.TransportError):
-                response = super().post()
+                response = super().post(x_line=self.line, x_step=str(len(self.history)))
                 if response.status_code not in RETRIED:
-                    self.events.append("steps")
+                    self.soak.tally.add("steps")
                     return response
-            self.events.append("retries")
-        raise AssertionError(f"{MOST_TRIES} tries failed")
+            self.soak.tally.add("retries")
+            time.sleep(0.01)
+        raise AssertionError("it is stuck")
+
+    def take_step(self, step):
+        self.send()
+        if self.kind == "passing text":
+            self._signature = None  # it covers the text that the next request leaves out
+        if step % 25:
+            self.add_step(source_file(f"{self.line}_{step}", 2_000 if step % 40 else 30_000))
+        else:
+            self.history.append({"said": "Done.", "calls": [], "signature": self._signature})
+            self.history.append({"user": f"Now part {step} of conversation {self.line}."})
 
 
 class Soak:
     def __init__(self, options, provider, nodes):
-        self.options, self.nodes = options, nodes
-        self.dice, self.finished = random.Random(options.seed), threading.Event()
-        self.events = []  # counted at the end, since threads can append safely
-        provider.on_step = provider.on_summary = self.fail_at_times
-
-    def fail_at_times(self, call):
-        time.sleep(self.dice.uniform(0.1, 1.0 if call.is_summary else 0.2))
-        if self.dice.random() >= 0.1:
-            return None
-        self.events.append("calls failed on purpose")
-        return self.dice.choice(FAULTS)(call)
+        self.options, self.provider, self.nodes = options, provider, nodes
+        self.tally, self.faults, self.dice = provider.tally, provider.faults, provider.dice
+        self.numbers, self.finished = count(), threading.Event()
+        self.ends_at = time.monotonic() + 60 * options.minutes
+        self.unchecked, self.kills = [], []
 
     def kill_at_times(self):
-        while not self.finished.wait(self.dice.uniform(2, 8)):
+        while not self.finished.wait(self.options.kill_every * self.dice.uniform(0.4, 1.6)):
             node = self.dice.choice(self.nodes)
             node.kill()
-            self.events.append("nodes killed")
-            node.start()
+            self.kills.append(time.monotonic())
+            node.start(seconds=STUCK_SECONDS)
+
+    def work(self):
+        while self.tally["steps"] < self.options.steps and time.monotonic() < self.ends_at:
+            number = next(self.numbers)
+            try:
+                self.unchecked.append((number, self.converse(number), time.monotonic()))
+            except AssertionError as error:
+                self.faults.add("conversations stuck or refused")
+                print(f"conversation {number} ended: {error}", file=sys.stderr)
 
     def converse(self, number):
-        """Returns the agent, if its conversation came to its end."""
-        agent = Persistent(number, self.nodes, self.events)
-        try:
-            for step in range(1, self.options.steps):
-                if step % 25:
-                    agent.step(source_file(f"{number}_{step}", 2_000 if step % 40 else 30_000))
-                else:
-                    agent.reply(f"Now part {step} of conversation {number}.")
-            agent.send()
-        except (AssertionError, httpx.TransportError) as error:
-            print(f"conversation {number} ended: {error}", file=sys.stderr)
-            return None
-        return agent
+        """Returns the digests of each line's texts."""
+        lines, length = [Persistent(self, number, "a")], self.options.length
+        kind = lines[0].kind
+        for step in range(1, length):
+            if (kind, step) in (("shared id", 1), ("branches", length // 2)):
+                lines.append(Persistent(self, number, "b"))
+                if kind == "branches":
+                    lines[1].history = lines[0].history.copy()
+            for line in lines:
+                line.take_step(step)
+            if self.dice.random() < 0.005:
+                time.sleep(CACHE_SECONDS + 1)
+        for line in lines:
+            line.send()
+            del self.provider.first_tries[line.line]
+        self.tally.add(f"conversations: {kind}")
+        texts = ((turn.get("result") or turn.get("user") for turn in a.history) for a in lines)
+        return [[digest_of(text) for text in line if text] for line in texts]
+
+    def check_originals(self, number, lines, ended_at):
+        """Each text must come back whole by its handle, and the opening one by a search."""
+        sessions = Session.objects.filter(workspace=f"c{number}")
+        held = Content.objects.filter(original__session__in=sessions).distinct()
+        whole = {digest_of(text) for text in held.values_list("text", flat=True)}
+        # No later request brings a conversation's last texts again.
+        killed_at_its_end = any(abs(kill - ended_at) < 10 for kill in self.kills)
+        for digests in lines:
+            self.tally.add("originals", len(digests))
+            lost = [at for at, digest in enumerate(digests) if digest not in whole]
+            if lost and killed_at_its_end and lost[0] >= len(digests) - 2:
+                self.tally.add("last texts lost with a killed node", len(lost))
+            elif lost:
+                self.faults.add("originals lost", len(lost))
+                print(f"conversation {number} lacks its texts {lost}", file=sys.stderr)
+        recalls = (Recall(each, option=lambda name, value: name) for each in sessions)
+        if not any(lines[0][0][:12] in each.search(f"parser {number}a") for each in recalls):
+            self.faults.add("searches that missed")
+        if KINDS[number % len(KINDS)] not in ("branches", "shared id") and len(sessions) != 1:
+            self.faults.add("conversations split over several sessions")
+            print(f"conversation {number} has {len(sessions)} sessions", file=sys.stderr)
 
 
-def recall_of(number, agent):
-    """Whether each text comes back whole by its handle; every tenth is searched for as well."""
-    recall = Recall(sessions.find(f"c{number}"), option=lambda name, value: name)
-    texts = filter(None, (turn.get("result") or turn.get("user") for turn in agent.history))
-    for step, text in enumerate(texts, 1):
-        original, handle = recall.by_handle(handle_of(text)), handle_of(text)
-        found = original is not None and original.content.text == text
-        found = found and (step % 10 > 0 or handle in recall.search(text.partition("\n")[0]))
-        if not found:
-            print(f"conversation {number} lacks the text of step {step}", file=sys.stderr)
-        yield found
+def compactions(faults):
+    """A summary that is ready when its conversation ends had no request left to serve."""
+    jobs = Compaction.objects.all()
+    paid = jobs.annotate(written=Count("attempts", filter=Q(attempts__error="")))
+    unused = paid.filter(written__gt=0, state__in=["skipped", "failed"])
+    faults.add("summaries paid for and dropped", unused.count())
+    for job in unused[:20]:
+        print(f"unused in {job.session.workspace}: {job.trigger}: {job.error}", file=sys.stderr)
+    # One that needs the caller's key waits for that caller's next request.
+    stuck = jobs.filter(state__in=Compaction.UNDER_WAY, needs_key=False)
+    with suppress(AssertionError):
+        until(lambda: not stuck.exists(), 60)
+    faults.add("compactions stuck", stuck.count())
+    applied = jobs.filter(state=Compaction.State.APPLIED)
+    return {
+        "compactions": Counter(jobs.values_list("state", flat=True)),
+        "checkpoints": Counter(applied.values_list("trigger", flat=True)),
+        "checkpoints without a model": applied.filter(route="").count(),
+        "compactions claimed more than once": jobs.filter(claims__gt=1).count(),
+    }
 
 
-def cache_breaks(provider):
-    by_session = {}
-    for call in provider.steps:
-        by_session.setdefault(call.headers["x-conversation"], []).append(call.units)
-    pairs = (pair for prompts in by_session.values() for pair in pairwise(prompts))
-    return sum(later[: len(earlier)] != earlier for earlier, later in pairs)
+def count_keys(folder, faults):
+    url = commands.environment()["CTXWEB_DATABASE_URL"]
+    with subprocess.Popen(["pg_dump", url], stdout=subprocess.PIPE) as dump:
+        faults.add("keys in the database", sum(KEY.encode() in line for line in dump.stdout))
+    assert dump.returncode == 0
+    files = b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
+    faults.add("keys in the nodes' files", files.count(KEY.encode()))
+    faults.add("tracebacks in the logs", files.count(b"Traceback"))
 
 
 def run(options, folder):
+    tally, faults = Tally(), Tally()
     with ExitStack() as stack:
-        provider = stack.enter_context(Provider())
-        settings.replace_parts({"providers": {"test": {"baseUrl": provider.url}}})
+        provider = stack.enter_context(Unsteady(tally, faults, random.Random(options.seed)))
+        models = {MODEL: {"contextWindow": WINDOW, "price": PRICE}}
+        test = {"baseUrl": provider.url, "cacheSeconds": CACHE_SECONDS, "models": models}
+        settings.replace_parts({"providers": {"test": test}, "rich-indexing": {"byPrice": True}})
         nodes = [
-            stack.enter_context(
-                Process(folder / name, **commands.environment(CTXWEB_HOME=folder / name))
-            )
+            Process(folder / name, **commands.environment(CTXWEB_HOME=folder / name))
             for name in ("a", "b")
         ]
+        for node in nodes:
+            stack.callback(node.start(seconds=STUCK_SECONDS).kill)
         soak, started = Soak(options, provider, nodes), time.monotonic()
         with ThreadPoolExecutor(options.at_once + 1) as pool:
             killer = pool.submit(soak.kill_at_times)
             try:
-                agents = list(pool.map(soak.converse, range(options.conversations)))
+                for worker in [pool.submit(soak.work) for _ in range(options.at_once)]:
+                    worker.result()
             finally:
                 soak.finished.set()
             killer.result()
         seconds = round(time.monotonic() - started)
         for node in nodes:
             node.sessions()  # which waits for what it has yet to write
+        connection.cursor().execute("ANALYZE")  # as autovacuum soon would
+        figures = compactions(faults)
 
-    connection.cursor().execute("ANALYZE")  # as autovacuum soon would
-    found = [hit for n, agent in enumerate(agents) if agent for hit in recall_of(n, agent)]
-    applied = Compaction.objects.filter(state=Compaction.State.APPLIED)
-    logs = "".join(node.log.read_text() for node in nodes)
+    for conversation in soak.unchecked:
+        soak.check_originals(*conversation)
+    count_keys(folder, faults)
+    faults.add("prompts that the provider refused", len(provider.refusals + provider.overflows))
     return {
         "seconds": seconds,
-        **Counter(soak.events),
-        "provider calls": len(provider.calls),
-        "checkpoints": applied.count(),
-        "of them without a model": applied.filter(route="").exclude(text="").count(),
-        "jobs claimed more than once": Compaction.objects.filter(claims__gt=1).count(),
-        "cache breaks": cache_breaks(provider),
-        "originals": len(found),
+        "nodes killed": len(soak.kills),
+        **dict(sorted(tally.items())),
+        **figures,
+        "refusals": Counter(provider.refusals).most_common(3),
         "notices": list(Notice.objects.values_list("text", flat=True).distinct()),
-        "faults": {
-            "conversations unfinished": agents.count(None),
-            "originals not recalled": found.count(False),
-            "prompts that the provider refused": len(provider.refusals + provider.overflows),
-            "tracebacks or keys in the logs": logs.count('  File "') + logs.count(KEY),
-        },
+        "faults": faults,
     }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in {"conversations": 50, "steps": 60, "at-once": 10, "seed": 1}.items():
-        parser.add_argument(f"--{name}", type=int, default=default)
+    for name, default, meaning in [
+        ("steps", 3_000, "no conversation starts after this many"),
+        ("minutes", 600, "nor after this time"),
+        ("length", 60, "steps of a conversation"),
+        ("at-once", 10, "conversations"),
+        ("kill-every", 10, "seconds, on average"),
+        ("seed", 1, ""),
+    ]:
+        parser.add_argument(f"--{name}", type=int, default=default, help=meaning)
     options = parser.parse_args()
     if connection.vendor != "postgresql":
         parser.error("set CTXWEB_TEST_DATABASE_URL to a PostgreSQL server")

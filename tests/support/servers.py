@@ -161,11 +161,11 @@ class Process(Ctxweb):
         usual = command(self.home, *arguments, **self.environment)
         return usual | {"args": [self.python, *usual["args"][1:]], "cwd": self.home}
 
-    def start(self):
+    def start(self, seconds=60):
         serve = self.command("serve", "--port", self.port, *self.options)
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(**serve, stdout=log, stderr=log)
-        until(self._is_ready, 60)
+        until(self._is_ready, seconds)
         return self
 
     def _is_ready(self):
