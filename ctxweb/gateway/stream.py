@@ -1,6 +1,7 @@
 """A provider's reply on its way to the agent, byte for byte."""
 
 import asyncio
+from typing import cast
 
 import httpx
 
@@ -18,7 +19,8 @@ class Stream:
         self.status = response.status_code
         self.committed = False  # the agent has been sent its status
         self._response = response
-        self._chunks = response.aiter_raw()
+        # `aiter_raw` would add a generator and a buffer to the way of each chunk.
+        self._chunks = aiter(cast(httpx.AsyncByteStream, response.stream))
         self._reader = protocol and ReplyReader(protocol, self.status, skim=True)
         self.reply = self._reader.reply if self._reader else Reply()
         self._held: list[bytes] = []
@@ -60,21 +62,18 @@ class Stream:
         return chunk
 
     async def relay(self, send: Send) -> None:
-        async def forward(chunk: bytes) -> None:
-            await send({"type": "http.response.body", "body": chunk, "more_body": True})
-
         self.committed = self._releasing = True
         headers = asgi.for_agent(self._response.headers.raw)
         await send({"type": "http.response.start", "status": self.status, "headers": headers})
         while self._held or self._holding:
             if self._held:
-                held, self._held = self._held, []
-                await forward(b"".join(held))
+                held, self._held = b"".join(self._held), []
+                await send({"type": "http.response.body", "body": held, "more_body": True})
             elif self._holding:
                 await self._holding
                 self._holding = None
         while chunk := await self._next():
-            await forward(chunk)
+            await send({"type": "http.response.body", "body": chunk, "more_body": True})
 
     async def close(self) -> None:
         if self._holding:

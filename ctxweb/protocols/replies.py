@@ -27,6 +27,10 @@ class EventParser:
         self._size = 0
         self._after_return = False
 
+    @property
+    def is_between_events(self) -> bool:
+        return not (self._line or self._data or self._after_return)
+
     def feed(self, chunk: bytes) -> list[bytes]:
         if not chunk:
             return []
@@ -59,6 +63,8 @@ class ReplyReader:
         self._whole: bytearray | None = bytearray()
 
     def feed(self, chunk: bytes) -> None:
+        if self._skim and self.reply.started and self._is_of_no_interest(chunk):
+            return
         self._take(self._events.feed(chunk) if self._status < 300 else [])
         if self._whole is not None and len(self._whole) < LARGEST_EVENT:
             self._whole += chunk
@@ -77,6 +83,12 @@ class ReplyReader:
             for event in value if isinstance(value, list) else [value]:
                 self._absorb(event)
         return self.reply
+
+    def _is_of_no_interest(self, chunk: bytes) -> bool:
+        """Most chunks are whole events without usage, and need not even be split."""
+        whole_events = self._whole is None and self._events.is_between_events
+        whole_events &= chunk.endswith(b"\n\n")
+        return whole_events and not self._protocol.states_usage.search(chunk)
 
     def _take(self, events: list[bytes]) -> None:
         for data in events:

@@ -77,10 +77,16 @@ class Request:
 def located(body: bytes, history: Raw, seen: Prefix | None) -> Items:
     added = split_items(history)
     if not seen:
-        return Items(body).followed_by(added, body.find(history) + len(b"["))
+        return Items(body).followed_by(added, position_of(history, body) + len(b"["))
     if not added:
         raise ValueError("the history ends in a comma")
     return replace(seen.items, buffer=body).followed_by(added, seen.length)
+
+
+def position_of(piece: Raw, body: bytes) -> int:
+    """By its start if that will do, since a search prepares all that it looks for."""
+    likely = body.find(memoryview(piece)[:4_096])
+    return likely if body.startswith(piece, likely) else body.find(piece)
 
 
 def split_slowly(body: bytes, name: str) -> tuple[dict[str, Raw], Items]:
