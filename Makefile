@@ -3,7 +3,7 @@ BIN = .venv/bin
 # One process a core. `make test WORKERS=0` runs in this one, as a debugger needs.
 WORKERS ?= auto
 
-.PHONY: serve demo test test-unit test-agents lint bench setup requirements
+.PHONY: serve demo test test-unit test-agents lint bench setup requirements messages
 
 serve: .venv/.runtime
 	$(BIN)/ctxweb serve $(ARGS)
@@ -31,6 +31,10 @@ bench: setup
 	$(BIN)/python -m bench.pages
 
 setup: .venv/.development
+
+# After a change to a string that the pages show, or to its translation.
+messages: setup
+	$(BIN)/python -m tools.messages
 
 # pyproject.toml declares the dependencies, and requirements.txt pins them. This needs uv.
 requirements:

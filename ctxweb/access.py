@@ -16,6 +16,7 @@ from django.http.cookie import parse_cookie
 COOKIE = "ctxweb_session"
 TOKEN_HEADER = "x-ctxweb-token"
 SIGN_IN_PATH = "/sign-in"
+OPEN_PATHS = ("/healthz", SIGN_IN_PATH, "/language", "/translations.js")
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def cookie_for(token: str, nonce: str) -> str:
 
 def needs_cookie(path: str, headers: Mapping[str, str], token: str) -> bool:
     """Whether nothing but a sign-in could let this request in."""
-    is_open = path in ("/healthz", SIGN_IN_PATH) or path.startswith("/static/")
+    is_open = path in OPEN_PATHS or path.startswith("/static/")
     return bool(token) and not is_open and not same_secret(headers.get(TOKEN_HEADER, ""), token)
 
 

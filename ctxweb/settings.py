@@ -60,6 +60,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "servestatic.middleware.ServeStaticMiddleware",
     "ctxweb.web.middleware.content_security",
+    "ctxweb.web.language.LocaleMiddleware",
     "ctxweb.web.sign_in.still_signed_in",
     "django_htmx.middleware.HtmxMiddleware",
 ]
@@ -76,7 +77,7 @@ TEMPLATES = [
         "APP_DIRS": True,
         "OPTIONS": {
             "context_processors": ["django.template.context_processors.request"],
-            "builtins": ["django.contrib.humanize.templatetags.humanize", "ctxweb.web.formats"],
+            "builtins": ["django.templatetags.i18n", "ctxweb.web.formats"],
         },
     }
 ]
@@ -86,7 +87,11 @@ SERVESTATIC_USE_FINDERS = True  # straight from the packages, with no collecting
 SERVESTATIC_MAX_AGE = 0  # browsers ask each time, so an upgrade never meets an old script
 SERVESTATIC_ALLOW_ALL_ORIGINS = False
 
-USE_I18N = False
+LANGUAGE_CODE = "en"
+LANGUAGES = [("en", "English"), ("zh-hans", "简体中文")]
+LANGUAGE_COOKIE_NAME = "ctxweb_language"  # browsers share cookies between a host's ports
+LANGUAGE_COOKIE_AGE = 400 * 86_400
+LANGUAGE_COOKIE_SAMESITE = "Lax"
 TIME_ZONE = "UTC"
 
 

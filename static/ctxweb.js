@@ -1,5 +1,9 @@
 "use strict";
 
+// A translated sentence, with its %(names)s filled in.
+const filled = (sentence, values) =>
+  sentence.replace(/%\((\w+)\)s/g, (_, name) => values[name].toLocaleString("en"));
+
 // hx-swap="morph" changes only what differs inside its target, so scroll, focus and selection stay.
 htmx.defineExtension("morph", {
   isInlineSwap: () => false,
@@ -93,10 +97,12 @@ const inFront = (banner) => (dialogHost.querySelector("dialog[open]") ?? banners
 // A failed refresh is forgotten with the next good one. A failed action stays until another succeeds.
 function report({ elt, requestConfig }, reason) {
   if (elt.hasAttribute("data-live")) {
-    show(trouble, `${reason} These figures are stale, from ${freshAt.toLocaleTimeString()}.`);
+    const time = freshAt.toLocaleTimeString(document.documentElement.lang);
+    show(trouble, filled(gettext("%(reason)s These figures are stale, from %(time)s."), { reason, time }));
   } else {
     const saves = requestConfig.verb === "post" && elt.matches("[data-card]");
-    show(inFront(failure), `${saves ? "Not saved." : "That did not work."} ${reason}`);
+    const outcome = saves ? gettext("Not saved.") : gettext("That did not work.");
+    show(inFront(failure), `${outcome} ${reason}`);
   }
 }
 
@@ -109,14 +115,14 @@ document.addEventListener("htmx:afterRequest", ({ detail }) => {
 });
 
 for (const type of ["htmx:sendError", "htmx:timeout"]) {
-  document.addEventListener(type, ({ detail }) => report(detail, "ctxweb cannot be reached."));
+  document.addEventListener(type, ({ detail }) => report(detail, gettext("ctxweb cannot be reached.")));
 }
 
 document.addEventListener("htmx:responseError", ({ detail }) => {
   const { xhr } = detail;
   const isOurs = xhr.getResponseHeader("Content-Type")?.startsWith("application/json");
   const reason = isOurs && JSON.parse(xhr.responseText).detail;
-  report(detail, reason || `The server answered ${xhr.status} ${xhr.statusText}.`);
+  report(detail, reason || filled(gettext("The server answered %(status)s."), xhr));
 });
 
 // Going to the sign-in page would lose what is unsaved, or ask about it at every refresh.
@@ -128,7 +134,7 @@ document.addEventListener("htmx:beforeOnLoad", (event) => {
 
 const dialogHost = document.getElementById("dialog-host");
 
-const mayClose = () => !dialogHost.querySelector("[data-unsaved]") || confirm("Discard your unsaved changes?");
+const mayClose = () => !dialogHost.querySelector("[data-unsaved]") || confirm(gettext("Discard your unsaved changes?"));
 
 // data-leaves marks a button that takes its dialog away without saying so, as Escape does.
 dialogHost.addEventListener("click", (event) => {
@@ -151,6 +157,7 @@ dialogHost.addEventListener("htmx:beforeSend", ({ detail }) => {
   const [dialog, focused] = [dialogHost.firstElementChild, document.activeElement];
   dialog.inert = true;
   detail.xhr.addEventListener("loadend", () => {
+    if (detail.xhr.status === 200 && detail.xhr.getResponseHeader("HX-Redirect")) return; // the page is leaving
     dialog.inert = false;
     const next = dialog.querySelector("[data-attention]") ?? document.getElementById(focused.id) ?? focused;
     if (dialog.open) next.focus();
@@ -177,12 +184,12 @@ dialogHost.addEventListener("close", ({ target }) => {
 // <button data-copy="ID"> copies the text of that element.
 document.addEventListener("click", async ({ target }) => {
   const button = target.closest("[data-copy]");
-  if (!button || button.textContent === "Copied") return;
+  if (!button || button.textContent === gettext("Copied")) return;
   const source = document.getElementById(button.dataset.copy);
   // Browsers keep the clipboard from plain http on another host; there the text is left selected.
   if (!navigator.clipboard) return getSelection().selectAllChildren(source);
   await navigator.clipboard.writeText(source.textContent);
   const label = button.textContent;
-  button.textContent = "Copied";
+  button.textContent = gettext("Copied");
   setTimeout(() => (button.textContent = label), 1500);
 });

@@ -61,7 +61,7 @@ function offerProviders() {
   for (const select of document.querySelectorAll(".route-provider select")) {
     const chosen = select.value;
     const offered = names.includes(chosen) ? names : [chosen, ...names];
-    select.replaceChildren(...offered.map((name) => new Option(name || "Choose…", name)));
+    select.replaceChildren(...offered.map((name) => new Option(name || gettext("Choose…"), name)));
     select.value = chosen;
   }
 }

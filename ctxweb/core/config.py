@@ -21,6 +21,8 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails, PydanticCustomError
 
+from ctxweb.core.phrases import phrase
+
 MAX_ROUTES = 4
 MAX_TIERS = 12
 
@@ -36,7 +38,7 @@ def any_case(value: object) -> object:
 
 def number(value: object) -> object:
     if isinstance(value, bool):
-        raise broken("must be a number")
+        raise broken(phrase("must be a number"))
     return value
 
 
@@ -47,7 +49,7 @@ def whole_number(value: object) -> object:
     if re.fullmatch(r"\d{1,3}(,\d{3})+", value.strip()):
         return value.replace(",", "")
     if re.fullmatch(r"\d{1,3}\.\d{3}", value.strip()):
-        raise broken("must be a whole number, without a point")
+        raise broken(phrase("must be a whole number, without a point"))
     return value
 
 
@@ -56,7 +58,7 @@ def percentage(value: object) -> object:
         try:
             return float(Decimal(value.strip()[:-1]) / 100)
         except (InvalidOperation, ArithmeticError, ValueError):
-            raise broken("must be a number such as 0.3 or 30%") from None
+            raise broken(phrase("must be a number such as 0.3 or 30%")) from None
     return number(value)
 
 
@@ -64,12 +66,12 @@ def dollars(value: object, checked: Callable[[object], float]) -> float:
     try:
         return checked(value.strip().removeprefix("$") if isinstance(value, str) else number(value))
     except ValidationError:
-        raise broken("must be US dollars a million tokens, such as 3 or 0.25") from None
+        raise broken(phrase("must be US dollars a million tokens, such as 3 or 0.25")) from None
 
 
 def share(value: float) -> float:
     if not 0 < value <= 1:
-        raise broken("must be above 0 and at most 1, such as 0.3 or 30%")
+        raise broken(phrase("must be above 0 and at most 1, such as 0.3 or 30%"))
     return value
 
 
@@ -80,29 +82,31 @@ def base_url(value: str) -> str:
     except ValueError:
         valid = False
     if not valid or not value.isprintable() or " " in value:
-        raise broken("must be an http:// or https:// address")
+        raise broken(phrase("must be an http:// or https:// address"))
     if "@" in url.netloc or "?" in value or "#" in value:
-        raise broken("must hold no user name, password, query or fragment")
+        raise broken(phrase("must hold no user name, password, query or fragment"))
     # Agents add /v1 themselves, so a pasted one would be doubled.
     return value.rstrip("/").removesuffix("/v1")
 
 
 def printable(value: str) -> str:
     if not value.isprintable():
-        raise broken("must hold no control characters")
+        raise broken(phrase("must hold no control characters"))
     return value
 
 
 def provider_name(value: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", value):
-        raise broken("must be a letter or digit, then up to 63 letters, digits, - . or _")
+        raise broken(phrase("must be a letter or digit, then up to 63 letters, digits, - . or _"))
     return value
 
 
 def variable_name(value: str) -> str:
     looks_like_a_key = re.search(r"[A-Za-z0-9]{28}", value)
     if value and (looks_like_a_key or not (value.isascii() and value.isidentifier())):
-        raise broken("must name an environment variable, such as EXAMPLE_KEY, not hold the key")
+        raise broken(
+            phrase("must name an environment variable, such as EXAMPLE_KEY, not hold the key")
+        )
     return value
 
 
@@ -137,7 +141,10 @@ class Tier(Section):
     @model_validator(mode="after")
     def keeps_less_than_it_holds(self) -> Self:
         if self.retain_ratio >= self.ratio:
-            raise broken(f"must be below the tier's ratio ({self.ratio:g})", "retainRatio")
+            raise broken(
+                phrase("must be below the tier's ratio ({ratio:g})", ratio=self.ratio),
+                "retainRatio",
+            )
         return self
 
 
@@ -183,7 +190,11 @@ class RichIndexing(Section):
     def ratios_increase(cls, tiers: list[Tier]) -> list[Tier]:
         for row, (lower, upper) in enumerate(pairwise(tiers), 1):
             if upper.ratio <= lower.ratio:
-                raise broken(f"must be above the tier before it ({lower.ratio:g})", row, "ratio")
+                raise broken(
+                    phrase("must be above the tier before it ({ratio:g})", ratio=lower.ratio),
+                    row,
+                    "ratio",
+                )
         return tiers
 
     @property
@@ -218,7 +229,7 @@ class ModelLimits(Section):
     @model_validator(mode="after")
     def says_something(self) -> Self:
         if self.context_window is None and self.price is None:
-            raise broken("is required", "contextWindow")
+            raise broken(phrase("is required"), "contextWindow")
         return self
 
 
@@ -283,7 +294,10 @@ class Settings(Section):
     def routes_name_providers(self) -> Self:
         for row, route in enumerate(self.rich_indexing.models):
             if route.provider not in self.all_providers:
-                rule = f"must be one of {', '.join(self.all_providers)}, not {route.provider}"
+                names = ", ".join(self.all_providers)
+                rule = phrase(
+                    "must be one of {names}, not {name}", names=names, name=route.provider
+                )
                 raise broken(rule, "rich-indexing", "models", row, "provider")
         return self
 
@@ -302,25 +316,26 @@ class InvalidSettings(ValueError):
 
 # Pydantic's own rules, in the voice of ours.
 WORDING = {
-    "bool_parsing": "must be true or false",
-    "bool_type": "must be true or false",
-    "dict_type": "must be a mapping of names to values",
-    "extra_forbidden": "is not a setting",
-    "float_parsing": "must be a number such as 0.3 or 30%",
-    "float_type": "must be a number such as 0.3 or 30%",
-    "greater_than_equal": "must be at least {ge:,}",
-    "int_from_float": "must be a whole number",
-    "int_parsing": "must be a whole number",
-    "int_type": "must be a whole number",
-    "less_than_equal": "must be at most {le:,}",
-    "list_type": "must be a list",
-    "missing": "is required",
-    "model_type": "must be a mapping of names to values",
-    "string_too_long": "must be at most {max_length:,} characters long",
-    "string_too_short": "must not be empty",
-    "string_type": "must be text",
-    "too_long": "must have at most {max_length} rows",
-    "too_short": "must have at least {min_length} row",
+    "bool_parsing": phrase("must be true or false"),
+    "bool_type": phrase("must be true or false"),
+    "dict_type": phrase("must be a mapping of names to values"),
+    "extra_forbidden": phrase("is not a setting"),
+    "float_parsing": phrase("must be a number such as 0.3 or 30%"),
+    "float_type": phrase("must be a number such as 0.3 or 30%"),
+    "greater_than_equal": phrase("must be at least {ge:,}"),
+    "int_from_float": phrase("must be a whole number"),
+    "int_parsing": phrase("must be a whole number"),
+    "int_type": phrase("must be a whole number"),
+    "less_than_equal": phrase("must be at most {le:,}"),
+    "literal_error": phrase("must be {expected}"),
+    "list_type": phrase("must be a list"),
+    "missing": phrase("is required"),
+    "model_type": phrase("must be a mapping of names to values"),
+    "string_too_long": phrase("must be at most {max_length:,} characters long"),
+    "string_too_short": phrase("must not be empty"),
+    "string_type": phrase("must be text"),
+    "too_long": phrase("must have at most {max_length} rows"),
+    "too_short": phrase("must have at least {min_length} row"),
 }
 
 
@@ -329,7 +344,9 @@ def describe(problem: ErrorDetails) -> tuple[str, str]:
     path = [str(step) for step in (*problem["loc"], *context.get("where", ())) if step != "[key]"]
     rule = problem["msg"].replace("Input should", "must")
     if problem["type"] in WORDING:
-        rule = WORDING[problem["type"]].format_map(context)
+        rule = phrase(WORDING[problem["type"]], **context)
+    elif problem["type"] == "rule":
+        rule = context["rule"]
     return ".".join(path) or "settings", rule
 
 

@@ -1,7 +1,7 @@
 """The settings as a YAML file: ctxweb's own, or a DeepSeek Harness settings.yaml."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from ctxweb.core.config import BUILT_IN_PROVIDERS, InvalidSettings, Settings, amend
+from ctxweb.core.phrases import joined, phrase
 
 MAX_BYTES = 256 * 1024
 MAX_VALUES = 50_000  # with every alias written out
@@ -19,6 +20,7 @@ SHARED_PARTS = ("rich-indexing", "context-window-reminder")
 OWN_PARTS = ("providers", "sessions")
 PARTS = (*SHARED_PARTS, *OWN_PARTS)
 INNER_KEYS = {key for part in SHARED_PARTS for key in Settings().model_dump()[part]}
+FILE = phrase("file")
 NULL = "tag:yaml.org,2002:null"
 MERGE = "tag:yaml.org,2002:merge"
 
@@ -30,11 +32,15 @@ class Imported:
     lines: dict[str, int] = field(default_factory=dict, compare=False)  # by a setting's path
 
     def __str__(self) -> str:
-        return self.report([])
+        return " ".join(self.report([]))
 
-    def report(self, removed: Sequence[str]) -> str:
-        done = {"Imported": self.parts, "Removed": removed, "Skipped": self.skipped}
-        return " ".join(f"{verb} {', '.join(things)}." for verb, things in done.items() if things)
+    def report(self, removed: list[str]) -> list[str]:
+        sentences = {
+            phrase("Imported {things}.", things=joined(list(self.parts))): self.parts,
+            phrase("Removed {things}.", things=joined(removed)): removed,
+            phrase("Skipped {things}.", things=joined(self.skipped)): self.skipped,
+        }
+        return [sentence for sentence, things in sentences.items() if things]
 
     def laid_over(self, settings: Settings) -> Settings:
         """The settings with this file's parts in place. A problem names its line."""
@@ -56,8 +62,10 @@ def read(data: bytes) -> Imported:
     except InvalidSettings as error:
         raise InvalidSettings(as_on_cards(with_lines(error.problems, lines))) from None
     if not parts:
-        found = f", only {', '.join(skipped)}" if skipped else ""
-        raise InvalidSettings({"file": f"holds none of {', '.join(PARTS)}{found}"})
+        rule = phrase("holds none of {parts}", parts=", ".join(PARTS))
+        if skipped:
+            rule = phrase("{rule}, only {skipped}", rule=rule, skipped=", ".join(skipped))
+        raise InvalidSettings({FILE: rule})
     parts = {key: {} if part is None else part for key, part in parts.items()}
     return Imported(parts, skipped, lines)
 
@@ -65,31 +73,36 @@ def read(data: bytes) -> Imported:
 def with_lines(problems: Mapping[str, str], lines: Mapping[str, int]) -> dict[str, str]:
     """A setting that is missing gets the line of the row or the part that lacks it."""
 
-    def where(path: str) -> str:
+    def located(path: str, rule: str) -> str:
         while path and path not in lines:
             path = path.rpartition(".")[0]
-        return f" (line {lines[path]})" if path else ""
+        return phrase("{rule} (line {number})", rule=rule, number=lines[path]) if path else rule
 
-    return {path: rule + where(path) for path, rule in problems.items()}
+    return {path: located(path, rule) for path, rule in problems.items()}
+
+
+def line_at(mark: yaml.Mark) -> str:
+    return phrase("line {number}", number=mark.line + 1)
 
 
 def row_name(table: str, at: int) -> str:
     """What the settings page calls a row of `tiers` or of `models`."""
     if table == "tiers":
-        return f"tier {at + 1}"
-    return f"fallback {at}" if at else "primary"
+        return phrase("tier {number}", number=at + 1)
+    return phrase("fallback {number}", number=at) if at else phrase("primary")
 
 
 def as_on_cards(problems: Mapping[str, str]) -> dict[str, str]:
     """Paths count rows from 0, which people do not."""
 
-    def name(path: str) -> str:
+    def renamed(path: str) -> str:
         match path.split("."):
             case ["rich-indexing", "tiers" | "models" as table, row, *inner] if row.isdecimal():
-                return " › ".join([row_name(table, int(row)), *inner])
+                name = row_name(table, int(row))
+                return phrase("{row} › {key}", row=name, key=".".join(inner)) if inner else name
         return path
 
-    return {name(path): rule for path, rule in problems.items()}
+    return {renamed(path): rule for path, rule in problems.items()}
 
 
 def removed(before: Settings, after: Settings) -> list[str]:
@@ -98,16 +111,21 @@ def removed(before: Settings, after: Settings) -> list[str]:
     def things(settings: Settings) -> Iterator[str]:
         tiers, providers = settings.rich_indexing.tiers, settings.all_providers
         yield from (row_name("tiers", at) for at in range(len(tiers)))
-        yield from (f"the route {route}" for route in settings.rich_indexing.models)
+        yield from (
+            phrase("the route {route}", route=route) for route in settings.rich_indexing.models
+        )
         for name, provider in providers.items():
-            yield f"the provider {name}"
+            yield phrase("the provider {name}", name=name)
             if name in BUILT_IN_PROVIDERS and provider != BUILT_IN_PROVIDERS[name]:
-                yield f"the changes to {name}"
+                yield phrase("the changes to {name}", name=name)
             elif name not in after.all_providers:
                 continue
             for model, limits in provider.models.items():
-                given = {"window": limits.context_window, "price": limits.price}
-                yield from (f"the {fact} of {name}/{model}" for fact in given if given[fact])
+                route = f"{name}/{model}"
+                if limits.context_window:
+                    yield phrase("the window of {model}", model=route)
+                if limits.price:
+                    yield phrase("the price of {model}", model=route)
 
     staying = set(things(after))
     return [thing for thing in dict.fromkeys(things(before)) if thing not in staying]
@@ -120,7 +138,7 @@ def write(settings: Settings) -> str:
 def parse(data: bytes) -> yaml.Node | None:
     """Builds no values, so the parts that are skipped may use any tag."""
     if len(data) > MAX_BYTES:
-        raise InvalidSettings({"file": f"must be at most {MAX_BYTES // 1024} KB"})
+        raise InvalidSettings({FILE: phrase("must be at most {size} KB", size=MAX_BYTES // 1024)})
     try:
         # Text that is copied from a web page has no-break spaces, which no setting may hold.
         text = data.decode(json.detect_encoding(data)).replace("\xa0", " ")
@@ -128,21 +146,21 @@ def parse(data: bytes) -> yaml.Node | None:
     except yaml.MarkedYAMLError as error:
         raise InvalidSettings(syntax_problem(error, text)) from None
     except (UnicodeError, yaml.YAMLError):
-        raise InvalidSettings({"file": "must be text, saved as UTF-8"}) from None
+        raise InvalidSettings({FILE: phrase("must be text, saved as UTF-8")}) from None
     except RecursionError:
-        raise InvalidSettings({"file": "is nested too deeply"}) from None
+        raise InvalidSettings({FILE: phrase("is nested too deeply")}) from None
     except (ValueError, OverflowError):
-        raise InvalidSettings({"file": "holds an escape or a number out of range"}) from None
+        raise InvalidSettings({FILE: phrase("holds an escape or a number out of range")}) from None
 
 
 def syntax_problem(error: yaml.MarkedYAMLError, text: str = "") -> dict[str, str]:
     """Never quotes the line: a Harness file may hold a key."""
     if start := name_without_colon(error, text):
-        return {f"line {start.line + 1}": "needs a colon and a space after its name"}
-    where = f"line {error.problem_mark.line + 1}" if error.problem_mark else "file"
+        return {line_at(start): phrase("needs a colon and a space after its name")}
     since = f" from line {error.context_mark.line + 1}" if error.context_mark else ""
-    context = f" ({error.context}{since})" if error.context else ""
-    return {where: f"is not valid YAML: {error.problem}{context}. Indent with spaces, not tabs"}
+    cause = f"{error.problem} ({error.context}{since})" if error.context else error.problem
+    rule = phrase("is not valid YAML: {cause}. Indent with spaces, not tabs", cause=cause)
+    return {line_at(error.problem_mark) if error.problem_mark else FILE: rule}
 
 
 def name_without_colon(error: yaml.MarkedYAMLError, text: str) -> yaml.Mark | None:
@@ -171,11 +189,13 @@ def refuse_slips(unknown: list[str], own_file: bool) -> None:
     problems = {}
     for key in unknown:
         if meant := get_close_matches(key.lower(), PARTS, n=1, cutoff=0.75):
-            problems[key] = f"is not a setting; did you mean {meant[0]}?"
+            problems[key] = phrase("is not a setting; did you mean {key}?", key=meant[0])
         elif key in INNER_KEYS:
-            problems[key] = "must be indented under the part that it belongs to"
+            problems[key] = phrase("must be indented under the part that it belongs to")
         elif own_file:
-            problems[key] = f"is not a setting; the top-level keys are {', '.join(PARTS)}"
+            problems[key] = phrase(
+                "is not a setting; the top-level keys are {keys}", keys=", ".join(PARTS)
+            )
     if problems:
         raise InvalidSettings(problems)
 
@@ -188,14 +208,14 @@ def entries(
     for key, value in node.value:
         line = key.start_mark.line + 1
         if not isinstance(key, yaml.ScalarNode) or not key.value.strip().isprintable():
-            raise InvalidSettings({f"line {line}": "must start with a plain name"})
+            raise InvalidSettings({line_at(key.start_mark): phrase("must start with a plain name")})
         name = key.value.strip()
         setting = ".".join((*path, name))
         # A text below its name is mostly a setting that has lost its colon.
         is_text = isinstance(value, yaml.ScalarNode) and value.value
         lines[setting] = max(line, value.start_mark.line + 1) if is_text else line
         if name in found:
-            raise InvalidSettings({setting: "is given a second time"})
+            raise InvalidSettings({setting: phrase("is given a second time")})
         found[name] = value
     return found
 
@@ -210,9 +230,11 @@ def plain(
     lines = {} if lines is None else lines
     lines.setdefault(".".join(path), node.start_mark.line + 1)
     if next(budget, None) is None or len(path) > MAX_DEPTH:
-        raise InvalidSettings({path[0]: "is too large or too deep with its aliases written out"})
+        raise InvalidSettings(
+            {path[0]: phrase("is too large or too deep with its aliases written out")}
+        )
     if not node.tag.startswith("tag:yaml.org,2002:") or node.tag.endswith(":js"):
-        raise InvalidSettings({".".join(path): "must be a plain value, without a tag"})
+        raise InvalidSettings({".".join(path): phrase("must be a plain value, without a tag")})
     if isinstance(node, yaml.SequenceNode):
         items = enumerate(node.value)
         return [plain(item, (*path, str(row)), budget, lines) for row, item in items]
@@ -223,6 +245,6 @@ def plain(
     merged = own.pop("<<", []) if any(key.tag == MERGE for key, _ in node.value) else []
     for defaults in merged if isinstance(merged, list) else [merged]:
         if not isinstance(defaults, dict):
-            raise InvalidSettings({".".join((*path, "<<")): "must refer to a mapping"})
+            raise InvalidSettings({".".join((*path, "<<")): phrase("must refer to a mapping")})
         own = defaults | own
     return own

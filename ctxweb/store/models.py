@@ -6,6 +6,7 @@ from ctxweb.core.edits import Checkpoint
 from ctxweb.core.history import Place
 from ctxweb.core.meter import Meter
 from ctxweb.store.packing import PackedText
+from ctxweb.store.phrases import PhraseField
 
 
 class SettingsDocument(models.Model):
@@ -252,7 +253,7 @@ class Compaction(models.Model):
     replaces = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")  # redone
     created_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(null=True)
-    error = models.TextField(default="")
+    error = PhraseField(default="")
 
     lease_until = models.DateTimeField(default=timezone.now)
     claims = models.PositiveIntegerField(default=0)  # fences a holder that was taken over
@@ -316,7 +317,7 @@ class Attempt(Billed):
     model = models.TextField()
     effort = models.TextField(default="default")
     own_route = models.BooleanField(default=False)
-    error = models.TextField(default="")  # empty: it wrote the summary
+    error = PhraseField(default="")  # empty: it wrote the summary
     retry_at = models.DateTimeField(null=True)  # from the provider's Retry-After
     seconds = models.FloatField(default=0)
     created_at = models.DateTimeField(default=timezone.now)
@@ -341,6 +342,6 @@ class Notice(models.Model):
     """Something that the user should know went wrong. A repeat raises the count."""
 
     session = models.ForeignKey(Session, models.CASCADE, null=True, related_name="notices")
-    text = models.TextField()
+    text = PhraseField()
     count = models.PositiveIntegerField(default=1)
     seen_at = models.DateTimeField(default=timezone.now)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from django.db import Error, transaction
 from django.db.models import F
 
+from ctxweb.core.phrases import phrase
 from ctxweb.store.models import Notice, Session
 
 KEPT = 20  # for each session, and for none
@@ -19,7 +20,7 @@ _saving = threading.Lock()
 
 
 def add(text: str, session_id: int | None = None) -> None:
-    """Does not touch the database, which may be what is wrong. `save` does, soon after."""
+    """Takes a `phrase`. It leaves the database, which may be what is wrong, to `save`."""
     if not any((each.text, each.session_id) == (text, session_id) for each in unsaved()):
         log.warning("%s", text)
         _unsaved.append(Notice(text=text, session_id=session_id))
@@ -32,7 +33,7 @@ def failure(doing: str, error: Exception, session_id: int | None = None) -> None
         cause = str(error).partition("\n")[0][:200]
     else:
         log.error("%s\n%s", cause, "".join(traceback.format_tb(error.__traceback__)))
-    add(f"ctxweb could not {doing} ({cause}).", session_id)
+    add(phrase("ctxweb could not {doing} ({cause}).", doing=doing, cause=cause), session_id)
 
 
 def unsaved() -> list[Notice]:

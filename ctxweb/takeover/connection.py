@@ -14,6 +14,7 @@ from django.utils import timezone
 from ctxweb import agents
 from ctxweb.agents.base import Agent
 from ctxweb.agents.setup import CannotConnect, Gateway, Values, lookup
+from ctxweb.core.phrases import phrase
 from ctxweb.store import settings as stored
 from ctxweb.store import windows
 from ctxweb.store.models import Session, Step
@@ -143,7 +144,10 @@ def word_on_mode(file: File) -> list[str]:
     if file.mode is None or file.mode & stat.S_IWUSR:
         return []
     return [
-        f"{file.path} was read-only and has been replaced. If a tool generates it, tell it too."
+        phrase(
+            "{path} was read-only and has been replaced. If a tool generates it, tell it too.",
+            path=file.path,
+        )
     ]
 
 
@@ -161,11 +165,13 @@ def restore(written: Written, report: Report) -> None:
                     Path(folder).rmdir()
         elif file.mode is not None:
             file.write(text, written.mode if written.mode and file.mode == PRIVATE else file.mode)
-    report.lines += [f"Restored {path}.", *word_on_mode(file)]
+    report.lines += [phrase("Restored {path}.", path=path), *word_on_mode(file)]
     for change in written.patch.changes:
         value = lookup(document, *change.key)
         if value not in (None, change.before) and not change.as_found(document):
-            report.lines.append(f"Kept your own value of {'.'.join(change.key)} there.")
+            report.lines.append(
+                phrase("Kept your own value of {key} there.", key=".".join(change.key))
+            )
 
 
 def release_one(agent: Agent, report: Report, look_in_files: bool) -> None:
@@ -179,7 +185,7 @@ def release_one(agent: Agent, report: Report, look_in_files: bool) -> None:
         for written in reversed(earlier.files):
             restore(written, report)
         record.save(agent.name, None)
-        report.lines.append(f"Restart {agent.label} if it is running.")
+        report.lines.append(phrase("Restart {agent} if it is running.", agent=agent.label))
         if not record.any_exists():
             itself.take_off_path()
 
@@ -196,16 +202,22 @@ def release(agent_name: str | None = None, look_in_files: bool = False) -> Repor
             try:
                 release_one(agent, report, look_in_files)
             except (CannotConnect, DatabaseError) as error:
-                report.problems.append(f"{agent.label} is still connected: {error}")
+                report.problems.append(
+                    phrase("{agent} is still connected: {cause}", agent=agent.label, cause=error)
+                )
     if not report.lines and not report.problems:
-        who = f"{agents.named(agent_name).label} is not" if agent_name else "No agent is"
-        report.lines.append(f"{who} connected.")
+        one = phrase("{agent} is not connected.", agent=agents.named(agent_name or "").label)
+        report.lines.append(one if agent_name else phrase("No agent is connected."))
     if not agent_name:
         try:
             Stored().switch_ladder(False)
-            report.lines.append("rich-indexing is off: the stock policy compacts what still comes.")
+            report.lines.append(
+                phrase("rich-indexing is off: the stock policy compacts what still comes.")
+            )
         except DatabaseError as error:
-            report.problems.append(f"rich-indexing could not be switched off: {error}")
+            report.problems.append(
+                phrase("rich-indexing could not be switched off: {cause}", cause=error)
+            )
     return report
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from ctxweb import agents
 from ctxweb.core import config
+from ctxweb.core.phrases import phrase
 from ctxweb.store import settings as stored
 from ctxweb.takeover import status
 from ctxweb.takeover.settings import dumped
@@ -28,7 +29,11 @@ def keeping_connected(parts: dict[str, Any]) -> tuple[dict[str, Any], list[str]]
         return parts, []
     kept = dumped({provider: current.providers[provider] for provider in needed})
     lines = [
-        f"Kept the provider {provider}: {agents.named(agent).label} is connected through it."
+        phrase(
+            "Kept the provider {provider}: {agent} is connected through it.",
+            provider=provider,
+            agent=agents.named(agent).label,
+        )
         for provider, agent in needed.items()
     ]
     return parts | {"providers": given | kept}, lines
@@ -37,9 +42,11 @@ def keeping_connected(parts: dict[str, Any]) -> tuple[dict[str, Any], list[str]]
 def cut_offs(current: config.Settings, kept: Iterable[str]) -> dict[str, str]:
     """A problem for each provider in use that is not among `kept`."""
     return {
-        f"providers.{provider}": (
-            f"must stay, because {agents.named(agent).label} is connected through it: first "
-            f"run `ctxweb connect --provider NAME {agent}` or `ctxweb release {agent}`"
+        f"providers.{provider}": phrase(
+            "must stay, because {label} is connected through it: first "
+            "run `ctxweb connect --provider NAME {agent}` or `ctxweb release {agent}`",
+            label=agents.named(agent).label,
+            agent=agent,
         )
         for provider, agent in lost(current, kept).items()
     }

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from django.utils.translation import gettext as _
+
 
 @dataclass(frozen=True)
 class Change:
@@ -21,6 +23,6 @@ class Change:
 def changes(*sides: Mapping[str, str]) -> list[Change]:
     """The things on which before, theirs, mine and both differ. Clashes come first."""
     things = dict.fromkeys(thing for side in sides for thing in side)
-    values = {thing: [side.get(thing, "none") for side in sides] for thing in things}
+    values = {thing: [side.get(thing, _("none")) for side in sides] for thing in things}
     differing = [Change(thing, *row) for thing, row in values.items() if len(set(row)) > 1]
     return sorted(differing, key=lambda change: not change.clashes)

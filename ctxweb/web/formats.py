@@ -4,29 +4,36 @@ from datetime import datetime, timedelta
 
 from django import template
 from django.conf import settings
+from django.contrib.humanize.templatetags import humanize
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.timesince import timesince
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from ctxweb import agents
 from ctxweb.core.reminder import short
 from ctxweb.store import gates
 from ctxweb.store.models import Session
 from ctxweb.web import markdown
+from ctxweb.web.language import translated
 
 MINUS = "−"
 CAUSES = {
-    "tier": "a tier was reached",
-    "stock": "the stock policy",
-    "manual": "Compact now",
-    "overflow": "the request did not fit",
-    "redo": "redone",
-    "undo": "brought back by Undo",
+    "tier": gettext_lazy("a tier was reached"),
+    "stock": gettext_lazy("the stock policy"),
+    "manual": gettext_lazy("Compact now"),
+    "overflow": gettext_lazy("the request did not fit"),
+    "redo": gettext_lazy("redone"),
+    "undo": gettext_lazy("brought back by Undo"),
 }
 
 register = template.Library()
 register.filter("markdown", markdown.render)
 register.filter("cause", lambda trigger: CAUSES[trigger])
+register.filter("translated", translated)
+# In threes in every language: Django's Chinese format does not group digits at all.
+register.filter("intcomma", lambda number: humanize.intcomma(number, use_l10n=False))
 
 
 @register.filter
@@ -57,7 +64,8 @@ def ratio(share: float) -> str:
 def duration(seconds: float) -> str:
     """Django's timesince starts at a minute, and most calls take less."""
     if seconds < 60:
-        return f"{int(seconds)} s" if seconds >= 1 else f"{max(seconds, 0) * 1000:.0f} ms"
+        sentence = _("{seconds} s") if seconds >= 1 else _("{milliseconds:.0f} ms")
+        return sentence.format(seconds=int(seconds), milliseconds=max(seconds, 0) * 1000)
     now = timezone.now()
     return timesince(now - timedelta(seconds=seconds), now, depth=1)
 
@@ -69,24 +77,29 @@ def ago(moment: datetime) -> str:
         '<time datetime="{}" title="{}">{}</time>',
         moment.isoformat(timespec="seconds"),
         f"{moment:%Y-%m-%d %H:%M:%S} UTC",
-        "just now" if recent else f"{timesince(moment, depth=1)} ago",
+        _("just now") if recent else _("{time} ago").format(time=timesince(moment, depth=1)),
     )
 
 
 @register.filter
 def title_of(session: Session) -> str:
-    return session.title or (session.public_id if gates.has_started(session) else "New session")
+    return session.title or (session.public_id if gates.has_started(session) else _("New session"))
 
 
 @register.filter
 def in_words(gate: gates.Status) -> str:
-    injection = f"{gate.gated_count} trimmed" if gate.gated_count else "full injection"
-    return f"locked, {injection}" if gate.locked else injection
+    injection = (
+        _("{count} trimmed").format(count=gate.gated_count)
+        if gate.gated_count
+        else _("full injection")
+    )
+    return _("locked, {injection}").format(injection=injection) if gate.locked else injection
 
 
 @register.filter
 def agent_label(name: str) -> str:
-    return agents.named(name).label
+    agent = agents.named(name)
+    return _("Other") if agent is agents.UNKNOWN else agent.label
 
 
 @register.filter

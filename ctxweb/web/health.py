@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from django.db.models import Count, Max, Q
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from ctxweb.core.config import Settings
 from ctxweb.store.models import Attempt, Session
@@ -33,12 +34,15 @@ def chain(session: Session, settings: Settings) -> list[Health]:
     own_only = not settings.rich_indexing.enabled or (provider and provider.private)
     routes = [
         Health(
-            f"Fallback {at}" if at else "Primary", each.provider, each.model, each.reasoning_effort
+            _("Fallback {number}").format(number=at) if at else _("Primary"),
+            each.provider,
+            each.model,
+            each.reasoning_effort,
         )
         for at, each in enumerate([] if own_only else settings.rich_indexing.models)
     ]
     if session.model:
-        routes.append(Health("Own route", session.provider, session.model, "default"))
+        routes.append(Health(_("Own route"), session.provider, session.model, "default"))
     return routes
 
 

@@ -1,4 +1,5 @@
 from django.urls import include, path
+from django.views.i18n import JavaScriptCatalog, set_language
 
 from ctxweb.web import failures, readiness, release, sign_in
 from ctxweb.web.api import api
@@ -8,6 +9,8 @@ urlpatterns = [
     path("", include("ctxweb.web.settings.urls")),
     path("api/", api.urls),
     path("healthz", readiness.healthz),
+    path("language", set_language, name="language"),
+    path("translations.js", JavaScriptCatalog.as_view(packages=["ctxweb"]), name="translations"),
     path("release", release.release, name="release"),
     path("sign-in", sign_in.sign_in),
     path("sign-out", sign_in.sign_out),

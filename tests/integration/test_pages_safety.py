@@ -59,7 +59,9 @@ def test_stored_text_stays_text(client, url):
     page = read(response)
 
     assert "alert(1)" in page.text
-    assert all(script["src"].startswith("/static/") for script in page.tags("script"))
+    assert all(
+        script["src"].startswith(("/static/", "/translations.js")) for script in page.tags("script")
+    )
     assert not page.tags("img")
     assert not [link for link in page.links.values() if not link.startswith(("/", "?", "#"))]
     assert not [element for element in page.elements if "style" in element]
@@ -129,7 +131,7 @@ def test_what_is_not_there_is_not_found(client, url):
         ("/sessions/s", 10),
         ("/sessions/s/checkpoints", 9),
         ("/sessions/s/conversation", 5),
-        ("/sessions/s/conversation?q=text", 5),
+        ("/sessions/s/conversation?q=text", 7),
         ("/release", 5),
         ("/api/sessions", 4),
         ("/api/rich-indexing/state?sessionId=s", 7),

@@ -47,4 +47,4 @@ class Command(base.Command):
             imported = config_file.read(source.read(config_file.MAX_BYTES + 1))
         parts, kept = takeover.keeping_connected(imported.parts)
         removed = settings.take_in(replace(imported, parts=parts))
-        self.tell([imported.report(removed), *kept])
+        self.tell([" ".join(imported.report(removed)), *kept])

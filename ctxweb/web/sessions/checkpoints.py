@@ -8,20 +8,23 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.utils.http import content_disposition_header
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from ctxweb.core.checkpoint import body_of
 from ctxweb.core.config import LawName
 from ctxweb.store import compactions, handoff
 from ctxweb.store.models import Compaction, Edit, Session
+from ctxweb.web.language import translated
 from ctxweb.web.sessions import frame
 
 PAGE_SIZE = 10
 LAWS = {
-    "gentle": "Keeps detail close to verbatim.",
-    "standard": "Terse, with nothing essential lost.",
-    "consolidating": "Merges what repeats; keeps each distinct fact.",
-    "maximum": "Drops what is superseded; keeps what is still true.",
+    "gentle": gettext_lazy("Keeps detail close to verbatim."),
+    "standard": gettext_lazy("Terse, with nothing essential lost."),
+    "consolidating": gettext_lazy("Merges what repeats; keeps each distinct fact."),
+    "maximum": gettext_lazy("Drops what is superseded; keeps what is still true."),
 }
 
 
@@ -53,7 +56,7 @@ def checkpoints_of(session: Session) -> QuerySet[Compaction]:
 def parts_of(text: str) -> dict[str, str]:
     """ctxweb's two parts are many screens long, so the page folds them."""
     rest, found, index = body_of(text).rpartition("\n## Keyword Index\n")
-    summary, _, words = (rest if found else index).partition("\n## User Messages\n")
+    summary, _heading, words = (rest if found else index).partition("\n## User Messages\n")
     return {"summary": summary, "words": words, "index": index if found else ""}
 
 
@@ -110,7 +113,7 @@ def redo(request: HttpRequest, public_id: str, pk: int) -> HttpResponse:
             compactions.redo(session, checkpoint, **form.cleaned_data)
             return frame.changed()
         except compactions.Refused as refused:
-            form.add_error(None, str(refused))
+            form.add_error(None, translated(refused.args[0]))
     context = {"form": form, "laws": LAWS}
     return render(request, "sessions/redo.html", context, status=422 if form.errors else 200)
 
@@ -120,14 +123,14 @@ def undo(request: HttpRequest, public_id: str) -> HttpResponse:
     session = frame.found(public_id)
     if request.method == "GET":
         return render(request, "sessions/undo.html")
-    return frame.attempt(request, "Not undone", lambda: compactions.undo(session))
+    return frame.attempt(request, _("Not undone"), lambda: compactions.undo(session))
 
 
 @require_POST
 def pin(request: HttpRequest, public_id: str) -> HttpResponse:
     session, form = frame.found(public_id), NoteForm(request.POST)
     if not form.is_valid():
-        return frame.refusal(request, "Note not pinned", str(form.errors["text"][0]), 422)
+        return frame.refusal(request, _("Note not pinned"), str(form.errors["text"][0]), 422)
     session.notes.create(text=form.cleaned_data["text"])
     return frame.changed()
 

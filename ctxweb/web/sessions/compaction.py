@@ -1,6 +1,7 @@
 """The Compaction tab: pressure, the session's life, routes and cost."""
 
 from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST, require_safe
 
 from ctxweb import takeover
@@ -47,4 +48,4 @@ def show(request: HttpRequest, public_id: str) -> HttpResponse:
 @require_POST
 def compact(request: HttpRequest, public_id: str) -> HttpResponse:
     session = frame.found(public_id)
-    return frame.attempt(request, "Not compacted", lambda: compactions.compact_now(session))
+    return frame.attempt(request, _("Not compacted"), lambda: compactions.compact_now(session))

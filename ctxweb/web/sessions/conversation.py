@@ -8,6 +8,7 @@ from django.db.models import Case, F, Q, QuerySet, TextField, Value, When
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
+from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_safe
 
 from ctxweb.core import prune
@@ -22,18 +23,24 @@ PREVIEW = 1_200  # characters
 ONE_LINE = 200
 LONGEST_SHOWN = 200_000
 FATES = {
-    "sent": "The model gets it as it is",
-    "pruned": "The model gets its start and its end",
-    "folded": "The model gets the checkpoint in its place",
-    "earlier": "The agent's own compaction replaced it",
-    "rewound": "It is on a branch that the agent left",
+    "sent": gettext_lazy("The model gets it as it is"),
+    "pruned": gettext_lazy("The model gets its start and its end"),
+    "folded": gettext_lazy("The model gets the checkpoint in its place"),
+    "earlier": gettext_lazy("The agent's own compaction replaced it"),
+    "rewound": gettext_lazy("It is on a branch that the agent left"),
 }
 SPEAKERS = {
-    Kind.TYPED: "You",
-    Kind.SAID: "Model",
-    Kind.STANDING: "Instruction",
-    Kind.SUMMARY: "Agent's summary",
-    Kind.MEDIA: "Image or file",
+    Kind.TYPED: gettext_lazy("You"),
+    Kind.SAID: gettext_lazy("Model"),
+    Kind.STANDING: gettext_lazy("Instruction"),
+    Kind.SUMMARY: gettext_lazy("Agent's summary"),
+    Kind.EVENT: gettext_lazy("Event"),
+    Kind.THINKING: gettext_lazy("Thinking"),
+    Kind.CALL: gettext_lazy("Call"),
+    Kind.RESULT: gettext_lazy("Result"),
+    Kind.RECORD: gettext_lazy("Record"),
+    Kind.OTHER: gettext_lazy("Other"),
+    Kind.MEDIA: gettext_lazy("Image or file"),
 }
 PROSE = (Kind.TYPED, Kind.SAID)
 

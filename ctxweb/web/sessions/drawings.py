@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from django.utils.translation import gettext_lazy
+
 from ctxweb.core.config import Tier
 from ctxweb.store.models import Compaction
 from ctxweb.web.pressure import Pressure
@@ -12,12 +14,12 @@ LABEL_HEIGHT = 6.5
 # A long history is many windows high. Drawn whole, it would flatten the line that matters.
 HEIGHT_IN_WINDOWS = 1.3
 MAKEUP = {
-    "system": "System prompt",
-    "tools": "Tools",
-    "skills": "Skills",
-    "checkpoint": "Checkpoint",
-    "results": "Tool results",
-    "rest": "The rest",
+    "system": gettext_lazy("System prompt"),
+    "tools": gettext_lazy("Tools"),
+    "skills": gettext_lazy("Skills"),
+    "checkpoint": gettext_lazy("Checkpoint"),
+    "results": gettext_lazy("Tool results"),
+    "rest": gettext_lazy("The rest"),
 }
 
 
@@ -162,7 +164,7 @@ def makeup(sizes: dict[str, int]) -> list[Slice]:
     for key, label in MAKEUP.items() if total else ():
         size = sizes.get(key, 0)
         slices.append(
-            Slice(key, label, size, size / total, share(before, total), share(size, total))
+            Slice(key, str(label), size, size / total, share(before, total), share(size, total))
         )
         before += size
     return slices

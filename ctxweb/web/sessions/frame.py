@@ -9,6 +9,7 @@ from django.shortcuts import render
 from ctxweb.store import gates, sessions
 from ctxweb.store.compactions import Refused
 from ctxweb.store.models import Session
+from ctxweb.web.language import translated
 
 
 def found(public_id: str) -> Session:
@@ -37,5 +38,5 @@ def attempt(request: HttpRequest, failure: str, action: Callable[[], object]) ->
     try:
         action()
     except Refused as refused:
-        return refusal(request, failure, str(refused))
+        return refusal(request, failure, translated(refused.args[0]))
     return changed()

@@ -1,26 +1,43 @@
 """Two people changed one part of the settings: what each did, and the two changes together."""
 
-from typing import Any
+from typing import Any, get_args
 
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from ctxweb.core.config import LawName
 from ctxweb.core.config_file import row_name
 from ctxweb.web import conflict
+from ctxweb.web.language import translated
 from ctxweb.web.settings import rows
 
 ABSENT = object()
 LABELS = {
-    "apiKeyEnv": "key variable",
-    "baseUrl": "base URL",
-    "byPrice": "by price",
-    "cacheRead": "cache read",
-    "cacheSeconds": "cache lifetime",
-    "cacheWrite": "cache write",
-    "contextWindow": "window",
-    "everySteps": "steps between reminders",
-    "expireIdleDays": "idle days",
-    "includeSubagents": "subagents too",
-    "maxTokens": "longest summary",
-    "reasoningEffort": "effort",
-    "retainRatio": "keep",
+    "apiKeyEnv": gettext_lazy("key variable"),
+    "baseUrl": gettext_lazy("base URL"),
+    "byPrice": gettext_lazy("by price"),
+    "cacheRead": gettext_lazy("cache read"),
+    "cacheSeconds": gettext_lazy("cache lifetime"),
+    "cacheWrite": gettext_lazy("cache write"),
+    "contextWindow": gettext_lazy("window"),
+    "enabled": gettext_lazy("enabled"),
+    "everySteps": gettext_lazy("steps between reminders"),
+    "expireIdleDays": gettext_lazy("idle days"),
+    "includeSubagents": gettext_lazy("subagents too"),
+    "input": gettext_lazy("input"),
+    "law": gettext_lazy("law"),
+    "maxTokens": gettext_lazy("longest summary"),
+    "model": gettext_lazy("model"),
+    "models": gettext_lazy("models"),
+    "output": gettext_lazy("output"),
+    "price": gettext_lazy("price"),
+    "private": gettext_lazy("private"),
+    "protocol": gettext_lazy("protocol"),
+    "provider": gettext_lazy("provider"),
+    "ratio": gettext_lazy("ratio"),
+    "reasoningEffort": gettext_lazy("effort"),
+    "retainRatio": gettext_lazy("keep"),
+    "summaries": gettext_lazy("summaries"),
 }
 
 
@@ -63,16 +80,17 @@ def labelled(before: dict[str, Any], side: dict[str, Any]) -> dict[str, Any]:
         keyed = table.keyed(before.get(name, []), side[name])
         for key, row in keyed.items():
             if isinstance(key, int):
-                part[row_name(name, key)] = row
+                part[translated(row_name(name, key))] = row
             else:
-                added = (
-                    f"new {'tier' if table.sorted_by else 'route'} {'/'.join(map(str, key[:-1]))}"
-                )
+                sentence = _("new tier {name}") if table.sorted_by else _("new route {name}")
+                added = sentence.format(name="/".join(map(str, key[:-1])))
                 rest = (value for field, value in row.items() if field not in table.named_by)
-                part[added + " again" * key[-1]] = ", ".join(map(str, rest))
+                part[f"{added} ({key[-1] + 1})" if key[-1] else added] = ", ".join(
+                    map(in_words, rest)
+                )
         if not table.sorted_by:
-            moved = ", ".join(row_name(name, at) for at in rows.old_ones(keyed))
-            part["order of the chain"] = moved if rows.is_reordered(keyed) else "unchanged"
+            moved = ", ".join(translated(row_name(name, at)) for at in rows.old_ones(keyed))
+            part[_("order of the chain")] = moved if rows.is_reordered(keyed) else _("unchanged")
     return part
 
 
@@ -81,11 +99,18 @@ def flatten(value: Any, path: tuple[str, ...]) -> dict[str, str]:
         return {" › ".join(path): in_words(value)}
     flat: dict[str, str] = {}
     for key, inner in value.items():
-        flat |= flatten(inner, (*path, LABELS.get(key) or key))
+        flat |= flatten(inner, (*path, str(LABELS.get(key, key))))
     return flat
 
 
 def in_words(value: object) -> str:
     if isinstance(value, bool):
-        return "on" if value else "off"
-    return "none" if value is None else str(value)
+        return _("on") if value else _("off")
+    if value in get_args(LawName):
+        return translated(str(value))
+    return _("none") if value is None else str(value)
+
+
+def label_of(path: str) -> str:
+    key = path.rpartition(".")[2]
+    return str(LABELS.get(key, key))

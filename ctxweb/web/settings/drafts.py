@@ -9,6 +9,7 @@ from pydantic.alias_generators import to_camel
 
 from ctxweb import takeover
 from ctxweb.core import config
+from ctxweb.core.phrases import phrase
 
 
 class Typed(BaseModel):
@@ -180,7 +181,7 @@ class Providers(Draft):
 
     def in_use(self, settings: config.Settings) -> dict[str, str]:
         kept = {row.name for row in self.rows} | set(config.BUILT_IN_PROVIDERS)
-        rule = "is in the model chain: take it out there before you remove or rename it"
+        rule = phrase("is in the model chain: take it out there before you remove or rename it")
         chain = (route.provider for route in settings.rich_indexing.models)
         chained = {f"{self.key}.{name}": rule for name in chain if name not in kept}
         return chained | takeover.cut_offs(settings, kept)
@@ -227,7 +228,9 @@ def named(by_name: dict[str, Any]) -> list[dict[str, Any]]:
 
 def repeats(path: str, rows: Sequence[ProviderRow | ModelRow]) -> dict[str, str]:
     counts = Counter(row.name for row in rows if row.name)
-    return {f"{path}.{name}": "is listed twice" for name, count in counts.items() if count > 1}
+    return {
+        f"{path}.{name}": phrase("is listed twice") for name, count in counts.items() if count > 1
+    }
 
 
 KINDS: dict[str, type[Draft]] = {

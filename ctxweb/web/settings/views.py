@@ -10,11 +10,12 @@ from django.views.decorators.http import require_GET, require_http_methods, requ
 
 from ctxweb import takeover
 from ctxweb.core import config, config_file
+from ctxweb.core.phrases import joined, phrase
 from ctxweb.store import gates, windows
 from ctxweb.store import settings as store
 from ctxweb.store.models import Workspace
 from ctxweb.upstream import client, model_lists
-from ctxweb.web.settings import cards, display, drafts, fields
+from ctxweb.web.settings import cards, conflicts, display, drafts, fields
 from ctxweb.worker.probe import probe
 
 AnyDraft = TypeVar("AnyDraft", bound=drafts.Draft)
@@ -101,7 +102,7 @@ def try_route(request: HttpRequest, row: int) -> HttpResponse:
     try:
         checked = config.amend(settings, {"rich-indexing": {"models": [route]}})
     except config.InvalidSettings as error:
-        problems = [(path.rpartition(".")[2], rule) for path, rule in error.problems.items()]
+        problems = [(conflicts.label_of(path), rule) for path, rule in error.problems.items()]
         return render(request, "settings/probe.html", {"problems": problems}, status=422)
     tried = checked.rich_indexing.models[0]
     provider, result = settings.all_providers[tried.provider], probe(tried, settings)
@@ -120,7 +121,7 @@ def fetch_models(request: HttpRequest, row: int) -> HttpResponse:
     if provider and is_as_saved(draft, provider):
         error = model_lists.refresh(draft.name, provider)
     else:
-        error = "save the changes to this provider first"
+        error = phrase("save the changes to this provider first")
     known = windows.load(settings)
     models = display.models(draft, known, display.windows_needed(known))
     context = {"row": models, "at": row, "fetched": True, "error": error}
@@ -180,7 +181,7 @@ def take_in(request: HttpRequest) -> HttpResponse:
     try:
         uploads = request.FILES.getlist("file")
         if not uploads:
-            raise config.InvalidSettings({"file": "must be chosen first"})
+            raise config.InvalidSettings({"file": phrase("must be chosen first")})
         imported = config_file.read(uploads[0].read(config_file.MAX_BYTES + 1))
         parts, kept = takeover.keeping_connected(imported.parts)
         imported = replace(imported, parts=parts)
@@ -190,8 +191,8 @@ def take_in(request: HttpRequest) -> HttpResponse:
         problems = error.problems.items()
         return render(request, "settings/imported.html", {"problems": problems}, status=422)
     except store.WouldRemove as question:
-        asking = {"at_risk": question.things, "removing": json.dumps(question.things)}
+        asking = {"at_risk": joined(question.things), "removing": json.dumps(question.things)}
         return render(request, "settings/imported.html", asking, status=409)
-    report = " ".join([imported.report(removed), *kept])
+    report = [*imported.report(removed), *kept]
     context = {"report": report, "cards": fresh_cards(store.load().settings)}
     return render(request, "settings/imported.html", context)

@@ -1,0 +1,20 @@
+"""Values that the pages show as words, through the `translated` filter.
+
+They are named in packages that know nothing of translation, so `make messages` finds them here.
+"""
+
+from ctxweb.core.phrases import phrase
+
+LAWS = phrase("gentle"), phrase("standard"), phrase("consolidating"), phrase("maximum")
+CHANNELS = phrase("tool"), phrase("skill"), phrase("section"), phrase("group")
+OWN_GROUPS = phrase("Built-in tools"), phrase("Skills"), phrase("System prompt")
+PRESETS = phrase("Default"), phrase("Economy")
+WINDOW_SOURCES = (
+    phrase("settings"),
+    phrase("overflow error"),
+    phrase("model list"),
+    phrase("catalog"),
+)
+TAKEOVER = phrase("not connected"), phrase("pending restart"), phrase("active"), phrase("cut off")
+FATES = phrase("sent"), phrase("pruned"), phrase("folded"), phrase("earlier"), phrase("rewound")
+CHART_RULES = (phrase("window"),)

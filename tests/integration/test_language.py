@@ -1,0 +1,70 @@
+"""Which language an answer is in. tests/system/browser/test_look.py reads the Chinese pages."""
+
+import json
+
+import pytest
+from django.db import connection
+
+from ctxweb.core.phrases import phrase
+from ctxweb.store import notices
+from ctxweb.store.models import Notice
+from ctxweb.store.phrases import MARK
+from tests.support import seed
+
+CHINESE = {"accept-language": "zh-CN,zh;q=0.9,en;q=0.8"}
+
+pytestmark = pytest.mark.django_db
+
+
+@pytest.mark.parametrize(
+    ("asked", "language"),
+    [
+        ("zh-CN,zh;q=0.9", "zh-hans"),
+        ("zh-TW", "zh-hans"),
+        ("de,zh;q=0.5,en;q=0.8", "en"),
+        ("", "en"),
+    ],
+)
+def test_a_page_is_in_the_language_of_the_browser(client, asked, language):
+    assert f'<html lang="{language}">' in client.get("/", headers={"accept-language": asked}).text
+
+
+def test_the_api_stays_english(client):
+    body = {"revision": 0, "settings": {"rich-indexing": {"maxTokens": 0}}}
+    refused = client.put("/api/settings", body, "application/json", headers=CHINESE)
+    assert refused.json()["detail"].endswith("must be at least 1")
+    assert "nothing at this address" in client.get("/api/none", headers=CHINESE).text
+
+
+def test_a_notice_is_stored_as_code_and_values_and_an_old_one_still_shows(client):
+    for _ in range(2):
+        notices.add(phrase("Restored {path}.", path="<{a}>"))
+        notices.save()
+    Notice.objects.create(text="A sentence of an older release, with {braces} and 100%.")
+
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT text, count FROM store_notice ORDER BY id")
+        stored, count = cursor.fetchone()
+    assert (json.loads(stored.removeprefix(MARK)), count) == (
+        ["Restored {path}.", {"path": "<{a}>"}],
+        2,
+    )
+    assert Notice.objects.earliest("pk").text == "Restored <{a}>."
+    page = client.get("/", headers=CHINESE).text
+    assert "已恢复 &lt;{a}&gt;。" in page
+    assert "A sentence of an older release, with {braces} and 100%." in page
+
+
+@pytest.mark.parametrize("said", [MARK, f'{MARK}["{{a.b}}", {{}}]', "{}"])
+def test_a_providers_words_are_never_taken_for_a_code(said):
+    attempts = seed.checkpoint(seed.session()).attempts
+    attempts.create(error=said)
+    assert attempts.get().error == said
+
+
+def test_an_import_names_its_problem_in_chinese(client, tmp_path):
+    file = tmp_path / "settings.yaml"
+    file.write_text("rich-indexing:\n  tiers:\n  - {ratio: 0.2, retainRatio: 0.3, law: gentle}")
+    with file.open("rb") as upload:
+        page = client.post("/settings/import", {"file": upload}, headers=CHINESE).text
+    assert "第 1 档 › retainRatio</code> 必须小于本档的比例（0.2）（第 3 行）" in page
