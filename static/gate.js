@@ -4,7 +4,8 @@
 function setUpGate(dialog) {
   const part = (name) => dialog.querySelector(`#gate-${name}`);
   const form = part("form");
-  const off = new Set(Object.keys(JSON.parse(form.elements.selections.value)));
+  const keysIn = (field) => Object.keys(JSON.parse(form.elements[field].value));
+  const off = new Set(keysIn("selections"));
   const groups = [...dialog.querySelectorAll("tbody")].map(readGroup);
   const items = groups.flatMap((group) => group.items);
   const byRow = new Map([...groups, ...items].map((entry) => [entry.row, entry]));
@@ -27,6 +28,8 @@ function setUpGate(dialog) {
     part("total").textContent = describeTrim(items, items.filter(isOff));
     const selections = Object.fromEntries([...off].map((key) => [key, false]));
     form.elements.selections.value = JSON.stringify(selections);
+    const saved = keysIn("base");
+    form.toggleAttribute("data-unsaved", saved.length !== off.size || !saved.every((key) => off.has(key)));
   }
 
   function drawGroup(group) {
@@ -37,8 +40,9 @@ function setUpGate(dialog) {
     group.box.indeterminate = on > 0 && on < members.length;
     group.box.ariaDisabled = isLocked() || !members.length;
     group.row.hidden = !group.items.some((item) => item.matches);
-    const some = hidden ? `${hidden} of ${group.items.length} off` : group.items.length;
-    update(group.tally, "textContent", off.has(group.key) ? `${hidden} off, and any added later` : some);
+    const tally = off.has(group.key) ? gettext("%(hidden)s off, and any added later")
+      : hidden ? gettext("%(hidden)s of %(all)s off") : "%(all)s";
+    update(group.tally, "textContent", filled(tally, { hidden, all: group.items.length }));
   }
 
   // What was off only through a group or a namespace that now opens stays off, by its own name.
@@ -64,11 +68,11 @@ function setUpGate(dialog) {
 
   function confirmed(entry, critical, whole) {
     const question = part("confirm");
-    const names = new Intl.ListFormat("en").format(critical.map((item) => item.name));
-    part("question").textContent = `Switch off ${entry.name}?`;
+    const names = new Intl.ListFormat(document.documentElement.lang).format(critical.map((item) => item.name));
+    part("question").textContent = filled(gettext("Switch off %(name)s?"), entry);
     part("risk").textContent = [
-      names && `The agent can hardly do its work without ${names}.`,
-      whole && "This also hides whatever joins the group later, critical or not.",
+      names && filled(gettext("The agent can hardly do its work without %(names)s."), { names }),
+      whole && gettext("This also hides whatever joins the group later, critical or not."),
     ].filter(Boolean).join(" ");
     question.returnValue = "";
     question.showModal();
@@ -79,11 +83,37 @@ function setUpGate(dialog) {
 
   function trimUnused() {
     const steps = Number(part("unused").dataset.steps);
-    const trimmed = steps ? items.filter((item) => item.unused && !isOff(item)) : [];
-    for (const item of trimmed) off.add(item.key);
-    part("basis").textContent = !steps
-      ? "This workspace has no steps to judge by yet."
-      : `Switched off ${counted(trimmed.length, "item")} that this workspace never used in ${counted(steps, "step")}.`;
+    if (!steps) return (part("basis").textContent = gettext("This workspace has no steps to judge by yet."));
+    const before = items.filter(isOff).length;
+    const trim = (isNeedless) => {
+      for (const item of items.filter((item) => item.matches && !isOff(item) && isNeedless(item))) off.add(item.key);
+    };
+    trim((item) => item.unused && !item.loadsDeferred);
+    const deferredRemain = items.some((item) => item.deferred && !isOff(item));
+    trim((item) => item.unused && !deferredRemain);
+    trim((item) => item.instructs && isUnusedServer(item.group));
+    const count = items.filter(isOff).length - before;
+    const basis = filled(ngettext("%(steps)s step", "%(steps)s steps", steps), { steps });
+    part("basis").textContent = filled(ngettext(
+      "Switched off %(count)s more item that this workspace never used in %(basis)s.",
+      "Switched off %(count)s more items that this workspace never used in %(basis)s.",
+      count,
+    ), { count, basis });
+  }
+
+  function isUnusedServer(group) {
+    const tools = group.items.filter((item) => !item.instructs);
+    return tools.length && tools.every((item) => item.unused && isOff(item));
+  }
+
+  // A session that still waits takes the new default. Reset leaves alone ticks that are unsaved.
+  function followDefault(wasReset) {
+    const { newBase } = form.elements.template_base.dataset;
+    if (!newBase) return;
+    form.elements.base.value = newBase;
+    if (wasReset && form.hasAttribute("data-unsaved")) return;
+    off.clear();
+    for (const key of keysIn("base")) off.add(key);
   }
 
   function filter() {
@@ -146,6 +176,7 @@ function setUpGate(dialog) {
     form.elements.forced.value = true;
     part("filter").focus();
   });
+  on(part("template"), "htmx:afterSwap", ({ detail }) => followDefault(detail.requestConfig.parameters.reset === true));
   draw();
   makeMovable(dialog, part("grip"), part("corner"));
 }
@@ -162,7 +193,7 @@ function readGroup(body) {
     box: row.querySelector("input"),
     tally: row.querySelector(".tally"),
     key: `group:${body.dataset.group}`,
-    name: body.dataset.group,
+    name: row.querySelector("label").textContent,
     critical: "critical" in body.dataset,
   };
   group.items = rows.map((row) => ({
@@ -178,23 +209,22 @@ function readGroup(body) {
     critical: "critical" in row.dataset,
     locked: "locked" in row.dataset,
     unused: "unused" in row.dataset,
+    deferred: "deferred" in row.dataset,
+    loadsDeferred: "loadsDeferred" in row.dataset,
+    instructs: "instructs" in row.dataset,
     matches: true,
   }));
   return group;
 }
 
-function counted(count, noun) {
-  return `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-}
-
 function describeTrim(all, trimmed) {
-  const total = (items, field) => items.reduce((sum, item) => sum + item[field], 0);
-  if (!trimmed.length) {
-    return `full injection: ${counted(all.length, "item")}, about ${counted(total(all, "tokens"), "token")} per step`;
-  }
-  const characters = counted(total(trimmed, "characters"), "fewer character");
-  const tokens = counted(total(trimmed, "tokens"), "token");
-  return `trimmed ${counted(trimmed.length, "item")}, about ${characters} (${tokens}) per step`;
+  const counted = trimmed.length ? trimmed : all;
+  const total = (field) => counted.reduce((sum, item) => sum + item[field], 0);
+  const items = filled(ngettext("%(count)s item", "%(count)s items", counted.length), { count: counted.length });
+  const sentence = trimmed.length
+    ? gettext("trimmed %(items)s, about %(characters)s fewer characters (%(tokens)s tokens) per step")
+    : gettext("full injection: %(items)s, about %(tokens)s tokens per step");
+  return filled(sentence, { items, characters: total("characters"), tokens: total("tokens") });
 }
 
 // It is dragged by its head and resized by its corner. The arrow keys on `grip` do both.

@@ -34,10 +34,18 @@ class Row(Struct, frozen=True):
     mcp: bool = False
     namespace: str = ""  # of a tool. Until it is loaded, the namespace has a row of its own.
     note: str = ""  # why it is locked, or how the agent can still reach it when it is off
+    deferred: bool = False  # the model gets its definition only by searching for it
+    provider_side: bool = False  # the provider defines it, and the request gives only its type
 
     @property
     def key(self) -> str:
         return f"{self.channel}:{self.name}"
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """Each of these hides it."""
+        namespace = f"tool:{self.namespace}" if self.namespace else self.key
+        return self.key, f"group:{self.group}", namespace
 
 
 @dataclass(frozen=True)
@@ -51,13 +59,12 @@ class Gate:
     def __bool__(self) -> bool:
         return bool(self.off)
 
+    @property
+    def selections(self) -> dict[str, bool]:
+        return dict.fromkeys(sorted(self.off), False)
+
     def hides(self, row: Row) -> bool:
-        keys = (
-            row.key,
-            f"group:{row.group}",
-            f"tool:{row.namespace}" if row.namespace else row.key,
-        )
-        return not row.locked and not self.off.isdisjoint(keys)
+        return not row.locked and not self.off.isdisjoint(row.keys)
 
     def hidden(self, rows: Iterable[Row]) -> list[Row]:
         return [row for row in rows if self.hides(row)]

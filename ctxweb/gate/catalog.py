@@ -7,14 +7,18 @@ from msgspec.structs import replace
 
 from ctxweb.core.gate import Channel, Row
 from ctxweb.core.messages import SERVER_SIDE, Part
+from ctxweb.core.phrases import phrase
 from ctxweb.gate import skills
 
-REFUSED_BY_NAME = (
+REFUSED_BY_NAME = phrase(
     "Loading it by name is refused. You can still invoke it, and its file can be read."
 )
-READ_AS_A_FILE = "This agent reads a skill as a file, which it still can if it finds the path."
+READ_AS_A_FILE = phrase(
+    "This agent reads a skill as a file, which it still can if it finds the path."
+)
 CALLED_BY_SCRIPT = re.compile(r"\btools\.(\w+)\(")
 SKILL_FILE = re.compile(r"([\w.:-]{1,100})[/\\]+SKILL\.md")
+INVOKED = re.compile(r"(?:\A\s*+/(?:skill:)?|(?<!\S)\$|<skill name=\")([\w.:-]{0,99}\w)")
 
 
 def merged(found: Iterable[Row]) -> list[Row]:
@@ -48,3 +52,10 @@ def used_by(call: Part, rows: Iterable[Row]) -> list[str]:
             row.channel is Channel.SKILL and {row.name, row.name.rpartition(":")[2]} & loaded - {""}
         )
     ]
+
+
+def invoked_by(typed: Part, rows: Iterable[Row]) -> list[str]:
+    """The keys of the skills that the person called up, as `/deploy` or `$deploy`."""
+    names = set(INVOKED.findall(typed.text))
+    skill_rows = (row for row in rows if row.channel is Channel.SKILL)
+    return [row.key for row in skill_rows if names & {row.name, row.name.rpartition(":")[2]}]

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from ctxweb.core.gate import Row
+from ctxweb.core.phrases import phrase
 from ctxweb.gate import rows
 from ctxweb.gate.rows import Piece
 
@@ -44,8 +45,10 @@ SERVER_ELEMENT = re.compile(
 LOOKS_LIKE_SKILLS = re.compile(
     r"^[ \t]*+(?:<(?:available_)?skills\b[^\n>]*+>|The following skills are)", re.MULTILINE
 )
-UNREAD = "ctxweb does not know this catalog's format, so it passes unchanged."
-NOT_YET_LOADED = "Its tools are listed once the agent loads them. A search can still name them."
+UNREAD = phrase("ctxweb does not know this catalog's format, so it passes unchanged.")
+NOT_YET_LOADED = phrase(
+    "Its tools are listed once the agent loads them. A search can still name them."
+)
 
 
 def entries(
@@ -81,10 +84,12 @@ def tools(text: str) -> Iterator[Piece]:
     for lists, line in ((DEFERRED_NAMES, NAME_LINE), (SUMMED_UP_TOOLS, LIST_LINE)):
         for listing in lists.finditer(text):
             for name, start, end in entries(line, text, listing.span(1)):
-                yield Piece(rows.tool(name, text[start:end]), start, end)
+                row = replace(rows.tool(name, text[start:end]), deferred=lists is DEFERRED_NAMES)
+                yield Piece(row, start, end)
     for listing in NAMESPACES.finditer(text):
         for name, start, end in entries(LIST_LINE, text, listing.span(1)):
-            yield Piece(rows.tool(name, text[start:end], name, NOT_YET_LOADED), start, end)
+            row = replace(rows.tool(name, text[start:end], name, NOT_YET_LOADED), deferred=True)
+            yield Piece(row, start, end)
 
 
 def server_instructions(text: str) -> Iterator[Piece]:

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
+from ctxweb.core.phrases import phrase
 from ctxweb.gate import rows
 from ctxweb.gate.rows import Piece
 
@@ -24,10 +25,10 @@ OPENING_WORDS, LONGEST_NAME = 8, 80
 MOST_SECTIONS = 1_000
 
 CHECKED_BY_PROVIDER = ("x-anthropic-billing-header", "You are Claude Code,", "You are a Claude ag")
-REQUIRED = "The provider looks for this text."
-SAME_NAME = "Several sections have this name, so ctxweb cannot tell them apart."
-UNSTEADY = "Its opening words may change from step to step, so it has no reliable name."
-HOLDS_A_LIST = "It holds a list, whose entries have rows of their own."
+REQUIRED = phrase("The provider looks for this text.")
+SAME_NAME = phrase("Several sections have this name, so ctxweb cannot tell them apart.")
+UNSTEADY = phrase("Its opening words may change from step to step, so it has no reliable name.")
+HOLDS_A_LIST = phrase("It holds a list, whose entries have rows of their own.")
 
 Span = tuple[str, int, int]  # a name, or none for a paragraph; and the extent
 

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ctxweb.core.gate import Gate, Row
+from ctxweb.core.phrases import phrase
 from ctxweb.gate import listings, rows
 from ctxweb.gate.rows import Piece
 from ctxweb.protocols import content
@@ -15,8 +16,8 @@ from ctxweb.protocols.wire import Json, as_text, at, storable
 
 PLAIN_NAMESPACE = "functions"  # its members are called by their bare names
 SCRIPT_TOOL = re.compile(r"^(?:### `([\w.-]++)`|## [^\n]*+)\r?$", re.MULTILINE)
-SCRIPTED = "Code mode: its description is hidden, but a script can still call it."
-NAMELESS = "It has no name."
+SCRIPTED = phrase("Code mode: its description is hidden, but a script can still call it.")
+NAMELESS = phrase("It has no name.")
 
 
 def name_of(tool: Json, namespace: str = "") -> str:
@@ -34,6 +35,10 @@ def row_of(tool: Json, namespace: str = "") -> Row:
         own["description"] = rows.without(tool["description"], listed)
     namespace = "" if namespace == PLAIN_NAMESPACE else namespace
     row = rows.tool(name_of(tool, namespace), as_text(own), namespace)
+    if tool.get("type") not in (None, "function", "custom"):
+        row = replace(row, provider_side=True)
+    if tool.get("defer_loading"):  # the provider keeps it out of the prompt
+        row = replace(row, deferred=True, characters=0, tokens=0)
     return row if row.name else replace(row, name="Unnamed tool", locked=True, note=NAMELESS)
 
 

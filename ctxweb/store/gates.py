@@ -1,18 +1,18 @@
 """What the user has switched off: in one session, and in a workspace's template."""
 
-import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import msgspec
-from django.db.models import F, Sum, TextField
+from django.db.models import Sum, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 from pydantic import AfterValidator, Field, StrictBool
 
 from ctxweb.core.gate import Gate, Row, Selections
-from ctxweb.store import sessions
+from ctxweb.store import sessions, sql
 from ctxweb.store.models import Catalog, Session, Use, Workspace
 
 MOST_NAMES = 5_000
@@ -106,6 +106,11 @@ def statuses(listed: Sequence[Session]) -> list[Status]:
     return [Status(is_locked(each), counts[key]) for each, key in zip(listed, keys, strict=True)]
 
 
+def held(session: Session) -> AbstractContextManager[Session]:
+    """For a caller that decides what to save by what is saved."""
+    return sessions.changing(session.pk)
+
+
 def save(session: Session, selections: Selections, revision: int, forced: bool) -> Session:
     with sessions.changing(session.pk) as session:
         if session.gate_revision != revision:
@@ -122,13 +127,26 @@ def template_of(workspace: str) -> Workspace:
     return Workspace.objects.filter(name=workspace).first() or Workspace(name=workspace)
 
 
+@contextmanager
+def held_template(workspace: str) -> Iterator[Workspace]:
+    with sql.writing():
+        yield Workspace.objects.select_for_update().get_or_create(name=workspace)[0]
+
+
 def save_template(workspace: str, selections: Selections, revision: int) -> Workspace:
-    if not revision:
-        Workspace.objects.get_or_create(name=workspace)
-    unchanged = Workspace.objects.filter(name=workspace, revision=revision)
-    if not unchanged.update(selections=selections, revision=F("revision") + 1):
-        raise Stale
-    return Workspace(name=workspace, selections=selections, revision=revision + 1)
+    """Sessions that still wait for their agent follow, unless they were given their own gate."""
+    with held_template(workspace) as template:
+        if template.revision != revision:
+            raise Stale
+        template.selections, template.revision = selections, revision + 1
+        template.saved_at = timezone.now()
+        template.save()
+        waiting = Session.objects.filter(workspace=workspace, step_count=0, gate_revision=0)
+        for pk in waiting.values_list("pk", flat=True):
+            with suppress(Session.DoesNotExist), sessions.changing(pk) as session:
+                if not has_started(session) and not session.gate_revision:
+                    session.selections = selections
+    return template
 
 
 def uses_in(workspace: str) -> dict[str, int]:
@@ -141,15 +159,31 @@ def steps_in(workspace: str) -> int:
     return of_workspace.aggregate(steps=Sum("step_count", default=0))["steps"]
 
 
-def new_session(workspace: str, agent: str) -> Session:
-    """One that waits for its agent, with the catalog that the workspace saw last."""
-    earlier = Session.objects.filter(workspace=workspace, subagent=False, step_count__gt=0)
-    earlier = earlier.exclude(catalog=None).order_by("-active_at")
-    last = earlier.filter(agent=agent).first() or earlier.first()
-    return Session.objects.create(
-        public_id=secrets.token_hex(6),
-        workspace=workspace,
-        agent=agent,
-        catalog_id=last.catalog_id if last else None,
-        selections=template_of(workspace).selections,
+def last_catalog(workspace: str, agent: str) -> int | None:
+    """What the agent offered last: in this workspace, or else in any."""
+    earlier = Session.objects.filter(agent=agent, subagent=False, step_count__gt=0)
+    catalogs = (
+        earlier.exclude(catalog=None).order_by("-active_at").values_list("catalog", flat=True)
     )
+    return catalogs.filter(workspace=workspace).first() or catalogs.first()
+
+
+def with_catalog(session: Session) -> Session:
+    """A session may have been made before its agent was ever seen."""
+    if session.catalog_id or has_started(session):
+        return session
+    found = last_catalog(session.workspace, session.agent)
+    with sessions.changing(session.pk) as session:
+        session.catalog_id = session.catalog_id or found
+    return session
+
+
+def new_session(workspace: str, agent: str, public_id: str) -> Session:
+    """One that waits for its agent. Asking again with the same id makes no second one."""
+    fields = {
+        "workspace": workspace,
+        "agent": agent,
+        "catalog_id": last_catalog(workspace, agent),
+        "selections": template_of(workspace).selections,
+    }
+    return Session.objects.get_or_create(public_id=public_id, defaults=fields)[0]

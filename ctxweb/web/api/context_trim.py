@@ -112,7 +112,7 @@ def read_defaults(request: HttpRequest, where: Query[InWorkspace]) -> Any:
 
 @router.put("/defaults", response={200: Template, 409: StaleTemplate, **BAD_INPUT})
 def save_defaults(request: HttpRequest, where: Query[InWorkspace], body: Template) -> Any:
-    """Saves, if `revision` is still the current one. Sessions that exist keep their own gate."""
+    """Saves, if `revision` is still the current one. Sessions that have started keep their gate."""
     try:
         return gates.save_template(where.workspace, body.selections, body.revision)
     except gates.Stale:

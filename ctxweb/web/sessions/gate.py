@@ -1,93 +1,93 @@
-"""The Inject dialog, a workspace's template, and New session."""
+"""The Inject dialog, and the workspace's template that it saves."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.urls import reverse
-from django.views.decorators.http import require_http_methods, require_POST
-from django_htmx.http import HttpResponseClientRedirect
+from django.utils.translation import gettext as _
+from django.views.decorators.http import require_http_methods
 from pydantic import TypeAdapter, ValidationError
 
-from ctxweb import agents
-from ctxweb.core.gate import OWN_GROUPS, Channel, Row
+from ctxweb.core.gate import Gate, Row
 from ctxweb.store import gates
 from ctxweb.store.models import Session
-from ctxweb.web.sessions import frame
+from ctxweb.web.sessions import frame, gate_conflicts, gate_tree
 
 SELECTIONS: TypeAdapter[dict[str, bool]] = TypeAdapter(gates.CheckedSelections)
-TOO_MUCH = f"A gate holds up to {gates.MOST_NAMES:,} names of {gates.LONGEST_NAME:,} characters."
 
 
-class SelectionsField(forms.CharField):
-    def clean(self, value: str | None) -> dict[str, bool]:
+class GateField(forms.CharField):
+    def clean(self, value: str | None) -> Gate:
         try:
-            return SELECTIONS.validate_json(super().clean(value))
+            return Gate.of(SELECTIONS.validate_json(super().clean(value) or "{}"))
         except ValidationError:
-            raise forms.ValidationError(TOO_MUCH) from None
+            limit = _("A gate holds up to {names:,} names of {length:,} characters.")
+            message = limit.format(names=gates.MOST_NAMES, length=gates.LONGEST_NAME)
+            raise forms.ValidationError(message) from None
 
 
 class GateForm(forms.Form):
-    selections = SelectionsField()
-    base = SelectionsField()  # what was off when the dialog opened
-    revision = forms.IntegerField()
+    selections = GateField()
+    base = GateField()  # the session's gate and the template, as the dialog last saw them
+    template_base = GateField(required=False)
     forced = forms.BooleanField(required=False)
-
-
-class TemplateForm(forms.Form):
-    selections = SelectionsField()
-    template_revision = forms.IntegerField()
-
-
-class NewSessionForm(forms.Form):
-    workspace = forms.CharField(max_length=gates.LONGEST_NAME)
-    agent = forms.ChoiceField(
-        choices=[(agent.name, agent.label) for agent in (*agents.KNOWN, agents.UNKNOWN)]
-    )
+    reset = forms.BooleanField(required=False)
+    # After a conflict: the way out that was chosen, and the saved gate that it showed.
+    keep = forms.ChoiceField(choices=[("both", ""), ("mine", "")], required=False)
+    theirs = GateField(required=False)
 
 
 @dataclass(frozen=True)
-class Group:
-    name: str
-    members: list[tuple[Row, int | None]]  # each with its uses, where they are counted
+class Attempt:
+    """A save of the user's ticks over a gate that somebody else may have changed."""
+
+    rows: list[Row]
+    before: Gate
+    mine: Gate
+    theirs: Gate
+    sent: dict[str, Any]
 
     @property
-    def tokens(self) -> int:
-        return sum(row.tokens for row, _ in self.members)
+    def conflicts(self) -> bool:
+        seen = self.sent["theirs"] if self.sent["keep"] else self.before
+        return self.theirs not in (seen, self.mine)
 
     @property
-    def uses(self) -> int | None:
-        counted = [uses for _, uses in self.members if uses is not None]
-        return sum(counted) if counted else None
+    def result(self) -> Gate:
+        if self.sent["keep"] != "both":
+            return self.mine
+        return gate_conflicts.merge(self.rows, self.before, self.mine, self.theirs)
 
-    @property
-    def critical(self) -> bool:
-        """Whether it holds a critical row, or is where one would appear later."""
-        return self.name == OWN_GROUPS[Channel.TOOL] or any(row.critical for row, _ in self.members)
-
-
-def is_needed(row: Row) -> bool:
-    """Trim unused spares it. Recall is seldom used, but every checkpoint points to it."""
-    return row.critical or row.locked or row.name.endswith(("recall_search", "recall_read"))
+    def conflict(self, **repeated: bool) -> dict[str, Any]:
+        shown = {"theirs": as_json(self.theirs), **repeated}
+        return {
+            "changes": gate_conflicts.changes(self.rows, self.before, self.theirs, self.mine),
+            **{way: json.dumps(shown | {"keep": way}) for way in ("both", "mine")},
+        }
 
 
-def grouped(rows: list[Row], uses: dict[str, int]) -> list[Group]:
-    def place(row: Row) -> tuple[int, bool]:
-        return list(Channel).index(row.channel), row.group != OWN_GROUPS[row.channel]
+def as_json(gate: Gate) -> str:
+    return json.dumps(gate.selections)
 
-    groups: dict[str, Group] = {}
-    for row in sorted(rows, key=place):
-        used = None if row.channel is Channel.SECTION else uses.get(row.key, 0)
-        groups.setdefault(row.group, Group(row.group, [])).members.append((row, used))
-    return list(groups.values())
+
+def gate_of(session: Session) -> Gate:
+    return Gate.of(gates.selections_of(session))
+
+
+def default_of(session: Session, rows: list[Row]) -> dict[str, Any]:
+    """The template, counted as the dialog counts: in rows, not in keys."""
+    gate = Gate.of(gates.template_of(session.workspace).selections)
+    unlisted = gate.off - {key for row in rows for key in row.keys}
+    return {"json": as_json(gate), "hidden": len(gate.hidden(rows)), "unlisted": len(unlisted)}
 
 
 @require_http_methods(["GET", "POST"])
 def inject(request: HttpRequest, public_id: str) -> HttpResponse:
-    session = frame.found(public_id)
+    session = gates.with_catalog(frame.found(public_id))
     if request.method == "POST":
         return apply(request, session)
     rows = gates.rows_of(session)
@@ -96,68 +96,65 @@ def inject(request: HttpRequest, public_id: str) -> HttpResponse:
         "locked": gates.is_locked(session),
         "started": gates.has_started(session),
         "follows_parent": gates.follows_parent(session),
-        "selections": json.dumps(gates.selections_of(session)),
-        "groups": grouped(rows, gates.uses_in(session.workspace)),
-        "needed": set(filter(is_needed, rows)),
+        "selections": as_json(gate_of(session)),
+        "groups": gate_tree.grouped(rows, gates.uses_in(session.workspace)),
         "steps": gates.steps_in(session.workspace),
-        "template": gates.template_of(session.workspace),
+        "default": default_of(session, rows),
     }
     return render(request, "sessions/gate.html", context)
 
 
 def apply(request: HttpRequest, session: Session) -> HttpResponse:
-    """Saves what the user changed on top of what is saved, if they have seen that revision."""
     form = GateForm(request.POST)
     if not form.is_valid():
         return render(request, "sessions/gate_refusal.html", {"form": form}, status=422)
-    mine, base, revision, forced = (form.cleaned_data[name] for name in form.fields)
-    switched_off, switched_on = mine.keys() - base.keys(), base.keys() - mine.keys()
-    off = (gates.selections_of(session).keys() | switched_off) - switched_on
-    try:
-        gates.save(session, dict.fromkeys(sorted(off), False), revision, forced)
-        return frame.changed()
-    except (gates.Stale, gates.Locked):
-        session.refresh_from_db()
-    theirs, stale = gates.selections_of(session), session.gate_revision != revision
-    locked = gates.is_locked(session) and not forced
+    sent = form.cleaned_data
+    with gates.held(session) as session:
+        rows = gates.rows_of(session)
+        attempt = Attempt(rows, sent["base"], sent["selections"], gate_of(session), sent)
+        if not attempt.conflicts:
+            with suppress(gates.Locked):
+                wanted = attempt.result.selections
+                gates.save(session, wanted, session.gate_revision, sent["forced"])
+                return frame.changed()
+    locked = gates.is_locked(session) and not sent["forced"]
     context = {
         "session": session,
-        "stale": stale,
         "locked": locked,
-        "switched_off": sorted(theirs.keys() - base.keys()),
-        "switched_on": sorted(base.keys() - theirs.keys()),
-        "retry": json.dumps({"revision": session.gate_revision, "forced": forced or locked}),
+        "conflict": attempt.conflicts and attempt.conflict(forced=sent["forced"] or locked),
     }
-    return render(request, "sessions/gate_refusal.html", context, status=409 if stale else 423)
-
-
-@require_POST
-def save_template(request: HttpRequest, public_id: str) -> HttpResponse:
-    session, form = frame.found(public_id), TemplateForm(request.POST)
-    outcome, status = "invalid", 422
-    if form.is_valid():
-        selections, revision = (form.cleaned_data[name] for name in form.fields)
-        try:
-            gates.save_template(session.workspace, selections, revision)
-            outcome, status = "saved", 200
-        except gates.Stale:
-            outcome, status = "stale", 409
-    template = gates.template_of(session.workspace)
-    context = {"session": session, "template": template, "outcome": outcome, "form": form}
-    return render(request, "sessions/gate_template.html", context, status=status)
+    status = 409 if attempt.conflicts else 423
+    return render(request, "sessions/gate_refusal.html", context, status=status)
 
 
 @require_http_methods(["GET", "POST"])
-def new_session(request: HttpRequest) -> HttpResponse:
-    roots = Session.objects.filter(subagent=False)
-    latest: dict[str, Any] = dict(
-        roots.values("workspace", "agent").order_by("active_at").last() or {}
-    )
-    asked = {name: value for name, value in request.GET.dict().items() if value}
-    form = NewSessionForm(request.POST or None, initial=latest | asked)
-    if form.is_valid():
-        session = gates.new_session(**form.cleaned_data)
-        return HttpResponseClientRedirect(reverse("session", args=[session.public_id]))
-    workspaces = roots.order_by("workspace").values_list("workspace", flat=True).distinct()
-    context = {"form": form, "workspaces": workspaces}
-    return render(request, "sessions/new.html", context, status=422 if form.errors else 200)
+def default(request: HttpRequest, public_id: str) -> HttpResponse:
+    """The dialog's line on the template. A post is Save as default or Reset."""
+    session = frame.found(public_id)
+    rows, form = gates.rows_of(session), GateForm(request.POST)
+    outcome: dict[str, Any] = {}
+    if request.method == "POST":
+        outcome = (
+            save_default(session, rows, form.cleaned_data) if form.is_valid() else {"form": form}
+        )
+    shown = default_of(session, rows)
+    if "conflict" in outcome:  # or a second click would overwrite what it shows
+        shown["json"] = as_json(form.cleaned_data["template_base"])
+    context = {"session": session, "default": shown} | outcome
+    status = 409 if "conflict" in outcome else 422 if "form" in outcome else 200
+    return render(request, "sessions/gate_template.html", context, status=status)
+
+
+def save_default(session: Session, rows: list[Row], sent: dict[str, Any]) -> dict[str, Any]:
+    with gates.held_template(session.workspace) as template:
+        mine = Gate() if sent["reset"] else sent["selections"]
+        attempt = Attempt(rows, sent["template_base"], mine, Gate.of(template.selections), sent)
+        if attempt.conflicts:
+            return {"conflict": attempt.conflict(reset=sent["reset"])}
+        with gates.held(session) as session:
+            as_shown = not gates.has_started(session) and gate_of(session) == sent["base"]
+            gates.save_template(template.name, attempt.result.selections, template.revision)
+            if as_shown and session.gate_revision and not sent["reset"]:
+                gates.save(session, attempt.result.selections, session.gate_revision, forced=False)
+    session.refresh_from_db()
+    return {"saved": True, "new_base": as_shown and as_json(gate_of(session))}

@@ -1,7 +1,7 @@
 from django.urls import include, path
 
 from ctxweb.web import converters  # noqa: F401
-from ctxweb.web.sessions import checkpoints, compaction, conversation, gate, listing, retention
+from ctxweb.web.sessions import checkpoints, compaction, conversation, gate, listing, new, retention
 
 of_one_session = [
     path("compact", compaction.compact, name="compact"),
@@ -16,14 +16,14 @@ of_one_session = [
     path("conversation/<int:pk>", conversation.locate, name="locate"),
     path("conversation/<int:pk>/text", conversation.part, name="part"),
     path("inject", gate.inject, name="inject"),
-    path("inject/template", gate.save_template, name="save_template"),
+    path("inject/template", gate.default, name="default_gate"),
     path("export", retention.export, name="export"),
     path("delete", retention.delete, name="delete"),
 ]
 
 urlpatterns = [
     path("", listing.index, name="sessions"),
-    path("new-session", gate.new_session, name="new_session"),
+    path("new-session", new.new_session, name="new_session"),
     path("sessions/<session:public_id>", compaction.show, name="session"),
     path("sessions/<session:public_id>/", include(of_one_session)),
 ]

@@ -1,11 +1,14 @@
 """The Inject dialog, by mouse and by keyboard."""
 
+from urllib.parse import parse_qsl
+
 import pytest
 from playwright.sync_api import expect
 
 from ctxweb.store import gates
 from ctxweb.store.models import Session
 from tests.support import seed
+from tests.support.servers import until
 
 
 @pytest.fixture
@@ -206,25 +209,93 @@ def test_trim_unused_rests_on_the_steps_of_the_workspace(page, open_gate):
     expect(page.get_by_role("row", name="click")).to_contain_text("4×")
     press(page, "Trim unused")
     expect(
-        page.get_by_text("3 items that this workspace never used in 1,234 steps")
+        page.get_by_text("3 more items that this workspace never used in 1,234 steps")
     ).to_be_visible()
     press(page, "Apply")
     assert saved(page) == {"tool:fetch", "tool:scroll", "skill:slides"}
 
 
-def test_a_stale_apply_keeps_the_ticks_and_offers_both_ways(page, open_gate, session):
+def test_trim_unused_spares_what_is_needed_and_keeps_to_the_filter(page, open_gate):
+    rows = [
+        *seed.ROWS,
+        seed.row("section:Instructions of browser", "browser"),
+        seed.row("tool:web_search", provider_side=True),
+        seed.row("tool:ToolSearch"),
+        seed.row("tool:later", deferred=True),
+    ]
+    change(catalog=seed.catalog(rows))
+    seed.session(workspace="/work/shop", step_count=9).uses.create(key="tool:later", count=1)
     open_gate()
-    gates.save(session, {"tool:click": False}, 0, forced=False)
-    press(page, "Apply")
-    press(page, "Take theirs")
-    expect(box(page, "click")).not_to_be_checked()
+    page.get_by_label("Filter").fill("browser")
+    press(page, "Trim unused")
+    expect(page.locator("#gate-total")).to_contain_text("trimmed 3 items")
+    page.get_by_label("Filter").fill("")
+    expect(box(page, "Instructions of browser")).not_to_be_checked()
 
-    box(page, "fetch").uncheck()
-    gates.save(session, {"skill:slides": False}, 1, forced=False)
+    press(page, "Trim unused")
+    expect(page.locator("#gate-basis")).to_contain_text("2 more items")
+    expect(box(page, "web_search")).to_be_checked()
+    expect(box(page, "ToolSearch")).to_be_checked()
+    box(page, "later").uncheck()
+    press(page, "Trim unused")
+    expect(box(page, "ToolSearch")).not_to_be_checked()
+
+
+@pytest.mark.parametrize(
+    ("way", "off"),
+    [
+        ("both", {"tool:type"}),
+        ("mine", {"tool:click", "tool:type"}),
+        ("theirs", {"tool:scroll", "tool:type"}),
+    ],
+)
+def test_two_ticks_in_one_server_are_shown_and_resolved_in_each_way(
+    page, open_gate, session, way, off
+):
+    rows = [*seed.ROWS, seed.row("tool:type", "browser")]
+    change(catalog=seed.catalog(rows), selections={"group:browser": False})
+    open_gate()
+    box(page, "scroll").check()
+    gates.save(session, {"tool:scroll": False, "tool:type": False}, 0, forced=False)
     press(page, "Apply")
-    expect(page.get_by_text("Now off: skill:slides. Now on: tool:click.")).to_be_visible()
-    press(page, "Apply mine on top")
-    assert saved(page) == {"skill:slides", "tool:fetch"}
+    expect(page.get_by_role("row", name="tool:click off on off on")).to_be_visible()
+    expect(page.get_by_role("row", name="tool:scroll off off on on")).to_be_visible()
+
+    press(page, f"Keep {way}")
+    if way == "theirs":
+        expect(box(page, "click")).to_be_checked()
+        page.keyboard.press("Escape")
+    assert saved(page) == off
+
+
+def test_unsaved_ticks_are_not_dropped_without_a_question(page, open_gate):
+    asked = []
+    page.on("dialog", lambda question: (asked.append(question.type), question.dismiss()))
+    gates.save_template("/work/shop", {"tool:fetch": False}, 0)
+    open_gate()
+    box(page, "browser").uncheck()
+    for _ in range(2):
+        page.keyboard.press("Escape")
+    press(page, "Close")
+    page.get_by_role("link", name="1 item trimmed").click(no_wait_after=True)
+    until(lambda: box(page, "click").is_visible() and len(asked) == 4)
+
+    assert asked == ["confirm", "confirm", "confirm", "beforeunload"]
+    press(page, "Apply")
+    assert saved(page) == {"tool:fetch", "group:browser"}
+
+
+def test_on_a_phone_on_its_side_the_list_can_be_used(page, open_gate):
+    page.set_viewport_size({"width": 667, "height": 375})
+    change(step_count=1)
+    open_gate()
+    press(page, "Force change")
+    box(page, "slides").uncheck()
+    for name in ("click", "slides"):
+        expect(box(page, name)).to_be_in_viewport()
+    expect(page.get_by_role("button", name="Apply")).to_be_in_viewport()
+    press(page, "Apply")
+    assert saved(page) == {"skill:slides"}
 
 
 def test_a_session_that_starts_meanwhile_needs_force(page, open_gate):
@@ -239,24 +310,79 @@ def test_a_session_that_starts_meanwhile_needs_force(page, open_gate):
     assert saved(page) == {"tool:fetch"}
 
 
-def test_the_template_is_saved_and_reset_only_as_it_was_seen(page, open_gate):
+def test_a_default_that_was_changed_elsewhere_is_shown_and_not_overwritten(page, open_gate):
+    def default():
+        return set(gates.template_of("/work/shop").selections)
+
+    change(step_count=1, selections={"group:browser": False})
+    open_gate()
+    gates.save_template("/work/shop", {"tool:fetch": False, "tool:elsewhere": False}, 0)
+    page.get_by_role("button", name="Save as default").dblclick()
+    line = page.locator("#gate-template")
+    expect(line.get_by_role("row", name="tool:fetch on off on off")).to_be_visible()
+    assert default() == {"tool:fetch", "tool:elsewhere"}
+
+    press(page, "Keep both")
+    expect(line).to_contain_text("start with 3 items trimmed. The default also switches off 1 name")
+    assert default() == {"tool:fetch", "tool:elsewhere", "group:browser"}
+
+    gates.save_template("/work/shop", {"skill:slides": False}, 2)
+    press(page, "Reset")
+    press(page, "Keep theirs")
+    expect(line).to_contain_text("start with 1 item trimmed")
+    press(page, "Reset")
+    expect(line).to_contain_text("start with all of these items")
+    page.keyboard.press("Escape")
+    assert (default(), saved(page)) == (set(), {"group:browser"})
+
+
+@pytest.mark.parametrize("revision", [0, 1])
+def test_a_waiting_session_takes_the_default_that_is_saved_from_it(page, open_gate, revision):
+    change(gate_revision=revision)
+    about = {"workspace": "/work/shop", "step_count": 0}
+    others = [seed.session(**about), seed.session(**about, gate_revision=1)]
     open_gate()
     box(page, "browser").uncheck()
-    gates.save_template("/work/shop", {"a": False, "b": False}, 0)
     press(page, "Save as default")
-    line = page.locator("#gate-template")
-    expect(line).to_contain_text(
-        "changed elsewhere. New sessions in shop start with 2 switched off"
-    )
-
-    press(page, "Save as default")
-    expect(line).to_contain_text("Saved.")
-    assert gates.template_of("/work/shop").selections == {"group:browser": False}
-    press(page, "Reset")
-    expect(line).to_contain_text("start with full injection")
-    expect(box(page, "click")).not_to_be_checked()
+    expect(page.locator("#gate-template")).to_contain_text("2 items trimmed")
     page.keyboard.press("Escape")
-    assert saved(page) == set()
+
+    assert saved(page) == {"group:browser"}
+    gates_of_others = [Session.objects.get(pk=other.pk).selections for other in others]
+    assert gates_of_others == [{"group:browser": False}, {}]
+
+
+def test_new_session_is_made_once_with_its_own_agents_last_catalog(server, page):
+    seed.configure()
+    seed.session(agent="codex", workspace="/elsewhere", catalog=seed.catalog())
+    seed.session(agent="pi", workspace="/srv/proj", catalog=seed.catalog([seed.row("tool:of_pi")]))
+    page.goto(server.url)
+    page.locator("#new-session").click()
+    page.locator("#new-agent").select_option("codex")
+    page.locator("#new-workspace").fill("x" * 501)
+    press(page, "Create session")
+    expect(page.get_by_role("alert")).to_contain_text("at most 500 printable characters")
+
+    page.locator("#new-workspace").fill("/srv/proj/")
+    with page.expect_request("**/new-session") as sent:
+        page.get_by_role("button", name="Create session").dblclick()
+    page.get_by_role("button", name="Choose…").click()
+    expect(box(page, "fetch")).to_be_visible()
+    form = dict(parse_qsl(sent.value.post_data))
+    assert page.request.post(sent.value.url, form=form).ok
+    assert [each.workspace for each in Session.objects.filter(step_count=0)] == ["/srv/proj"]
+
+
+def test_a_session_made_before_its_agent_was_seen_gets_its_catalog_later(server, page):
+    seed.configure()
+    seed.session(agent="pi", catalog=seed.catalog([seed.row("tool:of_pi")]))
+    made = gates.new_session("default", "codex", "new")
+    page.goto(f"{server.url}/sessions/{made.public_id}")
+    expect(page.locator("#start")).to_contain_text("no request from this agent yet")
+
+    seed.session(agent="codex", workspace="/elsewhere", catalog=seed.catalog())
+    page.get_by_role("button", name="Choose…").click()
+    expect(box(page, "fetch")).to_be_visible()
 
 
 def test_a_new_session_is_trimmed_before_its_agent_starts(server, page, provider):

@@ -1,35 +1,26 @@
-"""Every page, empty and filled: accessible in both schemes, and no wider than a phone."""
+"""Every page and dialog, empty and filled: accessible, no wider than a phone, and translated."""
+
+import re
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
 
-from tests.support import seed
+from tests.support import tour
 
-TABS = ["/sessions/s", "/sessions/s/checkpoints", "/sessions/s/conversation"]
-PAGES = [
-    "/",
-    "/settings",
-    "/release",
-    "/sessions/waiting",
-    "/sessions/s/conversation?q=long",
-    *TABS,
-]
-UNBROKEN = "very_long_name_" * 12
-
-
-def fill():
-    about = {"title": UNBROKEN, "workspace": UNBROKEN, "makeup": {"tools": 9, "rest": 20}}
-    rows = [*seed.ROWS, seed.row(f"tool:{UNBROKEN}", UNBROKEN)]
-    about |= {"catalog": seed.catalog(rows), "selections": {"group:office": False}}
-    seed.session("waiting", step_count=0, **about)
-    session = seed.session("s", tier_pointer=0, reminder="Context window: 1k", **about)
-    seed.session(parent=session, subagent=True, model=UNBROKEN)
-    seed.steps(session, [(40_000, 90_000), (70_000, 150_000), (30_000, 250_000)])
-    made = seed.checkpoint(session, f"## Files\n{UNBROKEN}", step_number=3, pruned=3)
-    made.attempts.create(provider="example", model="large", error=UNBROKEN)
-    session.notes.create(text=UNBROKEN)
-    session.notices.create(text=UNBROKEN)
-    seed.conversation(session, [(kind, UNBROKEN) for kind in ("typed", "call", "result", "said")])
+# Names, units and what the tour's data holds. Code and `translate="no"` are not read at all.
+KEPT_IN_CHINESE = re.compile(
+    rf"{tour.DATA}|ctxweb|OpenAPI|API|MCP|UTC|ID|YAML|CSV|JSON|[Tt]oken|Shift|OpenAI|Anthropic|DeepSeek"
+    r"|Harness|maxTokens|/p/NAME|/v1|tool:|default|https://api.example.com"
+)
+WHAT_A_PAGE_SAYS = """() => {
+    const body = document.body.cloneNode(true);
+    body.querySelectorAll("code, pre, script, datalist, [translate=no]").forEach((e) => e.remove());
+    const labels = ["title", "aria-label", "placeholder"].flatMap((name) =>
+        Array.from(body.querySelectorAll(`[${name}]`), (each) => each.getAttribute(name)));
+    body.querySelectorAll("*").forEach((each) => each.after(" "));
+    return [document.title, body.textContent, ...labels].join(" ");
+}"""
 
 
 def faults(page):
@@ -43,22 +34,42 @@ def faults(page):
     return found + ["wider than the window"] * too_wide
 
 
-@pytest.mark.parametrize(("scheme", "width"), [("light", 1440), ("dark", 390)])
-def test_no_page_has_a_serious_fault(server, page, scheme, width):
+def english_on(page):
+    return sorted(
+        set(re.findall(r"[A-Za-z]{2,}", KEPT_IN_CHINESE.sub(" ", page.evaluate(WHAT_A_PAGE_SAYS))))
+    )
+
+
+@pytest.mark.parametrize(
+    ("scheme", "width", "language"), [("light", 1440, "en"), ("dark", 390, "zh")]
+)
+def test_no_page_or_dialog_has_a_serious_fault_or_an_untranslated_word(
+    server, page, settings, console_errors, scheme, width, language
+):
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size({"width": width, "height": 900})
-    seed.configure()
-    page.goto(server.url)
-    assert faults(page) == []
+    page.context.set_extra_http_headers({"accept-language": language})
+    found = {
+        stop: faults(page) + (english_on(page) if language == "zh" else [])
+        for stop in tour.stops(server, page, settings)
+    }
+    assert {stop: wrong for stop, wrong in found.items() if wrong} == {}
+    console_errors[:] = [error for error in console_errors if "status of 404" not in error]
 
-    fill()
-    for path in PAGES:
-        page.goto(server.url + path)
-        assert faults(page) == [], path
-    for button, heading in [("Inject", "What reaches the model"), ("New session", "New session")]:
-        page.get_by_role("button", name=button).click()
-        page.get_by_role("heading", name=heading).wait_for()
-        assert faults(page) == [], heading
+
+def test_the_language_switch_is_remembered_and_stays_on_the_page(server, page, settings):
+    settings.CTXWEB_TOKEN = "made-up"
+    page.goto(f"{server.url}/settings")
+    page.get_by_role("button", name="中文").click()
+    page.get_by_label("令牌").fill("made-up")
+    page.get_by_role("button", name="登录").click()
+    expect(page.locator("h1")).to_have_text("设置")
+
+    another = page.context.new_page()
+    another.goto(server.url)
+    expect(another.locator("h1")).to_have_text("连接智能体")
+    page.get_by_role("button", name="English").click()
+    expect(page.locator("h1")).to_have_text("Settings")
 
 
 def test_the_api_docs_work_with_nothing_from_elsewhere(server, page):

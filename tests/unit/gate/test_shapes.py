@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctxweb.core.gate import Gate
-from ctxweb.gate import texts, tools
+from ctxweb.core.messages import Kind, Part
+from ctxweb.gate import catalog, rows, texts, tools
 from ctxweb.protocols import declarations
 
 # What is switched off stands between « and ».
@@ -91,3 +92,23 @@ def test_in_any_text_a_row_takes_only_its_own_characters(text):
     for key in {piece.row.key for piece in pieces if not piece.row.locked}:
         size = sum(p.row.characters for p in pieces if p.row.key == key and not p.row.locked)
         assert 0 < len(text) - len(texts.hide(text, True, Gate(frozenset([key])))[0]) <= size
+
+
+def test_a_deferred_definition_weighs_nothing_and_a_providers_tool_is_marked():
+    declared = [
+        {"name": "later", "description": "Long. " * 500, "defer_loading": True},
+        {"type": "web_search_20250305", "name": "web_search"},
+        {"type": "function", "name": "read"},
+    ]
+    later, search, read = tools.rows_of(declared)
+    assert (later.deferred, later.tokens, later.characters) == (True, 0, 0)
+    assert [row.provider_side for row in (later, search, read)] == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("typed", "used"),
+    [("/deploy now", True), ("Use $deploy.", True), ("/ops:deploy", True), ("See /deploy", False)],
+)
+def test_a_skill_that_the_person_calls_up_counts_as_used(typed, used):
+    offered = [rows.skill("ops:deploy", "")]
+    assert catalog.invoked_by(Part(Kind.TYPED, typed), offered) == ["skill:ops:deploy"] * used

@@ -1,0 +1,68 @@
+"""The catalog as the Inject dialog lists it: in groups, and with what Trim unused goes by."""
+
+from dataclasses import dataclass
+
+from django.utils.translation import gettext
+
+from ctxweb.core.gate import OWN_GROUPS, Channel, Row
+
+RECALL = ("recall_search", "recall_read")  # seldom used, but every checkpoint points to them
+
+
+@dataclass(frozen=True)
+class Member:
+    row: Row
+    uses: int | None  # None where they cannot be counted
+
+    @property
+    def unused(self) -> bool:
+        needed = self.row.critical or self.row.locked or self.row.name.endswith(RECALL)
+        return self.uses == 0 and not needed
+
+    @property
+    def loads_deferred(self) -> bool:
+        name = self.row.name.lower().replace("_", "")
+        return self.row.channel is Channel.TOOL and name.startswith("toolsearch")
+
+    @property
+    def instructs(self) -> bool:
+        """Whether it is what an MCP server says about its tools."""
+        return self.row.channel is Channel.SECTION and self.row.group not in OWN_GROUPS.values()
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    members: list[Member]
+
+    @property
+    def label(self) -> str:
+        return gettext(self.name) if self.name in OWN_GROUPS.values() else self.name
+
+    @property
+    def tokens(self) -> int:
+        return sum(member.row.tokens for member in self.members)
+
+    @property
+    def uses(self) -> int | None:
+        counted = [member.uses for member in self.members if member.uses is not None]
+        return sum(counted) if counted else None
+
+    @property
+    def critical(self) -> bool:
+        """Whether it holds a critical row, or is where one would appear later."""
+        holds_one = any(member.row.critical for member in self.members)
+        return holds_one or self.name == OWN_GROUPS[Channel.TOOL]
+
+
+def grouped(rows: list[Row], uses: dict[str, int]) -> list[Group]:
+    def place(row: Row) -> tuple[int, bool]:
+        return list(Channel).index(row.channel), row.group != OWN_GROUPS[row.channel]
+
+    groups: dict[str, Group] = {}
+    for row in sorted(rows, key=place):
+        # What the provider runs itself may leave no call in the history.
+        countable = row.channel is not Channel.SECTION and not row.provider_side
+        member = Member(row, uses.get(row.key, 0 if countable else None))
+        groups.setdefault(row.group, Group(row.group, [])).members.append(member)
+    return list(groups.values())
