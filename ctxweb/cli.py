@@ -22,6 +22,7 @@ A context gateway for coding agents.
   worker     run the compaction worker alone
   backup     copy the database while it is in use
   restore    bring a backup back
+  check      try a provider and a model with a tiny conversation
   doctor     say what is wrong with this set-up
 
 `ctxweb COMMAND --help` lists a command's options, and `ctxweb --version` names the version."""

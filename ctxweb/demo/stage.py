@@ -1,28 +1,21 @@
-"""A real `ctxweb serve` that knows nothing of the user: no data, no keys, no agents' files."""
+"""The demo: scripted agents and a scripted provider, around a throwaway server."""
 
-import json
-import os
-import site
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import chain, repeat, zip_longest
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from threading import Thread
 
 import httpx
 
+from ctxweb import throwaway
 from ctxweb.core.config import BUILT_IN_PROVIDERS
 from ctxweb.demo.agents import PROVIDER, Agent
 from ctxweb.demo.provider import FALLBACK, PRIMARY, Provider
 from ctxweb.demo.stories import SCRIPT
 
-INHERITED = ("PATH", "SYSTEMROOT", "LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "LANG", "TZ")
 WINDOW = 200_000
-START_SECONDS = 60
 ROUND_SECONDS = 0.25
 WATCH_SECONDS = 10
 SUBAGENT_WAITS = 12  # rounds
@@ -38,14 +31,8 @@ class Stage:
         self.agents = [Agent(story, gateway, provider) for story in SCRIPT.stories]
 
     def wait_until_ready(self) -> None:
-        deadline = time.monotonic() + START_SECONDS
-        while self.server.poll() is None and time.monotonic() < deadline:
-            with suppress(httpx.HTTPError, ValueError):
-                # Only our own server knows this provider: nothing is written to another.
-                if PROVIDER in self.gateway.get("/api/settings").json()["settings"]["providers"]:
-                    return
-            time.sleep(0.1)
-        raise DemoFailed("its server did not start")
+        if not throwaway.comes_up(self.server, self.gateway, PROVIDER):
+            raise DemoFailed("its server did not start")
 
     def play(self) -> None:
         for story in SCRIPT.stories:
@@ -82,46 +69,26 @@ class Stage:
 @contextmanager
 def set_up(port: int) -> Iterator[Stage]:
     with (
-        TemporaryDirectory(prefix="ctxweb-demo-") as folder,
         Provider() as provider,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as gateway,
     ):
         Thread(target=provider.serve_forever, daemon=True).start()
-        server = serve(Path(folder), port, f"http://127.0.0.1:{provider.server_port}")
+        settings = settings_for(f"http://127.0.0.1:{provider.server_port}")
         try:
-            stage = Stage(server, gateway, provider)
-            stage.wait_until_ready()
-            yield stage
+            with throwaway.server("demo", port, settings, {"CTXWEB_DEMO": "1"}) as server:
+                stage = Stage(server, gateway, provider)
+                stage.wait_until_ready()
+                yield stage
         finally:
-            server.kill()  # its data is about to go, so there is nothing to finish
-            server.wait()
             provider.shutdown()
 
 
-def serve(folder: Path, port: int, provider_url: str) -> subprocess.Popen[bytes]:
+def settings_for(provider_url: str) -> dict[str, object]:
     windows = {story.model: {"contextWindow": WINDOW} for story in SCRIPT.stories}
     routes = [{"provider": PROVIDER, "model": model} for model in (PRIMARY, FALLBACK)]
     # The built-in providers lead to the script too, so no click on a page calls a real one.
     providers = {name: {"baseUrl": provider_url} for name in BUILT_IN_PROVIDERS}
-    settings = {
+    return {
         "rich-indexing": {"models": routes},
         "providers": {PROVIDER: {"baseUrl": provider_url, "models": windows}, **providers},
     }
-    config = folder / "settings.yaml"
-    config.write_text(json.dumps(settings))
-    environment = {name: os.environ[name] for name in INHERITED if name in os.environ} | {
-        **dict.fromkeys(["HOME", "USERPROFILE"], str(folder)),
-        "PYTHONUSERBASE": site.getuserbase(),  # where `pip install --user` put ctxweb
-        "CTXWEB_HOME": str(folder / "data"),
-        "CTXWEB_DEMO": "1",
-    }
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "ctxweb",
-        "serve",
-        f"--port={port}",
-        f"--config={config}",
-    ]
-    return subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL)

@@ -40,6 +40,12 @@ def unsaved() -> list[Notice]:
     return list(_unsaved)
 
 
+def texts_of(session_id: int) -> list[str]:
+    waiting = [each.text for each in unsaved() if each.session_id == session_id]
+    stored = Notice.objects.filter(session=session_id).order_by("seen_at")
+    return list(dict.fromkeys([*stored.values_list("text", flat=True), *waiting]))
+
+
 def save() -> None:
     with _saving, suppress(Error):
         while _unsaved:

@@ -10,7 +10,7 @@ import ctxweb
 PACKAGE = Path(ctxweb.__file__).parent
 # A package may import those of the layers before its own.
 LAYERS = [
-    {"core", "access", "settings"},
+    {"core", "access", "settings", "throwaway"},
     {"protocols", "agents"},
     {"gate"},
     {"prompt"},
@@ -21,7 +21,7 @@ LAYERS = [
     {"service"},
     {"worker"},
     {"gateway", "web"},
-    {"server", "demo"},
+    {"server", "demo", "check"},
     {"management"},
     {"cli"},
     {"__main__", "__init__"},

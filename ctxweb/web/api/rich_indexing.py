@@ -7,7 +7,7 @@ from pydantic import Field
 
 from ctxweb import agents, takeover
 from ctxweb.core.config import RichIndexing, Settings, Tier
-from ctxweb.store import compactions, settings
+from ctxweb.store import compactions, notices, settings
 from ctxweb.store.models import Attempt, Compaction, Session
 from ctxweb.web import pressure
 from ctxweb.web.api import sessions
@@ -51,6 +51,7 @@ class SessionState(sessions.Summary):
     engine: Engine
     last_compaction: Job | None
     reminder: str
+    notices: list[str] = Field(description="What the session's page warns of, oldest first.")
 
 
 class State(Shape):
@@ -97,6 +98,7 @@ def state_of(session: Session, current: Settings) -> SessionState:
         ),
         last_compaction=Job.model_validate(last) if last else None,
         reminder=session.reminder,
+        notices=notices.texts_of(session.pk),
     )
 
 

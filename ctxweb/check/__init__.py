@@ -1,0 +1,1 @@
+"""`ctxweb check`: plays a tiny conversation through a real gateway to a provider."""
