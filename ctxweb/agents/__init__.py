@@ -1,19 +1,33 @@
 """One module an agent: its thread headers, its injected text and how it is connected."""
 
+from ctxweb.agents.aider import Aider
 from ctxweb.agents.base import Agent, Headers
 from ctxweb.agents.claude_code import ClaudeCode
+from ctxweb.agents.cline import Cline
 from ctxweb.agents.codex import Codex
+from ctxweb.agents.crush import Crush
 from ctxweb.agents.dsh import Dsh
+from ctxweb.agents.gemini_cli import GeminiCli
 from ctxweb.agents.opencode import Opencode
 from ctxweb.agents.pi import Pi
+from ctxweb.agents.qwen_code import QwenCode
+from ctxweb.agents.unknown import Unknown
 
-# pi goes before Claude Code, whose user agent it borrows under a subscription.
-KNOWN: list[Agent] = [Dsh(), Codex(), Opencode(), Pi(), ClaudeCode()]
-UNKNOWN = Agent()
+FIRST: list[Agent] = [Dsh(), Codex(), Opencode(), Pi(), ClaudeCode()]
+KNOWN: list[Agent] = [*FIRST, GeminiCli(), QwenCode(), Cline(), Crush(), Aider()]
+UNKNOWN = Unknown()
+PLAIN = Agent()
 
 
 def recognise(headers: Headers, system_prompt: str) -> Agent:
-    return next((agent for agent in KNOWN if agent.recognises(headers, system_prompt)), UNKNOWN)
+    found = [agent for agent in KNOWN if agent.recognises(headers, system_prompt)]
+    # Others borrow Claude Code's user agent, so it counts only where none of them is recognised.
+    return min(found, key=lambda agent: isinstance(agent, ClaudeCode), default=UNKNOWN)
+
+
+def as_first_known(headers: Headers, system_prompt: str) -> Agent:
+    """What release 0.1.0 took a request for. Its sessions' places depend on how it sorted text."""
+    return next((agent for agent in FIRST if agent.recognises(headers, system_prompt)), PLAIN)
 
 
 def named(name: str) -> Agent:

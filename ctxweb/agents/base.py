@@ -1,4 +1,4 @@
-"""What ctxweb needs to know about an agent. The base class is the agent that it does not know."""
+"""What ctxweb needs to know about an agent. The base class takes all user text as typed."""
 
 import re
 from collections.abc import Mapping
@@ -34,6 +34,9 @@ class Agent:
     name = "other"
     label = "Other"
     injected = Injected()
+    names_threads = True  # else its conversations within one launch are told by their histories
+    states_directory = True  # else `run` names the workspace
+    caveat = ""  # what `connect` cannot do for it
     directory = directory_after("<cwd>|[Ww]orking directory: *")
 
     def recognises(self, headers: Headers, system_prompt: str) -> bool:
@@ -41,6 +44,14 @@ class Agent:
 
     def thread(self, headers: Headers) -> Thread:
         return Thread()
+
+    def thread_of(self, headers: Headers, system_prompt: str) -> Thread:
+        """For an agent whose subagents differ only in their prompt."""
+        return self.thread(headers)
+
+    def purpose_by_prompt(self, system_prompt: str, has_tools: bool) -> Purpose | None:
+        """Where the system prompt settles it. Else `purpose` is asked."""
+        return None
 
     def purpose(self, headers: Headers, has_tools: bool, last_text: str) -> Purpose:
         """`last_text` is the last text block on the user's side of the request."""
@@ -79,6 +90,10 @@ class Agent:
     def managed(self, setup: Setup, gateway: Gateway) -> Values:
         """What that file must hold for the agent to work through ctxweb."""
         raise NotImplementedError
+
+    def managed_elsewhere(self, setup: Setup) -> dict[Path, Values]:
+        """What its other files must hold."""
+        return {}
 
     def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
         """The same for one run, with none of the agent's files changed."""

@@ -8,7 +8,9 @@ import msgspec
 from ctxweb.core.messages import Part
 
 PATH_KEYS = ("file_path", "filePath", "path", "filename", "file", "notebook_path", "target_file")
+PATH_LISTS = ("files", "paths", "file_paths", "filePaths", "absolute_path")
 COMMAND_KEYS = ("command", "cmd", "script")
+COMMAND_LIST = "commands"
 EDITING = re.compile(r"edit|write|patch|create|replace|insert|delete|move", re.IGNORECASE)
 PATCHED_FILE = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)$", re.MULTILINE)
 READING_COMMAND = re.compile(r"\b(?:cat|sed|nl|head|tail|less|bat) [^|;&>\n]{1,400}")
@@ -35,6 +37,21 @@ def strings_in(value: object) -> list[str]:
     return [value] if isinstance(value, str) else []
 
 
+def entries_of(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
+
+
+def paths_in(arguments: dict[str, object]) -> list[str]:
+    """Of a call on several files: a list of paths, or of objects that have one."""
+    entries = [entry for key in PATH_LISTS for entry in entries_of(arguments.get(key))]
+    return strings_in([[*map(e.get, PATH_KEYS)] if isinstance(e, dict) else e for e in entries])
+
+
+def commands_in(arguments: dict[str, object]) -> list[str]:
+    entries = entries_of(arguments.get(COMMAND_LIST))
+    return list(filter(None, (" ".join(strings_in(entry)) for entry in entries)))
+
+
 def understand(call: Part) -> Call:
     try:
         arguments = msgspec.json.decode(call.text)
@@ -43,7 +60,8 @@ def understand(call: Part) -> Call:
         arguments, text = {}, call.text  # a free-form tool's input
     named = arguments if isinstance(arguments, dict) else {}
     command = " ".join(strings_in([named.get(key) for key in COMMAND_KEYS]))
-    given = strings_in([named.get(key) for key in PATH_KEYS])
+    command = command or "; ".join(commands_in(named))
+    given = strings_in([named.get(key) for key in PATH_KEYS]) or paths_in(named)
     paths = [path for path in given if 1 < len(path) <= LONGEST_PATH and path.isprintable()]
     if patched := PATCHED_FILE.findall(text):
         return Call(text, "", [path.strip()[:LONGEST_PATH] for path in patched], [])

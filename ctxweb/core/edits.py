@@ -13,7 +13,8 @@ from ctxweb.core.gate import Gate
 from ctxweb.core.history import START, History, Place
 
 # 1 leaves a second load of a folded skill as the agent's stub, puts a reminder after results,
-# drops thinking whatever the model, and carries no tool change over a fold.
+# drops thinking whatever the model, and carries no tool change over a fold. It lets a hidden
+# skill be read as a file, knows fewer lists, and carries any reminder that ends a result.
 RENDERING = 2
 
 
@@ -51,7 +52,7 @@ class Edit:
 
     @property
     def gate(self) -> Gate:
-        return Gate(frozenset(self.details["off"]))
+        return Gate(frozenset(self.details["off"]), self.details.get("rendering", 1))
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,8 @@ from ctxweb.core.messages import SERVER_SIDE, Part
 from ctxweb.core.phrases import phrase
 from ctxweb.gate import skills
 
-REFUSED_BY_NAME = phrase(
-    "Loading it by name is refused. You can still invoke it, and its file can be read."
-)
-READ_AS_A_FILE = phrase(
-    "This agent reads a skill as a file, which it still can if it finds the path."
-)
+REFUSED = phrase("Loading it is refused, by name or as a file. You can still invoke it yourself.")
 CALLED_BY_SCRIPT = re.compile(r"\btools\.(\w+)\(")
-SKILL_FILE = re.compile(r"([\w.:-]{1,100})[/\\]+SKILL\.md")
 INVOKED = re.compile(r"(?:\A\s*+/(?:skill:)?|(?<!\S)\$|<skill name=\")([\w.:-]{0,99}\w)")
 
 
@@ -29,10 +23,8 @@ def merged(found: Iterable[Row]) -> list[Row]:
         by_key[row.key] = replace(
             first, characters=first.characters + row.characters, tokens=first.tokens + row.tokens
         )
-    has_skill_tool = f"{Channel.TOOL}:{skills.SKILL_TOOL}" in map(str.lower, by_key)
-    reach = REFUSED_BY_NAME if has_skill_tool else READ_AS_A_FILE
     return [
-        replace(row, note=row.note or reach) if row.channel is Channel.SKILL else row
+        replace(row, note=row.note or REFUSED) if row.channel is Channel.SKILL else row
         for row in by_key.values()
     ]
 
@@ -43,7 +35,7 @@ def used_by(call: Part, rows: Iterable[Row]) -> list[str]:
     tools = {name, name.removesuffix("_call"), *CALLED_BY_SCRIPT.findall(call.text)}
     tools |= {tool.rpartition("__")[0] for tool in tools}
     loaded = {skills.loaded_by(call)}
-    loaded.update(SKILL_FILE.findall(call.text) if "SKILL.md" in call.text else ())
+    loaded.update(skills.SKILL_FILE.findall(call.text) if "SKILL.md" in call.text else ())
     return [
         row.key
         for row in rows

@@ -45,10 +45,30 @@ SERVER_ELEMENT = re.compile(
 LOOKS_LIKE_SKILLS = re.compile(
     r"^[ \t]*+(?:<(?:available_)?skills\b[^\n>]*+>|The following skills are)", re.MULTILINE
 )
+SPREAD_SKILL = re.compile(
+    r"^<skill>\n<name>\n([^<\n]++)\n</name>(?:(?!</?skill>).)*+</skill>\n?",
+    re.MULTILINE | re.DOTALL,
+)
+BRIDGED_TOOLS = re.compile(r"reachable through `tool_search`(.*)", re.DOTALL)
+BRIDGED_TOOL = re.compile(r'^(?:- "([\w.:-]++)": [^\n]*+|#### ([\w.-]++))\n?', re.MULTILINE)
+TYPED_TOOLS = re.compile(r"^interface Tool(?:Args|Output)Map \{\n((?:  [^\n]*+\n)++)", re.MULTILINE)
+TYPED_TOOL = re.compile(r'^(?:  /\*\*[^\n]*+\n)?  "?([\w.-]++)"?: ', re.MULTILINE)
+SUPPLIED_TEXTS = re.compile(
+    rf"^The text below was supplied by the MCP server[^\n]*+({REST})", re.MULTILINE
+)
+SUPPLIED_HEADING = re.compile(r"^### ([\w.-]{1,80})$", re.MULTILINE)
+FENCED_SERVER_TEXT = re.compile(
+    r"^The following are instructions provided by the tool server '([^'\n]++)':\n"
+    r"(?:(?!---\[end of server|The following are instructions)[^\n]*+\n)*+"
+    r"---\[end of server[^\n]*+",
+    re.MULTILINE,
+)
 UNREAD = phrase("ctxweb does not know this catalog's format, so it passes unchanged.")
 NOT_YET_LOADED = phrase(
     "Its tools are listed once the agent loads them. A search can still name them."
 )
+SCRIPTED = phrase("Code mode: its description is hidden, but a script can still call it.")
+BRIDGED = phrase("It leaves the list, but the agent's tool search can still find it.")
 
 
 def entries(
@@ -62,8 +82,11 @@ def entries(
 
 
 def skills(text: str) -> list[Piece]:
-    found = []
-    for listing in SKILL_LISTS.finditer(text):
+    found = [
+        Piece(rows.newer(rows.skill(html.unescape(each[1]), each[0])), *each.span())
+        for each in SPREAD_SKILL.finditer(text)
+    ]
+    for listing in () if found else SKILL_LISTS.finditer(text):
         span = listing.span(listing.lastgroup or 0)
         elements = [(html.unescape(m[1]), *m.span()) for m in SKILL_ELEMENT.finditer(text, *span)]
         listed = elements or list(entries(SKILL_LINE, text, span))
@@ -90,6 +113,13 @@ def tools(text: str) -> Iterator[Piece]:
         for name, start, end in entries(LIST_LINE, text, listing.span(1)):
             row = replace(rows.tool(name, text[start:end], name, NOT_YET_LOADED), deferred=True)
             yield Piece(row, start, end)
+    for listing in TYPED_TOOLS.finditer(text):
+        for name, start, end in entries(TYPED_TOOL, text, listing.span(1)):
+            yield Piece(rows.newer(rows.tool(name, text[start:end], note=SCRIPTED)), start, end)
+    for listing in BRIDGED_TOOLS.finditer(text):
+        for each in BRIDGED_TOOL.finditer(text, *listing.span(1)):
+            row = rows.tool(each[1] or f"{rows.MCP}{each[2]}", each[0], note=BRIDGED)
+            yield Piece(replace(rows.newer(row), deferred=True), *each.span())
 
 
 def server_instructions(text: str) -> Iterator[Piece]:
@@ -101,7 +131,11 @@ def server_instructions(text: str) -> Iterator[Piece]:
     found = [(each[1], *each.span()) for each in SERVER_ELEMENT.finditer(text)]
     for listing in SERVER_TEXTS.finditer(text):
         found += entries(SERVER_HEADING, text, listing.span(1))
-    return (Piece(row(*each), *each[1:]) for each in found)
+    yield from (Piece(row(*each), *each[1:]) for each in found)
+    found = [(each[1], *each.span()) for each in FENCED_SERVER_TEXT.finditer(text)]
+    for listing in SUPPLIED_TEXTS.finditer(text):
+        found += entries(SUPPLIED_HEADING, text, listing.span(1))
+    yield from (Piece(rows.newer(row(*each)), *each[1:]) for each in found)
 
 
 def pieces_in(text: str) -> list[Piece]:

@@ -5,6 +5,7 @@ from threading import Lock
 from typing import NamedTuple
 
 from cachetools import LRUCache, cached
+from msgspec.structs import replace
 
 from ctxweb.core import tokens
 from ctxweb.core.gate import OWN_GROUPS, Channel, Row
@@ -16,6 +17,8 @@ CRITICAL = {
     *("apply_patch", "str_replace_editor", "str_replace_based_edit_tool"),
     *("bash", "pwsh", "powershell", "shell", "local_shell", "shell_command"),
     *("exec", "exec_command", "write_stdin", "run_code", "skill"),
+    *("view", "read_files", "replace", "editor", "run_shell_command", "run_commands"),
+    *("skills", "activate_skill"),
 }
 
 
@@ -54,6 +57,11 @@ def skill(name: str, text: str) -> Row:
 def section(name: str, text: str, server: str = "") -> Row:
     group = server or OWN_GROUPS[Channel.SECTION]
     return Row(Channel.SECTION, name, group, len(text), size_of(text))
+
+
+def newer(row: Row) -> Row:
+    """Of a shape that the first rendering did not find."""
+    return replace(row, since=2)
 
 
 def without(text: str, pieces: Iterable[Piece]) -> str:

@@ -1,27 +1,60 @@
-"""Loading a skill by name, and the refusal that a hidden one gives instead of its body."""
+"""Loading a skill, by name or as a file, and the refusal that a hidden one gives instead."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from threading import Lock
+
+from cachetools import LRUCache, cached
 
 from ctxweb.agents.claude_code import SKILL_STUB
+from ctxweb.core import calls
 from ctxweb.core.edits import Edit
-from ctxweb.core.gate import Gate
-from ctxweb.core.history import History
+from ctxweb.core.gate import Channel, Gate
+from ctxweb.core.history import History, Outline
 from ctxweb.core.messages import Kind, Message, Part, Role
 from ctxweb.gate import rows
 from ctxweb.protocols.wire import at, decode
 
 SKILL_TOOL = "skill"
+SKILL_TOOLS = (SKILL_TOOL, "skills", "activate_skill", "load_skill", "use_skill")
+SKILL_FILE = re.compile(r"([\w.:-]{1,100})[/\\]+SKILL\.md")
 
 Position = tuple[int, int]  # of a message, and of a part in it
 
 
 def loaded_by(call: Part) -> str:
     try:
-        arguments = decode(call.text.encode()) if call.name.lower() == SKILL_TOOL else None
+        arguments = decode(call.text.encode()) if call.name.lower() in SKILL_TOOLS else None
     except (ValueError, RecursionError):
         return ""
     name = at(arguments, "name") or at(arguments, "skill") or at(arguments, "command")
     return name.strip().removeprefix("/") if isinstance(name, str) else ""
+
+
+@cached(LRUCache(50_000), key=lambda outline, part: (outline.name, outline.digest), lock=Lock())
+def files_read(outline: Outline, part: Callable[[], Part]) -> tuple[str, ...]:
+    """The texts in a call that name a skill's file to read it. Every step asks again."""
+    if "SKILL.md" not in (call := part()).text:
+        return ()
+    meaning = calls.understand(call)
+    commands = [] if meaning.edited else calls.READING_COMMAND.findall(meaning.text)
+    return tuple(text for text in [*meaning.read, *commands] if SKILL_FILE.search(text))
+
+
+def hidden_file(texts: Sequence[str], gate: Gate) -> str:
+    """A skill's folder has its name, but not its plugin's, which is a folder further up."""
+    for text in texts:
+        folders = re.split(r"[/\\]+", text)
+        for name in SKILL_FILE.findall(text):
+            known_as = [f"{plugin}:{name}" for plugin in folders[:-2]]
+            by_itself = any(
+                key.startswith(Channel.SKILL) and key.endswith(f":{name}") for key in gate.off
+            )
+            known_as += [name] if "skills" in folders else []
+            if by_itself or gate.hidden(rows.skill(each, "") for each in known_as):
+                return str(name)
+    return ""
 
 
 def refusal(name: str) -> str:
@@ -40,22 +73,42 @@ def refused(
 ) -> dict[Position, str]:
     """What stands in place of each part that holds a hidden skill; nothing, for one that goes."""
     replaced: dict[Position, str] = {}
-    loading: dict[str, str] = {}
+    loading: dict[str, tuple[str, str]] = {}
+    reading: dict[str, tuple[str, ...]] = {}
+    may_hide_files = any(
+        edit.gate.rendering > 1 and key.startswith((Channel.SKILL, "group"))
+        for edit in gates
+        for key in edit.gate.off
+    )
     for position in range(start, len(history)):
         bodies: Iterator[int] | None = None
         for index, part in enumerate(history.entries[position].parts):
-            if part.kind is Kind.CALL and part.name.lower() == SKILL_TOOL:
-                loading[part.call_id] = loaded_by(read(position).parts[index])
-            elif part.kind is Kind.RESULT and (name := loading.pop(part.call_id, "")):
-                message = read(position)
+            if part.kind is Kind.CALL and part.name.lower() in SKILL_TOOLS:
+                if name := loaded_by(read(position).parts[index]):
+                    loading[part.call_id] = part.name.lower(), name
+            elif part.kind is Kind.CALL and may_hide_files:
+                reading[part.call_id] = files_read(part, partial(part_at, read, position, index))
+            elif part.kind is Kind.RESULT and (files := reading.pop(part.call_id, ())):
+                gate = gate_at(history, position, gates)
+                if gate.rendering > 1 and (name := hidden_file(files, gate)):
+                    replaced[position, index] = refusal(name)
+            elif part.kind is Kind.RESULT and part.call_id in loading:
+                (tool, name), message = loading.pop(part.call_id), read(position)
+                row = (
+                    rows.skill(name, "") if tool == SKILL_TOOL else rows.newer(rows.skill(name, ""))
+                )
                 bodies = bodies or bodies_in(message)
                 body = (
                     next(bodies, None) if message.parts[index].text.startswith(SKILL_STUB) else None
                 )
-                if gate_at(history, position, gates).hides(rows.skill(name, "")):
+                if gate_at(history, position, gates).hides(row):
                     replaced[position, index] = refusal(name)
                     replaced |= {} if body is None else {(position, body): ""}
     return replaced
+
+
+def part_at(read: Callable[[int], Message], position: int, index: int) -> Part:
+    return read(position).parts[index]
 
 
 def as_shown(messages: Sequence[Message], history: History, gates: Sequence[Edit]) -> list[Message]:

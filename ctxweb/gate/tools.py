@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ctxweb.core.gate import Gate, Row
 from ctxweb.core.phrases import phrase
-from ctxweb.gate import listings, rows
+from ctxweb.gate import listings, rows, skill_tool
 from ctxweb.gate.rows import Piece
 from ctxweb.protocols import content
 from ctxweb.protocols.declarations import ToolFilter, definitions
@@ -16,7 +16,6 @@ from ctxweb.protocols.wire import Json, as_text, at, storable
 
 PLAIN_NAMESPACE = "functions"  # its members are called by their bare names
 SCRIPT_TOOL = re.compile(r"^(?:### `([\w.-]++)`|## [^\n]*+)\r?$", re.MULTILINE)
-SCRIPTED = phrase("Code mode: its description is hidden, but a script can still call it.")
 NAMELESS = phrase("It has no name.")
 
 
@@ -47,8 +46,9 @@ def described_in(tool: Json) -> list[Piece]:
     text = tool.get("description")
     if tool.get("type") != "custom" or not isinstance(text, str) or "const tools" not in text:
         return []
+    note = listings.SCRIPTED
     return [
-        Piece(rows.tool(name, text[start:end], name.rpartition("__")[0], SCRIPTED), start, end)
+        Piece(rows.tool(name, text[start:end], name.rpartition("__")[0], note), start, end)
         for name, start, end in listings.entries(SCRIPT_TOOL, text, (0, len(text)))
         if name
     ]
@@ -61,6 +61,7 @@ def rows_of(tools: Any, namespace: str = "") -> Iterator[Row]:
         else:
             yield row_of(tool, namespace)
             yield from (piece.row for piece in described_in(tool))
+            yield from skill_tool.named_in(tool)
 
 
 def kept(tools: Any, gate: Gate, namespace: str = "") -> Any:
@@ -72,7 +73,7 @@ def kept(tools: Any, gate: Gate, namespace: str = "") -> Any:
             return None
         hidden = [piece for piece in described_in(tool) if gate.hides(piece.row)]
         description = {"description": rows.without(tool["description"], hidden)} if hidden else {}
-        return tool | description
+        return skill_tool.unnamed(tool | description, gate)
 
     given = definitions(tools)
     return content.keeping_markers(given, list(map(left_of, given))) if given else tools

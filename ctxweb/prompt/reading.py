@@ -99,7 +99,12 @@ def conversation_of(
     return Conversation(
         request,
         agent,
-        Caller(agent.name, workspace, origin.session_id, agent.thread(origin.headers)),
+        Caller(
+            agent.name,
+            workspace,
+            origin.session_id,
+            agent.thread_of(origin.headers, preamble.system),
+        ),
         purpose_of(request, agent, origin.headers, preamble, branch.history),
         origin,
         wire.storable(request.protocol.model(request.fields, origin.path))[:LONGEST_MODEL],
@@ -127,6 +132,8 @@ def purpose_of(
 ) -> Purpose:
     if not history.entries:
         return Purpose.SIDE
+    if stated := agent.purpose_by_prompt(preamble.system, preamble.has_tools):
+        return stated
     if request.protocol.asks_for_compaction(request.items[-1]):
         return Purpose.COMPACTION
     last_text = ""

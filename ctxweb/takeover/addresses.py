@@ -10,7 +10,7 @@ from ctxweb.agents.setup import Key, members
 
 ADDRESS = re.compile(r"(https?://[^\s?#@\[]+?|https?://\[[\da-f:]+\][^\s?#@]*?)/p/([^/]+)(/.*)?")
 REST = re.compile(r"(?:/w/[^/]+)?(?:/s/[^/]+)?(/v1)?/?")
-BASE_URL = re.compile(r"base_?url$", re.IGNORECASE)
+BASE_URL = re.compile(r"base_?url$|api[_-]base$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,11 @@ def parse(url: str) -> Address | None:
 
 
 def within(document: Any, above: Key = ()) -> dict[Key, Address]:
-    found = {}
+    found: dict[Key, Address] = {}
+    for item in document if isinstance(document, list) else ():  # NAME=value
+        name, _, url = str(item).partition("=")
+        if isinstance(item, str) and BASE_URL.search(name) and (address := parse(url)):
+            found[*above, item] = address
     for name, value in members(document).items():
         if isinstance(value, str) and BASE_URL.search(str(name)) and (address := parse(value)):
             found[*above, name] = address

@@ -75,6 +75,7 @@ def connect(agent: Agent, router: Router, status_line: bool | None = None) -> Re
                 report.lines += word_on_mode(each.file)
     if status_line and not itself.has_status_line(wanted):
         report.lines.append(itself.no_status_line(agent.label))
+    report.lines += filter(None, [agent.caveat])
     if has_recall:
         report.lines += itself.put_on_path(itself.lasting_command())
     else:
@@ -100,6 +101,8 @@ def values_for(
     line = agent.status_line(unconnected, itself.status_line(command))
     if status_line or (status_line is None and any(lookup(read_document(path), *k) for k in line)):
         wanted[path] |= line
+    for other, values in agent.managed_elsewhere(setup).items():
+        wanted.setdefault(other.absolute(), {}).update(values)
     if has_recall:
         for other, values in agent.recall_for_good(setup, itself.recall_server(command)).items():
             wanted.setdefault(other.absolute(), {}).update(values)

@@ -8,11 +8,13 @@ import re
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 import yaml
+from dotenv.parser import parse_stream
 
 from ctxweb.agents.setup import Document, Item, Key, nested
 
@@ -111,7 +113,7 @@ class Spliced(Format):
             new = "\n" * (text[-1:] not in ("", "\n")) + self.whole(value)
         elif not (key and (node.mapping or opens_list(text, node, key))):
             start, end = node.start, node.end
-            new = " " * (start == end) + json.dumps(value)
+            new = " " * (start == end or not node.braces) + json.dumps(value)
         elif node.braces:
             start, end, new = first_in_braces(text, node, value)
         else:
@@ -143,6 +145,28 @@ class Spliced(Format):
         if head[-1:] in ("", "\n") and not after[:rest_of_line].strip():
             return head + after[rest_of_line + 1 :]
         return before + after
+
+
+class Dotenv(Format):
+    def load(self, text: str) -> Document:
+        return {each.key: each.value for each in parse_stream(StringIO(text)) if each.key}
+
+    def put(self, text: str, key: Key, value: Any, marked: bool) -> str:
+        line = f"{key[0]}={json.dumps(value)}" + f"  # {MARK}" * marked + "\n"
+        if key[0] in self.load(text):
+            return self.with_line(text, key[0], line)
+        return text + "\n" * (text[-1:] not in ("", "\n")) + line
+
+    def drop(self, text: str, key: Key) -> str:
+        return self.with_line(text, key[0], "")
+
+    def with_line(self, text: str, name: str, line: str) -> str:
+        """The parser counts the blank lines before a variable as its own, and they stay."""
+        pieces = ((each.key, each.original.string) for each in parse_stream(StringIO(text)))
+        return "".join(
+            piece.removesuffix(piece.lstrip()) + line if key == name else piece
+            for key, piece in pieces
+        )
 
 
 def opens_list(text: str, node: Node, key: Key) -> bool:
@@ -255,10 +279,12 @@ def add_member(node: Node, name: object, key_start: int, member: Node) -> None:
 FORMATS: dict[str, Format] = {
     ".toml": Toml(),
     ".yaml": Spliced(parse_yaml, outline_yaml, comment="#"),
+    ".yml": Spliced(parse_yaml, outline_yaml, comment="#"),
+    ".env": Dotenv(),
     ".jsonc": Spliced(parse_json, outline_json, comment="//", empty="{}\n"),
     ".json": Spliced(parse_json, outline_json, empty="{}\n"),
 }
 
 
 def format_of(path: Path) -> Format:
-    return FORMATS.get(path.suffix, FORMATS[".json"])
+    return FORMATS.get(path.suffix or path.name, FORMATS[".json"])

@@ -72,8 +72,10 @@ def rebuild(agent: Agent) -> Record | None:
     return Record(str(path), Patch(changes, [], ""), file.mode, [], timezone.now(), others)
 
 
-def their_part(value: object) -> str | None:
-    """The user's own lines, of a list of headers that ends with ctxweb's."""
+def their_part(value: object) -> object:
+    """The user's own items of a list, or lines of a text of headers that ends with ctxweb's."""
+    if isinstance(value, list):
+        return [item for item in value if not addresses.within([item])] or None
     return str(value).rpartition(f"\n{TOKEN_HEADER}")[0] or None
 
 

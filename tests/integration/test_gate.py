@@ -311,3 +311,26 @@ def test_uses_are_counted_once_a_step(server):
         "tool:mcp__tides__height": 2,
         **dict.fromkeys(["tool:read", "tool:skill", "skill:knots", "skill:paper:cranes"], 1),
     }
+
+
+SKILL_FILES = {
+    "by a tool": ("skill:knots", "read", {"path": "/srv/.agents/skills/knots/SKILL.md"}),
+    "by the shell": ("group:Skills", "bash", {"cmd": "sed -n 1,99p .agents/skills/knots/SKILL.md"}),
+    "from a script": ("skill:knots", "exec", {"code": 'tools.sh({cmd: "cat r1/knots/SKILL.md"})'}),
+    "among several": ("skill:knots", "read_files", {"files": [{"path": "C:\\knots\\SKILL.md"}]}),
+    "of a plugin": ("group:paper", "read", {"path": "/plugins/paper/skills/cranes/SKILL.md"}),
+}
+
+
+@pytest.mark.parametrize(("off", "tool", "arguments"), SKILL_FILES.values(), ids=SKILL_FILES)
+def test_a_hidden_skill_that_is_read_as_a_file_is_refused(server, provider, off, tool, arguments):
+    agent = start(server, off=[off])
+    agent.step("Use a bowline_hitch.", tool, arguments)
+    agent.step("Furl them.", "read", {"path": "docs/sails/SKILL.md"})
+    agent.step("Saved.", "write", {"path": "/srv/.agents/skills/knots/SKILL.md", "content": "x"})
+    agent.send()
+    shown = provider.steps[-1].text
+    climb_to_checkpoint(server, agent, provider)
+
+    assert shown.count("is switched off") == 1 and "Furl them." in shown and "Saved." in shown
+    assert not any("bowline_hitch" in call.text for call in [*provider.steps, *provider.summaries])

@@ -52,6 +52,35 @@ OWN = {
         f'      "api": "openai-completions",\n      "baseUrl": "{UPSTREAM}/v1"\n    }}\n  }}\n}}\n',
         ("providers", "work", "baseUrl"),
     ),
+    "gemini": (
+        ".gemini/.env",
+        f"# café\nTHEME=light\n\nexport GOOGLE_GEMINI_BASE_URL='{UPSTREAM}'  # at work\nA=b",
+        ("GOOGLE_GEMINI_BASE_URL",),
+    ),
+    "qwen": (
+        ".qwen/settings.json",
+        '{\n  "theme": "light",\n  "security": {"auth": {"selectedType": "openai"}},\n'
+        '  "model": {"name": "small"},\n  "modelProviders": {\n    "openai": [\n'
+        f'      {{"id": "small", "baseUrl": "{UPSTREAM}/v1"}}\n    ]\n  }}\n}}\n',
+        ("modelProviders", "openai", "small", "baseUrl"),
+    ),
+    "cline": (
+        ".cline/data/settings/providers.json",
+        '{\n  "theme": "light",\n  "lastUsedProvider": "work",\n  "providers": {\n'
+        f'    "work": {{"settings": {{"baseUrl": "{UPSTREAM}/v1"}}}}\n  }}\n}}\n',
+        ("providers", "work", "settings", "baseUrl"),
+    ),
+    "crush": (
+        ".config/crush/crush.json",
+        '{\n  "theme": "light",\n  "providers": {\n'
+        f'    "work": {{"base_url": "{UPSTREAM}/v1"}}\n  }}\n}}\n',
+        ("providers", "work", "base_url"),
+    ),
+    "aider": (
+        ".aider.conf.yml",
+        f"# café\ncode-theme: light\nopenai-api-base: {UPSTREAM}/v1  # at work\n",
+        ("openai-api-base",),
+    ),
 }
 SAVED_AS = {
     "plain": lambda text: text.encode(),
@@ -81,7 +110,7 @@ def ctxweb(command, *arguments):
 def own_file(home, agent, saved_as="plain"):
     name, text, _ = OWN[agent]
     path = home / name
-    path.parent.mkdir(parents=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(SAVED_AS[saved_as](text))
     return path
 
@@ -99,7 +128,7 @@ def test_connect_then_release_gives_the_file_back_byte_for_byte(home, agent, sav
 
     assert "needs the server" in ctxweb("connect", agent)
 
-    suffix = "" if agent in ("dsh", "claude") else "/v1"
+    suffix = "" if agent in ("dsh", "claude", "gemini") else "/v1"
     assert base_url(home, agent) == f"{GATEWAY}/p/127.0.0.1-9{suffix}"
     assert stored.load().settings.providers["127.0.0.1-9"].base_url == UPSTREAM
     written = path.read_bytes()
@@ -142,12 +171,13 @@ def test_connecting_again_changes_nothing_but_the_address_given(home, agent):
     assert path.read_bytes() == original
 
 
-@each_agent
+@pytest.mark.parametrize("agent", sorted(OWN.keys() - {"cline"}))  # which needs its file
 def test_files_and_folders_that_connect_made_go_again(home, agent):
+    os.environ.update(OPENAI_API_KEY="made-up", OPENAI_MODEL="small")
     ctxweb("connect", agent)
     [status] = [each for each in takeover.statuses(GATEWAY) if each.name == agent]
     assert GATEWAY in status.files[0].read_text()
-    assert not stored.load().settings.providers or agent == "opencode"
+    assert not stored.load().settings.providers or agent in ("opencode", "qwen")
 
     ctxweb("release")
 
@@ -198,7 +228,7 @@ def test_a_link_stays_a_link_and_a_mode_stays(home, tmp_path):
         assert (target.read_bytes() != original) == connected
 
 
-@each_agent
+@pytest.mark.parametrize("agent", sorted(OWN.keys() - {"gemini"}))  # in .env, any line may stand
 @pytest.mark.parametrize("fault", [b"\t}: = {", b"# caf\xe9"])
 def test_a_file_that_cannot_be_parsed_is_left_alone_and_named(home, agent, fault):
     path = own_file(home, agent)
@@ -341,3 +371,50 @@ def test_a_start_command_keeps_a_workspace_as_one_word():
     words = shlex.split(takeover.start_command("codex", "-s1", workspace))
 
     assert words == ["ctxweb", "run", "--session=-s1", "--workspace", workspace, "codex"]
+
+
+def test_gemini_cli_with_a_google_login_is_refused_with_the_reason(home):
+    settings = home / ".gemini/settings.json"
+    settings.parent.mkdir()
+    settings.write_text('{"security": {"auth": {"selectedType": "oauth-personal"}}}')
+
+    with pytest.raises(CommandError, match="Google's terms"):
+        ctxweb("connect", "gemini")
+    assert list(settings.parent.iterdir()) == [settings]
+
+
+def test_gemini_cli_gets_a_way_to_sign_in_and_the_user_is_told_where_it_goes_past(home):
+    assert "no .env file" in ctxweb("connect", "gemini")
+
+    settings = read_document(home / ".gemini/settings.json")
+    assert base_url(home, "gemini") == f"{GATEWAY}/p/gemini"
+    assert lookup(settings, "security", "auth", "selectedType") == "gemini-api-key"
+    ctxweb("release", "gemini")
+    assert not (home / ".gemini").exists()
+
+
+def test_qwen_code_that_is_set_up_by_variables_gets_one_entry_that_outranks_them(home):
+    os.environ.update(OPENAI_API_KEY="k", OPENAI_MODEL="small", OPENAI_BASE_URL=f"{UPSTREAM}/v1")
+    ctxweb("connect", "qwen")
+    ctxweb("connect", "--port", "9999", "qwen")
+
+    [entry] = read_document(home / ".qwen/settings.json")["modelProviders"]["openai"]
+    assert (entry["id"], entry["baseUrl"]) == ("small", "http://127.0.0.1:9999/p/127.0.0.1-9/v1")
+    ctxweb("release", "qwen")
+    assert not (home / ".qwen").exists()
+
+
+def test_aider_keeps_its_other_variables_and_each_vendors_address(home):
+    (home / ".aider.conf.yml").write_text(f"set-env:\n- A=b\n- ANTHROPIC_API_BASE={UPSTREAM}\n")
+    ctxweb("connect", "aider")
+
+    assigned = read_document(home / ".aider.conf.yml")["set-env"]
+    assert assigned[:2] == ["A=b", f"ANTHROPIC_API_BASE={GATEWAY}/p/127.0.0.1-9"]
+    assert f"OPENAI_API_BASE={GATEWAY}/p/openai/v1" in assigned
+    assert takeover.state_of("aider") == "pending restart"
+
+
+@pytest.mark.parametrize(("agent", "advice"), [("cline", "cline auth"), ("qwen", "/auth")])
+def test_an_agent_without_a_key_is_told_how_to_get_one(agent, advice):
+    with pytest.raises(CommandError, match=advice):
+        ctxweb("connect", agent)

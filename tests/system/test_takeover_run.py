@@ -18,8 +18,9 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 STAND_IN = f"""#!{sys.executable}
 import json, os, pathlib, sys, time
-paths = [pathlib.Path(argument.rpartition("=")[2]) for argument in sys.argv[1:]]
-folders = {{path.parent for path in paths if path.parent.name.startswith("ctxweb-run-")}}
+paths = [pathlib.Path(each.rpartition("=")[2]) for each in [*sys.argv[1:], *os.environ.values()]]
+paths += [path.parent for path in paths]
+folders = {{path for path in paths if path.name.startswith("ctxweb-run-")}}
 files = {{str(path): path.read_text() for folder in folders for path in folder.glob("*.*")}}
 report = {{"arguments": sys.argv[1:], "env": dict(os.environ), "files": files}}
 print(json.dumps(report), flush=True)
@@ -61,14 +62,15 @@ def test_an_agent_gets_its_arguments_and_ctxwebs_address_and_no_file_changes(env
     assert f"{url}/p/127.0.0.1-9/w/%2Fsrv%2Fa%20b/s/s%201" in json.dumps(got)
     assert got["env"]["DATABASE_URL"] == "theirs"
     assert not [name for name in got["env"] if name.startswith(("CTXWEB", "DJANGO"))]
-    assert ("--session" in json.dumps(got)) == (agent != "pi")
+    assert ("--session" in json.dumps(got)) == (agent not in ("pi", "gemini", "aider"))
     assert [found for found in env["HOME"].rglob("*") if found.is_file()] == [path]
     assert path.read_text() == OWN[agent][1]
     assert not any(map(os.path.exists, got["files"]))
 
 
-@pytest.mark.parametrize("agent", ["claude", "codex", "opencode", "pi"])
+@pytest.mark.parametrize("agent", sorted(OWN.keys() - {"dsh", "aider"}))
 def test_the_token_reaches_the_agent_but_not_its_command_line(env, url, agent):
+    own_file(env["HOME"], agent)
     got = started("--url", url, agent, **env, CTXWEB_TOKEN="made-up-token")
 
     assert "x-ctxweb-token" in json.dumps(got)

@@ -1,6 +1,7 @@
 import secrets
 import sys
 from argparse import REMAINDER, ArgumentParser
+from pathlib import Path
 from typing import Any
 
 from ctxweb import agents, takeover
@@ -22,8 +23,9 @@ class Command(base.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         session = options["session"] or f"run-{secrets.token_hex(6)}"
-        router = Router(options["url"], options["provider"], options["workspace"], session)
         agent = agents.named(options["agent"])
+        workspace = options["workspace"] or ("" if agent.states_directory else str(Path.cwd()))
+        router = Router(options["url"], options["provider"], workspace, session)
         sys.exit(
             takeover.run(agent, options["arguments"], router, self.say, options["status_line"])
         )

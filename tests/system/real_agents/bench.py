@@ -77,7 +77,7 @@ class Bench(ExitStack):
 
     def add_skill(self, name, description, body, folder="."):
         text = f"---\nname: {name}\ndescription: {description}\n---\n\n{body}\n"
-        for own in (".agents", ".claude"):
+        for own in (".agents", ".claude", ".qwen"):
             write(self.project / folder / own / "skills" / name / "SKILL.md", text)
 
     def answer(self, request):
@@ -93,6 +93,10 @@ class Bench(ExitStack):
         if kind == "step":
             reply = self.script.popleft() if self.script else Reply("All done.")
             return reply() if callable(reply) else reply
+        if kind == "compaction" and "<state_snapshot>" in request.text:
+            return Reply(f"<state_snapshot>{OWN_SUMMARY}</state_snapshot>")
+        if kind == "subagent" and "complete_task" in request.text:
+            return Reply(tool="complete_task", arguments={"result": {"response": "Very well"}})
         texts = {"summary": SUMMARY, "compaction": OWN_SUMMARY}
         return Reply(f"<summary>{texts[kind]}</summary>" if kind in texts else "Very well")
 
@@ -110,12 +114,12 @@ class Bench(ExitStack):
         self.entrance = tap.url
         return tap
 
-    def run(self, command):
+    def run(self, command, stdin=subprocess.DEVNULL):
         done = subprocess.run(
             command,
             env=self.env,
             cwd=self.project,
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
             capture_output=True,
             text=True,
             timeout=PATIENCE,
@@ -152,9 +156,12 @@ def ctxweb(*arguments):
 def kind_of(request):
     if request.headers.get("x-ctxweb-purpose") == "compaction":
         return "summary"
-    agent = agents.recognise(request.headers, (request.texts("system", "developer") or [""])[0])
-    has_tools = bool(request.body.get("tools"))
-    purpose = agent.purpose(request.headers, has_tools, (request.texts("user") or [""])[-1])
-    if purpose is Purpose.STEP and agent.thread(request.headers).subagent:
+    system = "\n\n".join(request.texts("system", "developer"))
+    agent, has_tools = agents.recognise(request.headers, system), bool(request.body.get("tools"))
+    purpose = agent.purpose_by_prompt(system, has_tools)
+    purpose = purpose or agent.purpose(
+        request.headers, has_tools, (request.texts("user") or [""])[-1]
+    )
+    if purpose is Purpose.STEP and agent.thread_of(request.headers, system).subagent:
         return "subagent"
     return purpose.name.lower()

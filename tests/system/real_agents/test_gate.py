@@ -1,10 +1,15 @@
 """The gate on what each real agent sends, with a dummy skill and a dummy MCP server."""
 
-from tests.system.real_agents.bench import SKILL, eventually
+import re
+
+import pytest
+
+from tests.system.real_agents.bench import SKILL, eventually, write
 from tests.system.real_agents.wire import Reply
 
 API = "/api/context-trim"
 REFUSAL = "is switched off for this session"
+FOLDER_IN_A_TREE = re.compile(r"───[\w-]+/")
 # A tool of the agent's own and a section of its prompt.
 OWN = {
     "dsh": ("todo_write", "Use the grep tool — not shell grep"),
@@ -12,6 +17,10 @@ OWN = {
     "codex": ("view_image", "permissions instructions"),
     "opencode": ("todowrite", "Proactiveness"),
     "pi": ("edit", "Guidelines"),
+    "gemini": ("google_web_search", "Hook Context"),
+    "qwen": ("cron_list", "Outside of Sandbox"),
+    "cline": ("fetch_web_content", "Remember"),
+    "crush": ("sourcegraph", "code_references"),
 }
 
 
@@ -35,7 +44,9 @@ def test_what_is_off_is_absent_while_a_session_beside_it_is_untouched(driver):
     off = [f"skill:{SKILL}", f"tool:{tool}", f"section:{section}"]
 
     def a_gated_session_runs():
-        switch_off(bench, *off, "group:almanac")
+        switch_off(
+            bench, *off, "group:almanac", "section:mcp-instructions"
+        )  # Crush names no server
         driver.prompt("Work with less")
         return driver.shell("echo awake")
 
@@ -54,7 +65,7 @@ def test_what_is_off_is_absent_while_a_session_beside_it_is_untouched(driver):
         assert step.body.get("tools", 0) != []
 
     for text in (SKILL, section, f'"{tool}"', f"`{tool}`", f"- {tool}:", "almanac"):
-        assert text not in gated[0].text
+        assert text not in FOLDER_IN_A_TREE.sub("", gated[0].text)
     for text in (SKILL, section, tool):
         assert text in beside[0].text
     for text in ("Tells the", "moon_phase", "Consult the almanac"):
@@ -65,8 +76,19 @@ def test_what_is_off_is_absent_while_a_session_beside_it_is_untouched(driver):
     [session] = [each for each in bench.sessions() if each["title"] == "Work with less"]
     catalog = eventually(lambda: catalog_of(bench, session))
     assert not any(catalog[key]["locked"] for key in off)
-    if driver.name in ("codex", "pi"):
-        assert "reads a skill as a file" in catalog[f"skill:{SKILL}"]["note"]
-    else:
-        assert REFUSAL in gated[-1].text
-        assert "Crease along" not in gated[-1].text
+    assert REFUSAL in gated[-1].text
+    assert "Crease along" not in gated[-1].text
+
+
+@pytest.mark.parametrize("driver", ["dsh"], indirect=True)
+def test_the_tools_of_dshs_code_preset_have_rows_and_can_be_hidden(driver):
+    bench, steps = driver.bench, driver.bench.seen["step"]
+    write(bench.folder / "code.yml", [{"id": "tools", "config": {"mode": "code"}}])
+    driver.patches = ["--patch", str(bench.folder / "code.yml")]
+    switch_off(bench, "tool:web_search")
+    driver.prompt("Work with less")
+
+    catalog = eventually(lambda: catalog_of(bench, bench.sessions()[0]))
+    assert [tool["function"]["name"] for tool in steps[0].body["tools"]] == ["run_code"]
+    assert catalog["tool:bash"]["critical"] and "script" in catalog["tool:web_search"]["note"]
+    assert "  web_search: " not in steps[0].text and "  todo_write: " in steps[0].text

@@ -6,7 +6,15 @@ import pytest
 
 from ctxweb.takeover.options import AGENT_NAMES
 from tests.support.lookalikes import words_in
-from tests.system.real_agents.bench import OWN_SUMMARY, RULE, SKILL, ctxweb, eventually, write
+from tests.system.real_agents.bench import (
+    OWN_SUMMARY,
+    RULE,
+    SKILL,
+    WINDOW,
+    ctxweb,
+    eventually,
+    write,
+)
 from tests.system.real_agents.drivers import CodexInCodeMode
 from tests.system.real_agents.wire import Reply
 
@@ -36,6 +44,11 @@ def users_words(request):
     return words_in(checkpoint)
 
 
+def settled(path):
+    """Without the time of its last use, which Cline writes into its settings."""
+    return re.sub(rb'"updatedAt": "[^"]*"', b"", path.read_bytes())
+
+
 def only_root(bench):
     [root] = [session for session in bench.sessions() if not session["subagent"]]
     return root
@@ -56,6 +69,14 @@ def test_an_agent_works_through_two_compactions_a_resume_and_its_own_compact(dri
     assert root["workspace"] == str(bench.project)
     assert root["tierPointer"] >= 1
 
+    subagents = [session for session in bench.sessions() if session["subagent"]]
+    title = "Task /root/count" if isinstance(driver, CodexInCodeMode) else ERRAND  # it is encrypted
+    expected = [(root["id"], title, str(bench.project))] if delegation else []
+    assert [(each["parentId"], each["title"], each["workspace"]) for each in subagents] == expected
+    assert (root["steps"], users_words(steps[-1])) == (len(steps), [TASK])
+    if not driver.resume:
+        return
+
     recall = driver.use_mcp("ctxweb", "recall_search", query="barge0x42")
     recall = [] if driver.name == "dsh" else recall  # only its web app resumes
     bench.script += recall
@@ -67,8 +88,14 @@ def test_an_agent_works_through_two_compactions_a_resume_and_its_own_compact(dri
     for text in (TASK, RULE, SKILL):
         assert all(text in step.text for step in steps), text
     assert not bench.seen["compaction"]
-    assert bool(bench.seen["side"]) == (driver.name in ("dsh", "opencode"))  # their title calls
+    assert bool(bench.seen["side"]) == (
+        driver.name in ("dsh", "opencode", "qwen")
+    )  # titles, memory
     assert users_words(steps[-1]) == [TASK]
+
+    assert only_root(bench)["id"] == root["id"]
+    if not driver.compact:
+        return
 
     driver.compact()
     driver.resume("And file the totals")
@@ -79,10 +106,6 @@ def test_an_agent_works_through_two_compactions_a_resume_and_its_own_compact(dri
     assert RULE in steps[-1].text
     after = only_root(bench)
     assert (after["id"], after["title"], after["steps"]) == (root["id"], TASK, len(steps))
-    subagents = [session for session in bench.sessions() if session["subagent"]]
-    title = "Task /root/count" if isinstance(driver, CodexInCodeMode) else ERRAND  # it is encrypted
-    expected = [(root["id"], title, str(bench.project))] if delegation else []
-    assert [(each["parentId"], each["title"], each["workspace"]) for each in subagents] == expected
 
 
 def test_an_agent_recalls_a_folded_line_by_mcp_and_by_the_checkpoints_command(driver):
@@ -149,7 +172,7 @@ def test_claude_codes_checkpoint_outlasts_a_switch_of_model(driver):
 def test_a_connected_agent_comes_by_itself_and_a_released_one_does_not(driver):
     bench = driver.bench
     files = [path for path in bench.home.rglob("*") if ".ctxweb" not in path.parts]
-    before = {path: path.read_bytes() for path in files if path.is_file()}
+    before = {path: settled(path) for path in files if path.is_file()}
     bench.run(ctxweb("connect", "--port", str(bench.port), driver.name))
     driver.connected = True
     driver.prompt(TASK)
@@ -159,7 +182,7 @@ def test_a_connected_agent_comes_by_itself_and_a_released_one_does_not(driver):
     assert bench.state(root)["takeover"] == "active"
 
     bench.run(ctxweb("release"))
-    assert {path: path.read_bytes() for path in before} == before
+    assert {path: settled(path) for path in before} == before
     driver.prompt("Something else")
 
     assert "Something else" in bench.seen["step"][-1].text
@@ -185,3 +208,21 @@ def test_dsh_compacts_by_itself_only_when_it_is_alone(driver, way):
 
     assert not bench.script
     assert bool(bench.seen["compaction"]) == (way == "alone")
+
+
+@pytest.mark.parametrize("driver", ["aider"], indirect=True)
+def test_aider_is_one_session_that_is_metered_and_never_folded(driver):
+    bench, steps, tap = driver.bench, driver.bench.seen["step"], driver.bench.tap()
+    write(bench.project / "log.txt", "A barge was moored at the quay.\n" * 4_000)
+    write(bench.project / "toll.txt", "salt\n")
+    edit = "toll.txt\n```\n<<<<<<< SEARCH\nsalt\n=======\nrope\n>>>>>>> REPLACE\n```\n"
+    bench.script += [Reply(edit), *[Reply("The barges are counted. " * 200)] * 5]
+    driver.chat("/add log.txt toll.txt", TASK, *(f"Count page {n}" for n in range(5)))
+    driver.chat("Now total them", resume=True)
+
+    [session] = bench.sessions()
+    assert (session["agent"], session["title"], session["steps"]) == ("aider", TASK, 7)
+    assert session["workspace"] == str(bench.project)
+    assert steps[0].tokens > 0.3 * WINDOW and bench.seen["side"] and not bench.seen["summary"]
+    assert all(step.raw in tap.bodies for step in steps)
+    assert session["usage"]["promptTokens"] >= sum(step.tokens for step in steps)

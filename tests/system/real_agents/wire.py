@@ -1,4 +1,4 @@
-"""A provider on loopback that speaks the three protocols and answers as a function says."""
+"""A provider on loopback that speaks each protocol and answers as a function says."""
 
 import json
 import threading
@@ -8,6 +8,8 @@ from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
+
+from tests.support import rules
 
 
 @dataclass
@@ -22,7 +24,12 @@ class Request:
 
     @property
     def messages(self):
-        return self.body.get("messages") or self.body.get("input") or []
+        if "contents" in self.body:
+            system = self.body.get("systemInstruction", {}) | {"role": "system"}
+            contents = [system, *self.body["contents"]]
+            return [{"role": each.get("role"), "content": each.get("parts")} for each in contents]
+        system = [{"role": "system", "content": self.body.get("system")}]
+        return system + (self.body.get("messages") or self.body.get("input") or [])
 
     def texts(self, *roles):
         contents = [
@@ -110,6 +117,17 @@ def responses(reply, model, tokens):
     return whole, [*events, {"type": "response.completed", "response": whole}]
 
 
+def gemini(reply, model, tokens):
+    parts = [{"text": "Hm.", "thought": True}, *[{"text": reply.text}] * bool(reply.text)]
+    if reply.tool:
+        call = {"name": reply.tool, "args": reply.arguments}
+        parts.append({"functionCall": call, "thoughtSignature": rules.signature_of(call)})
+    usage = {"promptTokenCount": tokens, "candidatesTokenCount": 9, "totalTokenCount": tokens + 9}
+    candidate = {"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}
+    whole = {"candidates": [candidate], "usageMetadata": usage, "modelVersion": model}
+    return whole, [whole]
+
+
 def call_item(reply):
     if reply.tool == "tool_search":
         return {"type": "tool_search_call", "execution": "client", "arguments": reply.arguments}
@@ -124,6 +142,7 @@ def new_id(prefix):
 
 
 PROTOCOLS = {"completions": chat, "messages": messages, "responses": responses}
+PROTOCOLS |= {"generateContent": gemini, "streamGenerateContent": gemini}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -135,15 +154,18 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = self.read()
-        protocol = PROTOCOLS.get(self.path.split("?")[0].rsplit("/", 1)[-1])
+        model, _, method = self.path.split("?")[0].rsplit("/", 1)[-1].rpartition(":")
+        protocol = PROTOCOLS.get(method)
         if protocol is None:
             return self.do_GET()
         reply = self.server.answer(request)
-        whole, events = protocol(reply, request.body["model"], request.tokens)
-        if not request.body.get("stream"):
+        whole, events = protocol(reply, model or request.body["model"], request.tokens)
+        if not (request.body.get("stream") or method.startswith("stream")):
             return self.send(200, "application/json", json.dumps(whole))
         if protocol is chat:
             lines = [f"data: {data}\n\n" for data in [*map(json.dumps, events), "[DONE]"]]
+        elif protocol is gemini:
+            lines = [f"data: {json.dumps(event)}\r\n\r\n" for event in events]
         else:
             lines = [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events]
         return self.send(200, "text/event-stream", "".join(lines))

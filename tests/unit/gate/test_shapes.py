@@ -21,12 +21,25 @@ LISTS = {
         "«- knots: (file: r0/knots/SKILL.md)\n»</skills_instructions>",
         "<available_skills>\n«  <skill>\n    <name>knots</name>\n    <description>Ties\n\nknots."
         "</description>\n  </skill>\n»</available_skills>",
+        "The following skills are for the Skill tool.\n\n<available_skills>\n«<skill>\n<name>\n"
+        "knots\n</name>\n<description>\nTies:\n- rope\n</description>\n</skill>\n»"
+        "</available_skills>",
+    ],
+    "tool:draw": [
+        "```ts\ninterface ToolArgsMap {\n«  /** Draws. */\n  draw: {\n    /** Its size. */\n"
+        "    size: number;\n  } & Extra;\n»  /** Lists. */\n  ls: {};\n}\n```",
+        "interface ToolOutputMap {\n  ask: string;\n«  draw: {\n    ok: boolean;\n  };\n»}",
+        'Also reachable through `tool_search`.\n\n- "ask": "Asks."\n«- "draw": "Draws."\n»End.',
     ],
     "group:tides": [
         "The following deferred tools can be loaded:\nDraw\n«mcp__tides__a\nmcp__tides__b\n»\nEnd.",
         "<tools>\nDeferred tool namespaces:\n«- mcp__tides: Ask first.\n»- goals\n</tools>",
         "# MCP Server Instructions\n\nThey say:\n\n«## tides\nAsk first.\n\n»## maps\nZoom.",
         '<mcp_instructions>\n«  <server name="tides">\n Ask.\n  </server>\n»</mcp_instructions>',
+        'Also reachable through `tool_search`.\n«#### tides\n- "mcp__tides__a": "A."\n»#### maps',
+        "The text below was supplied by the MCP server.\n\n«### tides\nAsk.\n\n»### maps\nZoom.",
+        "Rules.\n\n«The following are instructions provided by the tool server 'tides':\n"
+        "---[start of server instructions]---\nAsk.\n---[end of server instructions]---»\nEnd.",
     ],
     "section:Safety": [
         "Hello.\n\n«# Safety\nAsk.\n<example>\na\n</example>\n## More\nAgain.\n\n»# Tone\nCalm.",
@@ -69,6 +82,38 @@ def test_in_code_mode_a_tool_is_a_section_of_anothers_description():
     [left] = tools.kept(declared, Gate(frozenset(["tool:draw"])))
     assert left["description"] == "Runs.\n" + sections[0]
     assert "can still call it" in list(tools.rows_of(declared))[-1].note
+
+
+def test_a_gate_of_the_first_rendering_hides_just_what_it_did():
+    text = LISTS["tool:draw"][0].replace("«", "").replace("»", "")
+    assert texts.hide(text, True, Gate(frozenset(["tool:draw"]), rendering=1))[0] == text
+
+    section = frozenset(["section:Tools"])
+    assert texts.hide(f"Hi.\n# Tools\n{text}", True, Gate(section, rendering=1))[0] == "Hi.\n"
+    assert text in texts.hide(f"Hi.\n# Tools\n{text}", True, Gate(section))[0]  # it holds a list
+
+
+@pytest.mark.parametrize(
+    ("off", "listed", "choices"),
+    [
+        ("skill:nets", "'knots', 'sails'", {"enum": ["knots", "sails"]}),
+        ("group:Skills", "none", {}),
+    ],
+)
+def test_a_skill_leaves_the_definition_of_the_tool_that_loads_it(off, listed, choices):
+    def declared(listed, choices):
+        parameters = {"properties": {"name": {"type": "string", **choices}}}
+        description = f"Loads one (Available: {listed}). Ask first."
+        return [{"name": "activate_skill", "description": description, "parameters": parameters}]
+
+    given = declared("'knots', 'nets', 'sails'", {"enum": ["knots", "nets", "sails"]})
+    assert [row.name for row in tools.rows_of(given)] == [
+        "activate_skill",
+        "knots",
+        "nets",
+        "sails",
+    ]
+    assert tools.kept(given, Gate(frozenset([off]))) == declared(listed, choices)
 
 
 def test_a_list_of_allowed_tools_loses_those_that_are_off():

@@ -1,0 +1,123 @@
+"""Cline's command line."""
+
+import json
+from pathlib import Path
+
+from ctxweb.agents.base import Headers, Purpose
+from ctxweb.agents.injected import EVENT, SUMMARY, Injected
+from ctxweb.agents.setup import (
+    RECALL_SERVER,
+    CannotConnect,
+    Gateway,
+    Launch,
+    McpServer,
+    Run,
+    Setup,
+    Values,
+    last_option,
+    lookup,
+    members,
+    text_at,
+    with_values,
+)
+from ctxweb.agents.unknown import Unknown
+from ctxweb.core.config import ProtocolName
+from ctxweb.core.messages import Kind, Part, Role
+
+COMPACTION_PROMPT = "Summarize the provided coding session into"
+BUILT_IN: dict[str, tuple[str, ProtocolName]] = {
+    "anthropic": ("https://api.anthropic.com/v1", "messages"),
+    "deepseek": ("https://api.deepseek.com/v1", "chat"),
+    "openai-compatible": ("https://api.openai.com/v1", "chat"),
+    "openai-native": ("https://api.openai.com/v1", "responses"),
+    "openrouter": ("https://openrouter.ai/api/v1", "chat"),
+}
+ON_A_COPY = "Cline runs on a copy of its providers and MCP servers: changes last for this run only."
+
+
+class Cline(Unknown):
+    """Its editor extension opens alike, and has older habits, such as results as user messages."""
+
+    name = "cline"
+    label = "Cline"
+    names_threads = False
+    injected = Injected(
+        openings={"[SYSTEM] ": EVENT, "Context summary:\n": SUMMARY},
+        tags={**Unknown.injected.tags, "mode_notice": EVENT, "file_content": EVENT},
+    )
+
+    def recognises(self, headers: Headers, system_prompt: str) -> bool:
+        return system_prompt.startswith(("You are Cline", COMPACTION_PROMPT))
+
+    def purpose_by_prompt(self, system_prompt: str, has_tools: bool) -> Purpose | None:
+        return Purpose.COMPACTION if system_prompt.startswith(COMPACTION_PROMPT) else None
+
+    def sort(self, role: Role, text: str) -> list[Part]:
+        """A notice of a change of mode stands inside what the person typed."""
+        parts = super().sort(role, text)
+        if any(part.kind is Kind.TYPED and part.text.startswith("<mode_notice>") for part in parts):
+            return [each for part in parts for each in self.injected.split(part.text, part.kind)]
+        return parts
+
+    def server_of(self, tool: str) -> str:
+        return tool.partition("__")[0] if "__" in tool else ""
+
+    def settings_folder(self, setup: Setup) -> Path:
+        own = last_option(setup.arguments, "--config") or setup.folder("CLINE_DIR", ".cline")
+        data = last_option(setup.arguments, "--data-dir") or setup.env.get("CLINE_DATA_DIR")
+        return Path(data or Path(own, "data"), "settings")
+
+    def configuration(self, setup: Setup) -> Path:
+        moved = setup.env.get("CLINE_PROVIDER_SETTINGS_PATH")
+        return Path(moved) if moved else self.settings_folder(setup) / "providers.json"
+
+    def servers_file(self, setup: Setup) -> Path:
+        moved = setup.env.get("CLINE_MCP_SETTINGS_PATH")
+        return Path(moved) if moved else self.settings_folder(setup) / "cline_mcp_settings.json"
+
+    def managed(self, setup: Setup, gateway: Gateway) -> Values:
+        document = setup.read(self.configuration(setup))
+        chosen = last_option(setup.arguments, "--provider", "-P")
+        chosen = chosen or text_at(document, "lastUsedProvider")
+        values: Values = {}
+        for name, provider in members(document.get("providers")).items():
+            default, protocol = BUILT_IN.get(name, ("", "chat"))
+            upstream = text_at(provider, "settings", "baseUrl") or default
+            if is_login(provider) or not upstream or (gateway.provider_named and name != chosen):
+                continue
+            values["providers", name, "settings", "baseUrl"] = gateway.through(upstream, protocol)
+            for header, value in gateway.headers.items():
+                values["providers", name, "settings", "headers", header] = value
+        if not any(key[1] == chosen for key in values):
+            raise CannotConnect(
+                "Cline needs a provider with an API key and a base URL, not a login. Set one up: "
+                "cline auth -p openai-compatible -b URL -m MODEL -k KEY"
+            )
+        return values
+
+    def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
+        routed = with_values(setup.read(self.configuration(setup)), self.managed(setup, gateway))
+        # A login that was refreshed in the copy would be lost with it.
+        keyed = {name: each for name, each in routed["providers"].items() if not is_login(each)}
+        recall = self.recall_for_good(setup, run.recall)[self.servers_file(setup)]
+        providers, servers = run.scratch / "providers.json", run.scratch / "mcp.json"
+        return Launch(
+            arguments=list(setup.arguments),
+            env={
+                "CLINE_PROVIDER_SETTINGS_PATH": str(providers),
+                "CLINE_MCP_SETTINGS_PATH": str(servers),
+                "CLINE_SESSION_BACKEND_MODE": "local",  # its daemon would read the usual files
+            },
+            files={
+                providers: json.dumps(routed | {"providers": keyed}),
+                servers: json.dumps(with_values(setup.read(self.servers_file(setup)), recall)),
+            },
+            note=ON_A_COPY,
+        )
+
+    def recall_for_good(self, setup: Setup, recall: McpServer) -> dict[Path, Values]:
+        return {self.servers_file(setup): {("mcpServers", RECALL_SERVER): {**recall}}}
+
+
+def is_login(provider: object) -> bool:
+    return bool(lookup(provider, "settings", "auth", "accessToken"))
