@@ -90,7 +90,7 @@ class Application:
 
     async def catch_up(self) -> None:
         """So that a page or a script sees every step that has been answered."""
-        await self.services.books.settled()
+        await self.services.writes.settled()
         if notices.unsaved():
             saving = asyncio.ensure_future(self.services.slow_threads.run(notices.save))
             await asyncio.wait([saving], timeout=0.2)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ctxweb.agents.injected import Injected
 from ctxweb.agents.setup import Gateway, Launch, McpServer, Run, Setup, Values
+from ctxweb.agents.toolkit import Toolkit
 from ctxweb.core.messages import Kind, Message, Part, Role
 
 Headers = Mapping[str, str]  # names in lower case
@@ -37,6 +38,8 @@ class Agent:
     names_threads = True  # else its conversations within one launch are told by their histories
     states_directory = True  # else `run` names the workspace
     caveat = ""  # what `connect` cannot do for it
+    toolkit = Toolkit()
+    foldable = True  # not so an agent that rebuilds its whole prompt each time
     directory = directory_after("<cwd>|[Ww]orking directory: *")
 
     def recognises(self, headers: Headers, system_prompt: str) -> bool:

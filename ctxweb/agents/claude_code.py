@@ -26,6 +26,7 @@ from ctxweb.agents.setup import (
     take_option,
     text_at,
 )
+from ctxweb.agents.toolkit import Toolkit
 from ctxweb.core.messages import UNCHANGED, Kind, Message, Part, Role
 
 SESSION_HEADER = "x-claude-code-session-id"
@@ -99,6 +100,7 @@ NOTICES = (
     "<bash-input>",
 )
 SKILL_STUB = "Launching skill"  # the result; the body follows as a text of its own
+LOADED_STUB = re.compile(r"Skill /\S+ is already loaded above")
 UNCHANGED_STUB = re.compile(r"(?:<system-reminder>\s*+)?(?:Wasted call . f|F)ile unchanged since")
 
 BEHIND_A_GATEWAY = {
@@ -114,6 +116,7 @@ class ClaudeCode(Agent):
     name = "claude"
     label = "Claude Code"
     directory = directory_after("Primary working directory: |^(?: - )?Working directory: ")
+    toolkit = Toolkit(skill_follows=re.compile(SKILL_STUB), skill_command=COMMAND)
     injected = Injected(
         openings={
             "This session is being continued from a previous conversation": SUMMARY,
@@ -154,14 +157,15 @@ class ClaudeCode(Agent):
                 parts.append(part)
             elif bodies_due and (part.kind is Kind.TYPED or part.text.startswith(SKILL_BODY)):
                 bodies_due -= 1
-                parts.append(Part(Kind.EVENT, part.text))
+                is_stub = LOADED_STUB.match(part.text)
+                parts.append(Part(Kind.EVENT, part.text, name=UNCHANGED if is_stub else ""))
             else:
                 parts.append(part)
         return Message(message.role, tuple(parts))
 
     def sort_result(self, result: Part) -> list[Part]:
         """For some models, the reminders that follow a result are put at its end."""
-        if UNCHANGED_STUB.match(result.text):
+        if UNCHANGED_STUB.match(result.text) or LOADED_STUB.match(result.text):
             result = Part(result.kind, result.text, result.call_id, UNCHANGED)
         if not result.text.rstrip().endswith("</system-reminder>"):
             return [result]

@@ -9,6 +9,7 @@ import tomlkit
 
 from ctxweb.agents.base import Agent, Headers, Purpose, Thread, directory_after
 from ctxweb.agents.injected import EVENT, OPENING_TAG, SUMMARY, Injected, standing
+from ctxweb.agents.scripts import ScriptedToolkit
 from ctxweb.agents.setup import (
     RECALL_SERVER,
     CannotConnect,
@@ -54,6 +55,7 @@ class Codex(Agent):
     name = "codex"
     label = "Codex"
     directory = directory_after("<cwd>")
+    toolkit = ScriptedToolkit(skill_block=re.compile(r"<skill>\s*+<name>([^<]*+)</name>"))
     injected = Injected(
         openings={
             "Another language model started to solve this problem": SUMMARY,

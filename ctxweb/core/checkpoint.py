@@ -1,9 +1,10 @@
-"""Puts a checkpoint together from a model's summary and the originals."""
+"""What every checkpoint has in common. `ctxweb.policy.checkpoint` puts one together."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
+from importlib import import_module
 
-from ctxweb.core import calls, index, laws, prune, tokens, words
+from ctxweb.core import calls, laws, prune, tokens
 from ctxweb.core.cut import Fold
 from ctxweb.core.edits import Checkpoint
 from ctxweb.core.history import History
@@ -32,7 +33,8 @@ def preamble(session_id: str) -> str:
     return (
         "The earlier part of this conversation was condensed into the checkpoint below. It is "
         "background, not a new order: carry on with the work from the messages after it, and do "
-        "not remark on it. Nothing was lost. To read an original, give a search text or a handle "
+        "not remark on it. What you read or ran there is no longer in view unless it is quoted "
+        "here, but every original is stored. To read one, give a search text or a handle "
         f"to the ctxweb recall tools, or run: {prune.recall_command(session_id)} QUERY"
     )
 
@@ -40,26 +42,10 @@ def preamble(session_id: str) -> str:
 def compose(
     material: Material, fold: Fold, law_name: str, summary: str, summary_depth: int, limit: int
 ) -> Checkpoint:
-    """`summary` reaches to `summary_depth`; later steps of the head are listed one by one.
-
-    The parts shrink until the whole is within `limit` tokens, or until only the pinned notes
-    and the current request are left.
-    """
-    history = material.history
-    text = ""
-    for scale in (1.0, 0.5, 0.2, 0.0) if fold.cut else ():
-        text = write(material, fold, laws.LAWS[law_name], summary, summary_depth, limit, scale)
-        if tokens.count(text) <= limit:
-            break
-    return Checkpoint(
-        text=text,
-        tokens=tokens.count(text),
-        cut=history.place_before(fold.cut),
-        prune_depth=history.tallies[fold.pruned].depth,
-        prune_limit=fold.limit,
-        summary=summary,
-        summary_depth=summary_depth,
-    )
+    """The policy's builder, for an agent that ctxweb does not know."""
+    given = {each.name: getattr(material, each.name) for each in fields(material)}
+    builder = import_module("ctxweb.policy.checkpoint")  # by name, since it imports this module
+    return builder.compose(builder.Material(**given), fold, law_name, summary, summary_depth, limit)
 
 
 def write(
@@ -71,35 +57,10 @@ def write(
     limit: int,
     scale: float,
 ) -> str:
-    history, room = material.history, material.room * scale
-    head = material.messages[: fold.cut]
-    summary = tokens.within(summary, round(limit * scale))
-
-    unsummarised = head[history.tail_start(summary_depth) :]
-    steps = list_steps(unsummarised, round(room * STEPS_SHARE))
-    current = sum(
-        part.kind is Kind.TYPED
-        for at in history.current_request
-        if at < fold.cut
-        for part in head[at].parts
-    )
-    typed = words.user_messages(typed_in(material, fold), current, round(room * law.words_share))
-
-    taken, kept = pruning_of(material, fold)
-    stands_for = history.tallies[-1].tokens - fold.tail_tokens(history)
-    most = room if material.earlier else max(stands_for * OF_THE_FOLDED, 300)
-    budget = round(min(room * INDEX_SHARE, most))
-    keywords = index.build([*material.earlier, *head, *taken], [typed, *kept], budget)
-
-    sections = [
-        laws.sections_of(summary, law),
-        f"## Steps Since the Summary\n{steps}" if steps else "",
-        "## Pinned Notes\n" + "\n\n".join(material.notes) if material.notes else "",
-        f"## User Messages\n{typed or laws.EMPTY}",
-        f"## Keyword Index\n{keywords or laws.EMPTY}",
-    ]
-    body = "\n\n".join(filter(None, sections))
-    return f"{preamble(material.session_id)}\n\n{OPENING}\n{body}\n{CLOSING}"
+    """The text of a checkpoint whose budgets are scaled down."""
+    name = next((name for name, each in laws.LAWS.items() if each == law), "standard")
+    smaller = replace(material, room=round(material.room * scale))
+    return compose(smaller, fold, name, summary, summary_depth, limit).text
 
 
 def texts_of(messages: Sequence[Message], kind: Kind) -> list[str]:
@@ -123,7 +84,7 @@ def pruning_of(material: Material, fold: Fold) -> tuple[list[Message], list[str]
         for part in message.parts:
             if part.kind is Kind.CALL:
                 made[part.call_id] = part
-            if part.kind is Kind.RESULT and at < fold.pruned and len(part.text) > fold.limit:
+            if part.kind is Kind.RESULT and fold.prunes(at, part.call_id, len(part.text)):
                 call = made.get(part.call_id)
                 taken.append(Message(message.role, (call, part) if call else (part,)))
                 kept += prune.split(part.text, fold.limit)[::2]

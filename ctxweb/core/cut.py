@@ -101,6 +101,18 @@ def request_parts(history: History, room: int, end: int | None = None) -> list[t
     return typed[-max(fitting, 1) :]
 
 
+def foldable(history: History, start: int, stop: int) -> int:
+    """The tokens of a stretch that a checkpoint would not repeat word for word."""
+    stays = (Kind.STANDING, Kind.RECORD)
+    current = set(history.current_request)
+    return sum(
+        part.tokens
+        for at in range(start, stop)
+        for part in history.entries[at].parts
+        if part.kind not in stays and not (part.kind is Kind.TYPED and at in current)
+    )
+
+
 def boundaries(history: History, after: int = 0) -> list[int]:
     """Where a tail may start: at a step of the model, with no call parted from its results."""
     last_result: dict[int, int] = {}  # by the position of the call

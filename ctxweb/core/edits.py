@@ -42,6 +42,11 @@ class Checkpoint:
     media: tuple[str, ...] = ()  # the digests of the head's images that stay in the prompt
     part_tokens: tuple[tuple[str, int], ...] = ()  # by the parts' titles
 
+    @property
+    def summarised(self) -> int:
+        """How far a model has read. With no summary, `summary_depth` only places the text."""
+        return self.summary_depth if self.summary else 0
+
 
 @dataclass(frozen=True)
 class Edit:

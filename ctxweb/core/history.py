@@ -81,6 +81,8 @@ class Tally(Struct, frozen=True, gc=False):
     result_tokens: int = 0
     thinking_tokens: int = 0
     turn_steps: int = 0  # the model's steps since the person last typed
+    steps: int = 0
+    summary_depth: int = 0  # of the last mark that the agent's own compaction left
 
 
 @dataclass(frozen=True)
@@ -108,11 +110,13 @@ class History:
                 entries and entries[-1].role is Role.ASSISTANT
             )
             entries.append(entry)
+            summary_depth = before.summary_depth
             for part in entry.parts:
                 if part.kind in MARKED:
                     body = "" if part.kind is Kind.RESULT else part.name + part.digest
                     chain.append(digest_of(chain[-1], part.kind, part.call_id, body))
                     ends.append(len(entries))
+                    summary_depth = len(chain) - 1 if part.kind is Kind.SUMMARY else summary_depth
             content = (f"{part.kind}{part.call_id}{part.digest}" for part in entry.parts)
             tallies.append(
                 Tally(
@@ -122,6 +126,8 @@ class History:
                     result_tokens=before.result_tokens + entry.tokens_of(Kind.RESULT),
                     thinking_tokens=before.thinking_tokens + entry.tokens_of(Kind.THINKING),
                     turn_steps=0 if entry.has(Kind.TYPED) else before.turn_steps + new_step,
+                    steps=before.steps + new_step,
+                    summary_depth=summary_depth,
                 )
             )
         return History(entries, tallies, chain, ends, standing)

@@ -1,5 +1,6 @@
 """Prices and windows from the catalog that ships in `genai-prices`. It is never fetched."""
 
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -7,6 +8,26 @@ from ctxweb.core.usage import Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
+
+
+RATE_SAMPLE = 10_000  # tokens: few enough to stay below any long-context rate
+
+
+@dataclass(frozen=True)
+class Rates:
+    """Prices as multiples of plain input. The defaults are the usual ones."""
+
+    read: float = 0.1
+    write: float = 1.25
+    output: float = 5
+
+
+@lru_cache(maxsize=256)
+def rates_of(base_url: str, model: str) -> Rates:
+    size = RATE_SAMPLE
+    samples = Usage(size), Usage(size, size), Usage(size, 0, size), Usage(output=size)
+    plain, read, write, output = (cost_of(base_url, model, usage) or 0 for usage in samples)
+    return Rates(read / plain, write / plain, output / plain) if plain else Rates()
 
 
 @lru_cache(maxsize=256)

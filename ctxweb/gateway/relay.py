@@ -5,17 +5,15 @@ import logging
 import time
 import traceback
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 from django.db import Error
 
 from ctxweb import protocols
 from ctxweb.agents.base import Purpose
-from ctxweb.gateway import address, asgi, bodies, recovery
+from ctxweb.gateway import address, asgi, bodies
 from ctxweb.gateway.asgi import Receive, Scope, Send
 from ctxweb.gateway.bodies import ClientLeft, Share
-from ctxweb.gateway.exchange import Exchange
-from ctxweb.gateway.recorder import Recorder
 from ctxweb.gateway.refusal import Refusal
 from ctxweb.gateway.services import Services
 from ctxweb.gateway.stream import Stream
@@ -24,10 +22,12 @@ from ctxweb.protocols import errors
 from ctxweb.protocols.base import Protocol, Reply
 from ctxweb.protocols.items import Items
 from ctxweb.protocols.wire import HiddenHistory, TooDeep, Unreadable
+from ctxweb.service.call import Call
+from ctxweb.service.callers import Credentials
+from ctxweb.service.exchange import Exchange
 from ctxweb.store import notices
 from ctxweb.store.windows import Windows
 from ctxweb.upstream import client
-from ctxweb.worker.loans import Credentials
 
 MOST_RETRIES = 4
 # Seconds for which a reply's opening events are held while no content comes: long only where
@@ -48,10 +48,12 @@ class Relay:
         self.provider = self.url = "-"
         self.passed_headers: client.HeaderList = []
         self.received = b""
-        self.exchange: Exchange | None = None
-        self.unmanaged: Conversation | None = None
         self.stream: Stream | None = None
-        self.recorder = Recorder(services)
+        self.call = Call(services)
+
+    @property
+    def exchange(self) -> Exchange | None:
+        return self.call.exchange
 
     async def run(self) -> None:
         started, outcome = time.monotonic(), "left"
@@ -102,10 +104,7 @@ class Relay:
             stream = await self.call_provider()
             await stream.relay(self.send)
             await stream.close()
-            # No later step may come, so if this one is still being stored, it is not over yet.
-            await self.services.books.written(
-                self.exchange.conversation.key if self.exchange else None
-            )
+            await self.call.recorded()
             await self.send({"type": "http.response.body"})
             return str(stream.status)
         except client.FAILURES as error:
@@ -114,11 +113,7 @@ class Relay:
                 return "cut"  # the agent's connection is dropped too, which it knows to retry
             raise Refusal(502, reason) from None
         finally:
-            reply = self.stream.reply if self.stream else Reply()
-            if self.exchange:
-                self.recorder.answered(self.exchange, reply)
-            elif self.unmanaged:
-                self.recorder.passed_unmanaged(self.unmanaged, reply)
+            self.call.answered(self.stream.reply if self.stream else Reply())
             if self.stream:
                 await self.stream.close()
 
@@ -136,10 +131,12 @@ class Relay:
             return
         try:
             body = await share.decompress(self.received, encoding)
-            self.recorder.request_size = share.size
+            self.call.request_size = share.size
             known, conversation = await threads.run(self.route_and_read, self.protocol, body, place)
             if conversation:
-                await self.plan(conversation, known, place.path)
+                headers = asgi.as_mapping(self.passed_headers)
+                credentials = Credentials(self.provider, self.protocol.name, self.url, headers)
+                await self.call.plan(conversation, known, credentials, not self.counts_tokens)
         except (TooDeep, RecursionError):
             raise Refusal(400, str(TooDeep())) from None
         except Unreadable as why:
@@ -177,6 +174,7 @@ class Relay:
         origin = Origin(
             *(place.provider, place.workspace, place.session_id, place.path, self.headers),
             sends_key=bool(client.keys_in(self.headers, place.query)),
+            account=client.account_of(self.headers),
         )
         read = partial(self.services.reader.read, origin=origin)
         try:
@@ -190,28 +188,8 @@ class Relay:
                     if self.counts_tokens
                     else conversation
                 )
-        self.unmanaged = None if self.counts_tokens else conversation
+        self.call.unmanaged = None if self.counts_tokens else conversation
         return None
-
-    async def plan(self, conversation: Conversation, known: Windows, path: str) -> None:
-        services = self.services
-        async with services.books.turn(conversation.key):
-            if not known.find(self.provider, conversation.model):  # the last step may have found it
-                known = await services.threads.run(services.memory.known)
-            self.exchange = await services.threads.run(services.planner.plan, conversation, known)
-            headers = asgi.as_mapping(self.passed_headers)
-            credentials = Credentials(self.provider, conversation.protocol.name, self.url, headers)
-            self.recorder.lend(self.exchange, credentials, path)
-            if not self.exchange.fits and not self.counts_tokens:
-                self.exchange = await self.recovery.shrink(self.exchange) or self.exchange
-            self.recorder.asked(self.exchange)
-
-    @cached_property
-    def recovery(self) -> recovery.Recovery:
-        services = self.services
-        return recovery.Recovery(
-            services.planner, services.books, services.slow_threads, services.worker
-        )
 
     # With the provider
 
@@ -222,18 +200,17 @@ class Relay:
             stream = await self.send_upstream()
             if self.exchange is None or self.counts_tokens or not retries_left:
                 break
-            await stream.hold(self.patience(self.exchange, stream.status))
+            await stream.hold(self.hold_seconds(self.exchange, stream.status))
             error = None if stream.reply.started else stream.reply.error
             overflow = errors.overflow_in(stream.status, error)
             if not overflow and (repaired or not errors.refuses_signature(error)):
                 break
             repaired |= not overflow
-            if not (mended := await self.mend(self.exchange, overflow)):
+            if not await self.call.mend(overflow):
                 break
-            self.exchange = mended
             await stream.close()
         if stream.status < 300 and not stream.reply.error:
-            await self.recovery.after_success()
+            await self.call.accepted()
         return stream
 
     async def send_upstream(self) -> Stream:
@@ -252,20 +229,6 @@ class Relay:
         return self.stream
 
     @staticmethod
-    def patience(exchange: Exchange, status: int) -> float:
-        near = exchange.occupancy > NEAR_THE_LIMIT * (exchange.room or SMALLEST_LIKELY_WINDOW)
-        return LONG_HOLD if near or status >= 400 else HOLD
-
-    async def mend(self, exchange: Exchange, overflow: errors.Overflow | None) -> Exchange | None:
-        services = self.services
-        try:
-            async with services.books.turn(exchange.conversation.key):
-                refreshed = await services.threads.run(services.planner.refreshed, exchange)
-                if refreshed is not exchange:
-                    return refreshed
-                if overflow is None:
-                    return await services.threads.run(services.planner.repair, exchange)
-                return await self.recovery.after_overflow(exchange, overflow)
-        except Exception as error:
-            notices.failure("mend a request that the provider refused", error)
-            return None
+    def hold_seconds(exchange: Exchange, status: int) -> float:
+        room = exchange.conditions.room or SMALLEST_LIKELY_WINDOW
+        return LONG_HOLD if exchange.occupancy > NEAR_THE_LIMIT * room or status >= 400 else HOLD

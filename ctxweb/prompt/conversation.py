@@ -69,6 +69,7 @@ class Conversation:
             "protocol": self.protocol.name,
             "model": self.model,
             "sends_key": self.origin.sends_key,
+            "account": self.origin.account,
         }
 
     @property

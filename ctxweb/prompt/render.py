@@ -159,6 +159,16 @@ class Draft:
             self.protocol.edit_results(self.open(at), shown.get)
             self.size = self.size.plus(results=sum(map(tokens.count, shown.values())))
 
+    def restore_skills(self) -> None:
+        for at, stub, body in rereads.skills_to_restore(
+            self.conversation, self.fold, self.in_force
+        ):
+            if stub.kind is Kind.RESULT:
+                self.protocol.edit_results(self.open(at), {stub.call_id: body}.get)
+            else:
+                self.protocol.edit_texts(self.open(at), partial(replaced, stub.text, body))
+            self.size = self.size.plus(results=tokens.count(body))
+
     def pruned(self, position: int, call_id: str, text: str) -> str:
         if not self.fold.prunes(position, call_id, len(text)):
             return text
@@ -237,6 +247,10 @@ class Draft:
         )
 
 
+def replaced(old: str, new: str, text: str) -> str:
+    return text.replace(old, new)
+
+
 def render(conversation: Conversation, in_force: InForce, excess: int = 0) -> Prompt:
     """`excess` tokens are taken from the largest message: only for an agent's own compaction."""
     draft = Draft(conversation, in_force)
@@ -248,6 +262,7 @@ def render(conversation: Conversation, in_force: InForce, excess: int = 0) -> Pr
     draft.fold_head()
     draft.prune_results()
     draft.restore_rereads()
+    draft.restore_skills()
     draft.spell_out_late_results()
     draft.drop_stale_thinking()
     for reminder in in_force.reminders:

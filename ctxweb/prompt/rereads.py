@@ -1,12 +1,19 @@
-"""Some agents answer a second read of a file with a stub that points back at the first.
+"""Some agents answer a second read of a file or a skill with a stub that points back at the first.
 
 They cannot know that the first has left the prompt, so its content takes the stub's place.
 """
 
+import re
+from collections.abc import Iterator
+
 from ctxweb.core.cut import Fold
+from ctxweb.core.deeds import Loaded
 from ctxweb.core.edits import InForce
 from ctxweb.core.messages import UNCHANGED, Kind, Part
+from ctxweb.gate import rows
 from ctxweb.prompt.conversation import Conversation
+
+NAMED_SKILL = re.compile(r" /(\S+)")
 
 
 def to_restore(
@@ -47,3 +54,40 @@ def first_read(conversation: Conversation, stub_at: int, call_id: str) -> tuple[
                     position, index = results[part.call_id]
                     return position, conversation.message(position).parts[index]
     return None
+
+
+def skills_to_restore(
+    conversation: Conversation, fold: Fold, in_force: InForce
+) -> Iterator[tuple[int, Part, str]]:
+    """Each stub for a skill that the prompt no longer holds: its position, itself and the body."""
+    if in_force.rendering < 2 or not fold.cut:
+        return
+    history, toolkit, shown = conversation.history, conversation.agent.toolkit, set()
+    for at in range(fold.cut, len(history)):
+        for index, outline in enumerate(history.entries[at].parts):
+            if outline.name != UNCHANGED or outline.kind not in (Kind.RESULT, Kind.EVENT):
+                continue
+            stub = conversation.message(at).parts[index]
+            name = skill_behind(conversation, at, stub)
+            is_shown = name in shown or f"\n### {name}\n```" in in_force.checkpoint.text
+            if name and not is_shown and not in_force.gate.hides(rows.skill(name, "")):
+                shown.add(name)
+                messages = [conversation.message(each) for each in range(at)]
+                loads = [
+                    (done.position, done.deed.body)
+                    for done in toolkit.follow(messages)
+                    if isinstance(done.deed, Loaded) and done.deed.skill == name
+                ]
+                if loads and loads[-1][0] < fold.cut:
+                    yield at, stub, loads[-1][1]
+
+
+def skill_behind(conversation: Conversation, position: int, stub: Part) -> str:
+    """A stub names its skill, or else answers the call that does."""
+    if stub.kind is Kind.EVENT:
+        return found[1] if (found := NAMED_SKILL.search(stub.text)) else ""
+    for at in reversed(range(position)):
+        for index, part in enumerate(conversation.history.entries[at].parts):
+            if part.kind is Kind.CALL and part.call_id == stub.call_id:
+                return conversation.agent.toolkit.skill_of(conversation.message(at).parts[index])
+    return ""

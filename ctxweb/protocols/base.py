@@ -24,6 +24,8 @@ REASONING_BUDGETS = {
 WINDOW_FIELDS = ("max_input_tokens", "context_window", "context_length", "max_model_len")
 OWN_VERSION = re.compile(r"[^/]/v\d\w*(?:/openai)?$")  # .../api/paas/v4, .../v1beta/openai
 STATES_USAGE = re.compile(rb'"(?:usage|timings)"\s*:\s*\{')
+CACHE_MARKER = re.compile(rb'"(?:cache_control|prompt_cache_breakpoint)": ?\{([^{}]{0,200})\}')
+DURATION = re.compile(rb"\b([1-9]\d{0,3})([mh])\b")
 
 
 @dataclass
@@ -154,6 +156,15 @@ class Protocol(ABC):
 
     def output_cap(self, fields: Fields) -> int:
         return max(number(fields.get(name)) for name in self.cap_fields)
+
+    def cache_seconds(self, fields: Fields, last_items: Iterable[Raw]) -> int | None:
+        """How long the request asks to be cached, by its options or its last marker."""
+        options = fields.get("prompt_cache_options") or fields.get("cache_control")
+        asked = as_text(at(options, "ttl") or fields.get("prompt_cache_retention") or "").encode()
+        for marker in (found for raw in last_items for found in CACHE_MARKER.findall(raw)):
+            asked = marker if DURATION.search(marker) else b"5m"
+        found = DURATION.search(asked.replace(b"in_memory", b"10m"))
+        return int(found[1]) * (60 if found[2] == b"m" else 3_600) if found else None
 
     def hides_history(self, fields: Fields) -> bool:
         """The provider keeps the conversation, and the request holds only what is new."""

@@ -155,6 +155,8 @@ class Recall:
         ]
         if original.line == Original.Line.EARLIER:
             facts.append("from before the agent's own compaction")
+        if original.line == Original.Line.REPLACED:
+            facts.append("cleared by the agent since")
         if original.line == Original.Line.REWOUND:
             facts.append("on a branch that was abandoned")
         if original.session_id != self.session.pk:

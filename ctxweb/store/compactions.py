@@ -1,25 +1,20 @@
-"""Asking for a compaction, and what becomes of one. `leases` has the worker's side."""
+"""Redoing and undoing a checkpoint, and handing a summary on. `leases` has the worker's side."""
 
 from dataclasses import replace
-from typing import Any
 
 from django.db import transaction
 from django.db.models import Sum
 from django.utils import timezone
 
-from ctxweb.core import ladder, meter
-from ctxweb.core.checkpoint import Material
-from ctxweb.core.config import Tier
-from ctxweb.core.cut import Fold
-from ctxweb.core.edits import Checkpoint, EditKind, along
+from ctxweb.core import meter
+from ctxweb.core.history import History, Place
 from ctxweb.core.laws import LAWS
-from ctxweb.gate import skills
-from ctxweb.store import edits, originals, sessions, settings, sql, windows
+from ctxweb.policy.state import Trigger
+from ctxweb.store import sessions, settings, states, windows
 from ctxweb.store.models import Compaction, Original, Session
 
-State, Trigger = Compaction.State, Compaction.Trigger
-ASSUMED_PRESSURE = 0.5  # for Compact now while the window is unknown
-SMALLEST_ASSUMED_ROOM = 32_000
+State = Compaction.State
+NO_HISTORY = Place(1, "")  # a checkpoint with this basis is put together again before it applies
 
 
 class Refused(Exception):
@@ -27,45 +22,13 @@ class Refused(Exception):
 
 
 def pending(session_id: int) -> Compaction | None:
-    return Compaction.objects.filter(session_id=session_id, state__in=Compaction.PENDING).first()
-
-
-def ready(session_id: int) -> Compaction | None:
-    query = "SELECT id FROM store_compaction WHERE session_id = %s AND state = %s"
-    found = sql.value(query, session_id, State.READY)
-    return Compaction.objects.filter(pk=found).first() if found else None
-
-
-@transaction.atomic
-def enqueue(session: Session, trigger: str, tier: Tier, room: int, **fields: Any) -> Compaction:
-    """The session's pending compaction, which is a new one if it had none."""
-    session = sessions.locked(session.pk)
-    defaults = {"tier_pointer": session.tier_pointer, "base_id": session.checkpoint_id}
-    return pending(session.pk) or session.compactions.create(
-        trigger=trigger,
-        law=tier.law,
-        retain_ratio=tier.retain_ratio,
-        room=room,
-        tokens_before=session.tokens,
-        **defaults | fields,
-    )
+    waiting = Compaction.objects.filter(session_id=session_id, state__in=Compaction.PENDING)
+    return waiting.exclude(trigger=Trigger.IDLE).first()
 
 
 def room_of(session: Session) -> int | None:
-    known = windows.load(settings.load().settings, [session.model])
-    window = known.find(session.provider, session.model)
+    window = windows.load(settings.load().settings, [session.model]).of(session)
     return window.room(session.output_cap) if window else None
-
-
-def compact_now(session: Session) -> Compaction:
-    if session.unmanaged:
-        raise Refused("The provider keeps this session's history, so ctxweb cannot compact it.")
-    if not session.step_count:
-        raise Refused("This session has not started yet.")
-    tiers = settings.load().settings.rich_indexing.ladder
-    room = room_of(session) or max(round(session.tokens / ASSUMED_PRESSURE), SMALLEST_ASSUMED_ROOM)
-    tier = tiers[ladder.next_tier(tiers, session.tier_pointer)]
-    return enqueue(session, Trigger.MANUAL, tier, room)
 
 
 def latest_to_change(session: Session) -> Compaction:
@@ -109,7 +72,7 @@ def undo(session: Session) -> Compaction:
         withdraw(latest, "It was undone before it applied.")
         return latest
 
-    before = latest.base or Compaction(law=latest.law)
+    before = latest.base or Compaction(trigger=Trigger.UNDO, law=latest.law)
     returning = session.originals.filter(
         line=Original.Line.CURRENT, position__gte=before.folded, position__lt=latest.folded
     ).aggregate(tokens=Sum("tokens", default=0))["tokens"]
@@ -117,23 +80,19 @@ def undo(session: Session) -> Compaction:
     grown = session.tokens + max(unfolded, latest.tokens_before - latest.tokens_after)
     if (room := room_of(session)) and grown > room * meter.FULL:
         raise Refused("Without this checkpoint, the history no longer fits the window.")
-    return session.compactions.create(
-        **columns_of(before.as_checkpoint(), Fold(before.folded, before.pruned)),
-        state=State.READY,
+    job = replace(
+        states.job_of(before),
         trigger=Trigger.UNDO,
-        law=before.law,
-        route=before.route,
         retain_ratio=latest.retain_ratio,
         room=latest.room,
         tier_pointer=session.tier_pointer,
-        base=before.base,
-        replaces=latest,
-        basis_depth=latest.basis_depth,
-        basis_digest=latest.basis_digest,
+        replaces_id=latest.pk,
+        basis=latest.basis,
         tokens_before=session.tokens,
         tokens_after=grown,
-        finished_at=timezone.now(),
     )
+    columns = states.columns_of(job)
+    return session.compactions.create(**columns, state=State.READY, finished_at=timezone.now())
 
 
 def withdraw(compaction: Compaction, reason: str) -> None:
@@ -141,33 +100,13 @@ def withdraw(compaction: Compaction, reason: str) -> None:
     compaction.save(update_fields=["state", "error"])
 
 
-def cool_down(session: Session) -> None:
-    session.cooldown_steps = ladder.next_cooldown(session.cooldown_steps)
-    session.cooldown_until = session.step_count + session.cooldown_steps
-    session.save(update_fields=["cooldown_steps", "cooldown_until"])
-
-
-def columns_of(checkpoint: Checkpoint, fold: Fold) -> dict[str, Any]:
-    return {
-        "text": checkpoint.text,
-        "tokens": checkpoint.tokens,
-        "summary": checkpoint.summary,
-        "summary_depth": checkpoint.summary_depth,
-        "cut_depth": checkpoint.cut.depth,
-        "cut_digest": checkpoint.cut.digest,
-        "prune_depth": checkpoint.prune_depth,
-        "prune_limit": checkpoint.prune_limit,
-        "folded": fold.cut,
-        "pruned": fold.pruned,
-    }
-
-
-def with_stored_parts(material: Material, session: Session) -> Material:
-    passed = along(material.history, edits.load(session))
-    gates = [edit for edit in passed if edit.kind is EditKind.GATE]
-    return replace(
-        material,
-        messages=skills.as_shown(material.messages, material.history, gates),
-        earlier=originals.load(session.pk, Original.Line.EARLIER),
-        notes=list(session.notes.order_by("pk").values_list("text", flat=True)),
+def inherit_summaries(session: Session, history: History) -> None:
+    """A fork gets a copy of each summary that was paid for, has not applied, and fits it."""
+    unused = Compaction.objects.filter(
+        state__in=[State.READY, State.SPARE], session__workspace=session.workspace, replaces=None
     )
+    others = unused.exclude(route="").exclude(session=session)
+    for pk, depth, digest in others.values_list("pk", "cut_depth", "cut_digest"):
+        if Place(depth, digest) in history and (row := others.filter(pk=pk).first()):
+            columns = states.columns_of(replace(states.job_of(row), basis=NO_HISTORY))
+            session.compactions.create(**columns, state=State.SPARE, finished_at=row.finished_at)

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 
-from ctxweb.core.edits import Edit, EditKind
+from ctxweb.core.edits import Checkpoint, Edit, EditKind, InForce
+from ctxweb.core.edits import in_force as edits_in_force
 from ctxweb.core.history import History, Place
-from ctxweb.store import models, sessions, sql
+from ctxweb.store import models, sql
 
 PLACES_A_QUERY = 900
 
@@ -21,10 +22,16 @@ def load(session: models.Session) -> list[Edit]:
     return [as_edit(row) for row in session.edits.order_by("pk")] if session.edit_count else []
 
 
-@sql.writing()
-def pin(session: models.Session, *edits: Edit) -> None:
-    if sessions.locked(session.pk).edit_count != session.edit_count:
-        raise Outdated
+def checkpoint(compaction_id: int) -> Checkpoint:
+    return models.Compaction.objects.get(pk=compaction_id).as_checkpoint()
+
+
+def in_force(history: History, stored: list[Edit]) -> InForce:
+    return edits_in_force(history, stored, lambda edit: checkpoint(edit.checkpoint_id or 0))
+
+
+def add(session: models.Session, *edits: Edit) -> None:
+    """Within `sessions.changing`."""
     models.Edit.objects.bulk_create(
         models.Edit(
             session=session,
@@ -36,7 +43,6 @@ def pin(session: models.Session, *edits: Edit) -> None:
         )
         for edit in edits
     )
-    models.Session.objects.filter(pk=session.pk).update(edit_count=session.edit_count + len(edits))
     session.edit_count += len(edits)
 
 

@@ -58,8 +58,12 @@ def is_locked(session: Session) -> bool:
     return has_started(session) and not session.gate_forced
 
 
+def is_child(session: Session) -> bool:
+    return (session.subagent or session.branch > 0) and session.parent_id is not None
+
+
 def follows_parent(session: Session) -> bool:
-    return session.subagent and session.parent_id is not None and not session.gate_revision
+    return is_child(session) and not session.gate_revision
 
 
 def rows_of(session: Session) -> list[Row]:
@@ -85,10 +89,10 @@ def selections_of_each(listed: Sequence[Session]) -> list[dict[str, bool]]:
         above = {session.parent_id for session in climbing if session.parent_id}
         parents = Session.objects.in_bulk(above)
         known |= parents
-        climbing = [parent for parent in parents.values() if parent.subagent]
+        climbing = [parent for parent in parents.values() if is_child(parent)]
 
     def root_of(session: Session) -> Session:
-        while session.subagent and session.parent_id in known:
+        while is_child(session) and session.parent_id in known:
             session = known[session.parent_id]
         return session
 

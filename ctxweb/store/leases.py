@@ -6,16 +6,14 @@ job over. Every write is fenced on the number of claims, so the first holder can
 
 from collections.abc import Container
 from datetime import timedelta
-from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from ctxweb.store import compactions, sessions
 from ctxweb.store.models import Compaction
 
-State, Trigger = Compaction.State, Compaction.Trigger
+State = Compaction.State
 LEASE = timedelta(seconds=9)
 # The process that served the request gets this long to claim: only it can read from cache.
 HEAD_START = timedelta(seconds=1)
@@ -48,21 +46,3 @@ def renew(job: Compaction) -> bool:
 
 def release(job: Compaction, needs_key: bool = False) -> None:
     held(job).update(state=State.QUEUED, lease_until=timezone.now(), needs_key=needs_key)
-
-
-@transaction.atomic
-def commit(job: Compaction, columns: dict[str, Any]) -> bool:
-    session = sessions.locked(job.session_id)
-    if not held(job).update(state=State.READY, finished_at=timezone.now(), **columns):
-        return False
-    session.tier_pointer = job.tier_pointer
-    session.save(update_fields=["tier_pointer"])
-    return True
-
-
-@transaction.atomic
-def give_up(job: Compaction, state: str, reason: str) -> None:
-    session = sessions.locked(job.session_id)
-    ended = held(job).update(state=state, error=reason, finished_at=timezone.now())
-    if ended and job.trigger in (Trigger.TIER, Trigger.STOCK):
-        compactions.cool_down(session)

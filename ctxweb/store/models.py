@@ -32,13 +32,16 @@ class KnownModel(models.Model):
     provider = models.TextField()
     model = models.TextField()
     source = models.TextField()  # a core.window.Source
+    account = models.TextField(default="")  # of an overflow: whose it was
     window = models.BigIntegerField(null=True)
     counts_output = models.BooleanField(default=False)
     learned_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["provider", "model", "source"], name="one_per_source")
+            models.UniqueConstraint(
+                fields=["provider", "model", "source", "account"], name="one_per_source_and_account"
+            )
         ]
 
 
@@ -80,6 +83,7 @@ class Session(Billed):
     thread = models.TextField(default="")  # the agent's own
     parent = models.ForeignKey("self", models.SET_NULL, null=True, related_name="children")
     subagent = models.BooleanField(default=False)
+    branch = models.PositiveIntegerField(default=0)  # from 1: a further conversation under its id
     workspace = models.TextField(default="default")
     title = models.TextField(default="")
     agent = models.TextField(default="other")
@@ -87,6 +91,8 @@ class Session(Billed):
     protocol = models.TextField(default="")
     model = models.TextField(default="")
     sends_key = models.BooleanField(default=False)
+    account = models.TextField(default="")  # see upstream.client.account_of
+    cache_seconds = models.FloatField(null=True)
     sends_tools = models.BooleanField(default=False)
     unmanaged = models.BooleanField(default=False)  # the provider keeps the history
     created_at = models.DateTimeField(default=timezone.now)
@@ -96,6 +102,8 @@ class Session(Billed):
     root = models.TextField(default="", db_index=True)
     depth = models.PositiveIntegerField(default=0)
     digest = models.TextField(default="", db_index=True)
+    settled_depth = models.PositiveIntegerField(default=0)  # see History.settled
+    settled_digest = models.TextField(default="")
     message_count = models.PositiveIntegerField(default=0)
     trail = models.TextField(default="")
     step_count = models.PositiveIntegerField(default=0)  # 0: not started
@@ -107,12 +115,15 @@ class Session(Billed):
     # The last prompt size that the provider reported, and ctxweb's own count of that prompt.
     reported = models.BigIntegerField(default=0)
     counted = models.BigIntegerField(default=0)
+    largest_served = models.BigIntegerField(default=0)
 
     edit_count = models.PositiveIntegerField(default=0)  # tells a process that its copy is stale
     checkpoint = models.ForeignKey("Compaction", models.SET_NULL, null=True, related_name="+")
     tier_pointer = models.SmallIntegerField(default=-1)
     cooldown_steps = models.PositiveIntegerField(default=0)  # the length of the last cooldown
     cooldown_until = models.PositiveIntegerField(default=0)  # a step count
+    pays_at = models.BigIntegerField(default=0)  # the occupancy from which a fold by price pays
+    habits = models.JSONField(default=dict)  # a policy.state.Habits
     reminder = models.TextField(default="")  # the latest line
 
     catalog = models.ForeignKey(Catalog, models.SET_NULL, null=True)
@@ -129,9 +140,9 @@ class Session(Billed):
     class Meta:
         constraints = [
             models.UniqueConstraint(
-                fields=["thread", "given_id"],
+                fields=["thread", "given_id", "branch"],
                 condition=~Q(thread="", given_id=""),
-                name="one_per_thread",
+                name="one_per_thread_and_branch",
             )
         ]
         indexes = [models.Index(fields=["thread", "given_id"])]
@@ -139,6 +150,10 @@ class Session(Billed):
     @property
     def head(self) -> Place:
         return Place(self.depth, self.digest)
+
+    @property
+    def settled(self) -> Place:
+        return Place(self.settled_depth, self.settled_digest)
 
     @property
     def meter(self) -> Meter:
@@ -181,6 +196,7 @@ class Original(models.Model):
         CURRENT = "current"
         EARLIER = "earlier"  # replaced by the agent's own compaction
         REWOUND = "rewound"  # on a branch that the agent left
+        REPLACED = "replaced"  # a result that the agent has cleared or shortened since
 
     session = models.ForeignKey(Session, models.CASCADE, related_name="originals", db_index=False)
     line = models.TextField(choices=Line, default=Line.CURRENT)
@@ -224,6 +240,7 @@ class Compaction(models.Model):
         QUEUED = "queued"
         RUNNING = "running"
         READY = "ready"  # committed; the session's next new request takes it
+        SPARE = "spare"  # committed; it waits for a request that it fits
         APPLIED = "applied"
         FAILED = "failed"
         SKIPPED = "skipped"  # nothing to fold, or the history moved away from it
@@ -231,6 +248,9 @@ class Compaction(models.Model):
     class Trigger(models.TextChoices):
         TIER = "tier"
         STOCK = "stock"
+        GROWTH = "growth"
+        IDLE = "idle"
+        HANDOVER = "handover"
         MANUAL = "manual"
         OVERFLOW = "overflow"
         REDO = "redo"
@@ -270,6 +290,9 @@ class Compaction(models.Model):
     basis_digest = models.TextField(default="")
     prune_depth = models.PositiveIntegerField(default=0)
     prune_limit = models.PositiveIntegerField(default=0)  # characters
+    spared = models.JSONField(default=list)  # these three as in core.edits.Checkpoint
+    media = models.JSONField(default=list)
+    part_tokens = models.JSONField(default=list)
     # The same two bounds as message positions: below `folded`, a message is in the checkpoint;
     # from there to below `pruned`, a result longer than `prune_limit` is pruned.
     folded = models.PositiveIntegerField(default=0)
@@ -282,8 +305,8 @@ class Compaction(models.Model):
         constraints = [
             models.UniqueConstraint(
                 fields=["session"],
-                condition=Q(state__in=["queued", "running", "ready"]),
-                name="one_pending_compaction",
+                condition=Q(state__in=["queued", "running", "ready"]) & ~Q(trigger="idle"),
+                name="one_pending_compaction_but_idle",
             )
         ]
 
@@ -302,6 +325,9 @@ class Compaction(models.Model):
             tier_pointer=self.tier_pointer,
             summary=self.summary,
             summary_depth=self.summary_depth,
+            spared=tuple(self.spared),
+            media=tuple(self.media),
+            part_tokens=tuple(map(tuple, self.part_tokens)),
         )
 
     @property

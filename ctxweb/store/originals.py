@@ -91,9 +91,12 @@ def append(session: Session, history: History, messages: dict[int, Message]) -> 
 
 
 def drop_what_moved(session: Session) -> None:
-    """What is in the current line again was not left behind."""
+    """What is in the current line again was not left behind, nor was a cleared result."""
     current = session.originals.filter(line=Line.CURRENT).values("content_id")
     session.originals.filter(line=Line.REWOUND, content_id__in=current).delete()
+    results = session.originals.filter(kind=Kind.RESULT).exclude(call_id="")
+    answered = results.filter(line=Line.CURRENT).values("call_id")
+    results.filter(line=Line.REWOUND, call_id__in=answered).update(line=Line.REPLACED)
 
 
 def load(session_id: int, line: str = Line.CURRENT) -> list[Message]:

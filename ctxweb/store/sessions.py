@@ -1,11 +1,10 @@
-"""Which session a request belongs to."""
+"""Finding, making and changing a session's row."""
 
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import IntegrityError, connection
-from django.db.models import Exists
+from django.db import connection
 
 from ctxweb.core.history import History
 from ctxweb.prompt.conversation import Caller
@@ -14,7 +13,6 @@ from ctxweb.store.models import Alias, Session, Workspace
 
 RUN_PREFIX = "run-"  # an id that `ctxweb run` made up: it names a launch, which may be a resume
 LONGEST_ID = 200
-RECENT_PLACES = 24
 
 
 def is_id(text: str) -> bool:
@@ -56,46 +54,21 @@ def changing(session_id: int) -> Iterator[Session]:
         sql.save(session, changed)
 
 
-def identify(caller: Caller, history: History) -> Session | None:
-    if caller.anonymous:
-        return by_history(caller.workspace, history)
-    return by_thread(caller.given_id, caller.thread.id)
+def get(session_id: int) -> Session:
+    if session := sql.first(Session, "id = %s", session_id):
+        return session
+    raise Session.DoesNotExist
 
 
 def by_thread(given_id: str, thread: str) -> Session | None:
     if thread and (not given_id or given_id.startswith(RUN_PREFIX)):
-        return sql.first(Session, "thread = %s ORDER BY active_at DESC LIMIT 1", thread)
-    return sql.first(Session, "thread = %s AND given_id = %s", thread, given_id)
+        latest = "thread = %s AND branch = 0 ORDER BY active_at DESC LIMIT 1"
+        return sql.first(Session, latest, thread)
+    return sql.first(Session, "thread = %s AND given_id = %s AND branch = 0", thread, given_id)
 
 
-def by_history(workspace: str, history: History) -> Session | None:
-    """The session whose line the history extends, or which has served this very point."""
-    anonymous = "root = %s AND root != '' AND workspace = %s AND given_id || thread = ''"
-    recent = history.chain[-RECENT_PLACES:]
-    extended = f"digest IN ({', '.join(['%s'] * len(recent))})"
-    served = "id IN (SELECT session_id FROM store_step WHERE digest = %s)"
-    found = sql.first(
-        Session,
-        f"{anonymous} AND ({extended} OR {served}) ORDER BY {extended} DESC, depth DESC LIMIT 1",
-        *(history.root, workspace, *recent, history.end.digest, *recent),
-    )
-    if found or history.end.depth < RECENT_PLACES:
-        return found
-    behind = Session.objects.filter(
-        workspace=workspace, given_id="", thread="", root=history.root, depth__lt=history.end.depth
-    )
-    return next((each for each in behind.order_by("-depth") if each.head in history), None)
-
-
-def start(caller: Caller, history: History, **fields: object) -> Session:
-    try:
-        return create(caller, history, fields)
-    except IntegrityError:  # another process was first, with this thread or with this id
-        return identify(caller, history) or create(caller, history, fields)
-
-
-def create(caller: Caller, history: History, fields: dict[str, object]) -> Session:
-    fields = fields | {
+def opening(caller: Caller, history: History) -> dict[str, object]:
+    return {
         "given_id": caller.given_id,
         "thread": caller.thread.id,
         "agent": caller.agent,
@@ -104,6 +77,10 @@ def create(caller: Caller, history: History, fields: dict[str, object]) -> Sessi
         "depth": history.end.depth,
         "digest": history.end.digest,
     }
+
+
+def create(caller: Caller, history: History, fields: dict[str, object]) -> Session:
+    fields = fields | opening(caller, history)
     named = by_public_id(caller.given_id)
     if named and not caller.thread.subagent:
         made_on_the_dashboard = Session.objects.filter(pk=named.pk, given_id="", thread="", root="")
@@ -139,11 +116,14 @@ def parent_of(caller: Caller, named: Session | None) -> Session | None:
 
 
 def remember_id(session: Session, given_id: str) -> None:
-    """A resumed thread also answers to its new launch's id, and now belongs to that launch."""
-    if given_id in ("", session.given_id) or session.subagent:
+    """A resumed thread also answers to its new launch's id, and now belongs to that launch.
+
+    Within `changing`.
+    """
+    if given_id in ("", session.given_id) or session.subagent or session.branch:
         return
     if not by_public_id(given_id):
         Alias.objects.get_or_create(name=given_id, defaults={"session": session})
-    if not session.given_id or session.given_id.startswith(RUN_PREFIX):
-        same_thread = Session.objects.filter(thread=session.thread, given_id=given_id)
-        Session.objects.filter(~Exists(same_thread), pk=session.pk).update(given_id=given_id)
+    is_free = not session.given_id or session.given_id.startswith(RUN_PREFIX)
+    if is_free and not Session.objects.filter(thread=session.thread, given_id=given_id).exists():
+        session.given_id = given_id

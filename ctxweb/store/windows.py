@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from ctxweb.core.config import Settings
 from ctxweb.core.window import Source, Window
-from ctxweb.store.models import KnownModel, SettingsDocument
+from ctxweb.store.models import KnownModel, Session, SettingsDocument
 
 # A local server may come back with a larger window, and no error would say so.
 OVERFLOW_TRUSTED_FOR = timedelta(days=7)
@@ -21,23 +21,36 @@ HOSTS_THAT_COUNT_OUTPUT = {"api.deepseek.com", "openrouter.ai"}
 @dataclass(frozen=True)
 class Windows:
     settings: Settings
-    known: dict[tuple[str, str], dict[str, KnownModel]]  # by provider and model, then by source
+    known: dict[tuple[str, str], list[KnownModel]]  # by provider and model
 
-    def find(self, provider_name: str, model: str) -> Window | None:
+    def find(
+        self, provider_name: str, model: str, account: str = "", served: int = 0
+    ) -> Window | None:
+        """`served` is the largest prompt that the provider has taken from the session."""
         provider = self.settings.all_providers.get(provider_name)
         if provider is None:
             return None
-        rows = self.known.get((provider_name, model), {})
+        rows = self.known.get((provider_name, model), [])
         counts_output = urlsplit(provider.base_url).hostname in HOSTS_THAT_COUNT_OUTPUT or any(
-            row.counts_output for row in rows.values()
+            row.counts_output for row in rows
         )
         if (configured := provider.models.get(model)) and configured.context_window:
             return Window(configured.context_window, Source.SETTINGS, counts_output)
-        for source in Source:
-            row = rows.get(source)
-            if row and row.window and not expired(row):
-                return Window(row.window, source, counts_output)
-        return None
+
+        def rank(row: KnownModel) -> tuple[bool, int, bool]:
+            """Another caller's limit may not be this one's, so it comes last."""
+            order = list(Source).index(Source(row.source))
+            return row.account not in ("", account), order, not row.account
+
+        best = min((row for row in rows if holds(row, served)), key=rank, default=None)
+        return (
+            Window(best.window, Source(best.source), counts_output)
+            if best and best.window
+            else None
+        )
+
+    def of(self, session: Session) -> Window | None:
+        return self.find(session.provider, session.model, session.account, session.largest_served)
 
     def models_of(self, provider_name: str) -> list[str]:
         """Every model that the settings, a model list or a request has named."""
@@ -47,22 +60,28 @@ class Windows:
         )
 
 
-def expired(row: KnownModel) -> bool:
-    return row.source == Source.OVERFLOW and row.learned_at < timezone.now() - OVERFLOW_TRUSTED_FOR
+def holds(row: KnownModel, served: int) -> bool:
+    if not row.window or row.source != Source.OVERFLOW:
+        return bool(row.window)
+    return served <= row.window and row.learned_at > timezone.now() - OVERFLOW_TRUSTED_FOR
 
 
 def load(settings: Settings, models: Iterable[str] | None = None) -> Windows:
     """One query. `models` narrows it to the models that will be asked for."""
     rows = KnownModel.objects.all()
-    known: dict[tuple[str, str], dict[str, KnownModel]] = {}
+    known: dict[tuple[str, str], list[KnownModel]] = {}
     for row in rows if models is None else rows.filter(model__in=set(models)):
-        known.setdefault((row.provider, row.model), {})[row.source] = row
+        known.setdefault((row.provider, row.model), []).append(row)
     return Windows(settings, known)
 
 
 @transaction.atomic
 def learn(
-    provider: str, source: Source, sizes: dict[str, int | None], counts_output: bool = False
+    provider: str,
+    source: Source,
+    sizes: dict[str, int | None],
+    counts_output: bool = False,
+    account: str = "",
 ) -> None:
     SettingsDocument.objects.get_or_create(pk=1)
     SettingsDocument.objects.update(models_revision=F("models_revision") + 1)
@@ -72,12 +91,13 @@ def learn(
                 provider=provider,
                 model=model,
                 source=source,
+                account=account,
                 window=size,
                 counts_output=counts_output,
             )
             for model, size in sizes.items()
         ],
         update_conflicts=True,
-        unique_fields=["provider", "model", "source"],
+        unique_fields=["provider", "model", "source", "account"],
         update_fields=["window", "counts_output", "learned_at"],
     )

@@ -236,6 +236,6 @@ def at_risk() -> list[Session]:
     return [
         session
         for session in sessions
-        if (window := known.find(session.provider, session.model))
+        if (window := known.of(session))
         and (session.unedited_tokens or 0) > window.room(session.output_cap)
     ]

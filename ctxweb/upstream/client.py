@@ -10,12 +10,14 @@ import httpx
 from httpx_aiohttp import HttpxAiohttpClient
 
 from ctxweb.core.config import Provider
+from ctxweb.core.history import digest_of
 
 HeaderList = list[tuple[bytes, bytes]]
 
 # A queued or thinking model may be silent for ten minutes.
 TIMEOUT = httpx.Timeout(660, connect=15).as_dict()
 FAILURES = (httpx.HTTPError, httpx.InvalidURL, aiohttp.ClientError, OSError)
+ACCOUNT_DIGITS = 6
 KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 KEY_NAME = re.compile(r"(auth|authorization|cookie|(?<!idempotency-)key|secret|(?<!ctxweb-)token)$")
 LOGIN_TOKENS = ("sk-ant-oat",)
@@ -103,6 +105,12 @@ def secrets_in(headers: Mapping[str, str], query: str = "") -> set[str]:
         spellings = (spell(word) for word in words for spell in (str, unquote, quote_plus))
         found |= {each for each in spellings if len(each) >= shortest}
     return found
+
+
+def account_of(headers: Mapping[str, str]) -> str:
+    """Tells callers apart, in too few bits to say anything of a key."""
+    keys = [headers[name] for name in KEY_HEADERS if headers.get(name)]
+    return digest_of(keys[0].split()[-1])[:ACCOUNT_DIGITS] if keys else ""
 
 
 def describe(error: Exception) -> str:

@@ -22,6 +22,9 @@ MINUS = "−"
 CAUSES = {
     "tier": gettext_lazy("a tier was reached"),
     "stock": gettext_lazy("the stock policy"),
+    "growth": gettext_lazy("carrying the history had become dearer than folding it"),
+    "idle": gettext_lazy("a pause let the provider's cache lapse"),
+    "handover": gettext_lazy("the agent compacted by itself"),
     "manual": gettext_lazy("Compact now"),
     "overflow": gettext_lazy("the request did not fit"),
     "redo": gettext_lazy("redone"),

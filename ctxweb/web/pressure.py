@@ -54,4 +54,4 @@ class Pressure:
 def of(sessions: Sequence[Session], settings: Settings) -> list[Pressure]:
     known = windows.load(settings, [session.model for session in sessions])
     ladder = settings.rich_indexing.ladder
-    return [Pressure(each, known.find(each.provider, each.model), ladder) for each in sessions]
+    return [Pressure(each, known.of(each), ladder) for each in sessions]

@@ -16,8 +16,8 @@ from ctxweb.protocols import PROTOCOLS, errors
 from ctxweb.protocols.base import Protocol, Question, Reply
 from ctxweb.protocols.replies import ReplyReader
 from ctxweb.protocols.wire import Json, encode, storable
+from ctxweb.service.callers import Credentials
 from ctxweb.upstream import client
-from ctxweb.worker.loans import Credentials
 
 SECONDS = 300
 LARGEST_ANSWER = 32 * 2**20  # bytes, with a stream's framing

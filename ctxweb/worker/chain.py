@@ -9,11 +9,11 @@ from ctxweb.core import checkpoint, laws, tokens, transcript
 from ctxweb.core.usage import Usage
 from ctxweb.core.window import Source
 from ctxweb.protocols.wire import Json, decode
+from ctxweb.service.callers import Credentials, SentPrompt
 from ctxweb.store import windows
 from ctxweb.store.threads import Threads
 from ctxweb.worker import calls, routes
 from ctxweb.worker.calls import Answer, Endpoint
-from ctxweb.worker.loans import Credentials, SentPrompt
 from ctxweb.worker.routes import Link
 from ctxweb.worker.task import SUMMARY_SHARE, Task
 
@@ -74,7 +74,7 @@ class Chain:
     def after_head(self, endpoint: Endpoint) -> Json | None:
         """The head as it was last sent, and the instruction: the provider has that in its cache."""
         task, sent = self.task, self.sent
-        follows_model_free = task.base.summary_depth < task.base.cut.depth
+        follows_model_free = task.base.summarised < task.base.cut.depth
         if (
             not (sent and self.credentials)
             or sent.checkpoint_id != task.base.id

@@ -7,14 +7,14 @@ from contextlib import suppress
 import httpx
 from django.db import Error
 
+from ctxweb.service import jobs
+from ctxweb.service.callers import Callers
 from ctxweb.store import leases, notices, retention, settings
 from ctxweb.store.models import Compaction, Session
 from ctxweb.store.threads import Threads
 from ctxweb.worker.chain import Chain, NeedsKey, NoSummary
-from ctxweb.worker.loans import Loans
-from ctxweb.worker.task import NothingToFold, Task
+from ctxweb.worker.task import Task
 
-State = Compaction.State
 AT_ONCE = 16
 POLL_SECONDS = 0.25
 EXPIRY_SECONDS = 3600
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 class Worker:
     def __init__(self, http: httpx.AsyncClient) -> None:
-        self.loans = Loans()
+        self.callers = Callers()
         self._http = http
         self._threads = Threads("worker", 2)
         self._leases = Threads("leases", 1)  # so that a long index never delays a renewal
@@ -61,14 +61,14 @@ class Worker:
         self._running = {pk: task for pk, task in self._running.items() if not task.done()}
         while len(self._running) < AT_ONCE:
             job = await self._leases.run(
-                leases.claim, set(self.loans.credentials), set(self._running)
+                leases.claim, set(self.callers.credentials), set(self._running)
             )
             if job is None:
                 return
             self._running[job.pk] = asyncio.create_task(self._hold(job))
 
     async def _tidy(self) -> None:
-        self.loans.expire()
+        self.callers.expire()
         if notices.unsaved():
             await self._leases.run(notices.save)
 
@@ -99,38 +99,36 @@ class Worker:
         except Exception as error:
             notices.failure("finish a compaction", error, job.session_id)
             with suppress(Error, Session.DoesNotExist):  # then the lease runs out instead
-                await self._end(job, State.FAILED, f"ctxweb failed ({type(error).__name__}).")
+                await self._fail(job, f"ctxweb failed ({type(error).__name__}).")
         finally:
             work.cancel()
 
     async def _work_on(self, job: Compaction) -> str:
         """Returns the outcome, for the log."""
         if job.claims > MOST_CLAIMS:
-            return await self._end(job, State.FAILED, "It was interrupted too many times.")
-        credentials = self.loans.credentials.get(job.session_id)
-        sent = self.loans.prompts.get(job.session_id)
+            return await self._fail(job, "It was interrupted too many times.")
+        credentials = self.callers.credentials.get(job.session_id)
+        sent = self.callers.cached_prompt(job.session_id)
+        begun = await self._threads.run(jobs.begin, job)
+        if isinstance(begun, str):
+            return begun
+        stored, order = begun
+        task = await self._threads.run(Task.of, job, stored, order)
         try:
-            task = await self._threads.run(Task.prepare, job)
-            chain = Chain(self._http, self._threads, task, credentials, sent)
-            summary, link = await chain.summary()
-            task = await self._threads.run(task.caught_up)
-            columns = await self._threads.run(task.columns, summary, str(link))
-        except NothingToFold:
-            return await self._end(job, State.SKIPPED, "There was too little to fold.")
+            summary, link = await Chain(
+                self._http, self._threads, task, credentials, sent
+            ).summary()
         except NoSummary as failure:
-            return await self._end(job, State.FAILED, str(failure))
+            return await self._fail(job, str(failure))
         except NeedsKey:
-            if self.loans.credentials.get(job.session_id) is credentials:  # for an older address
-                self.loans.credentials.pop(job.session_id, None)
+            if self.callers.credentials.get(job.session_id) is credentials:  # for an older address
+                self.callers.credentials.pop(job.session_id, None)
             await self._leases.run(leases.release, job, True)
             return "waits for the caller's key"
-        if not await self._leases.run(leases.commit, job, columns):
-            return "was taken over"
-        return f"{job.tokens_before} -> {columns['tokens_after']} tokens"
+        return await self._threads.run(jobs.finish, job, stored, order.job, summary, str(link))
 
-    async def _end(self, job: Compaction, state: str, reason: str) -> str:
-        await self._leases.run(leases.give_up, job, state, reason)
-        return state
+    async def _fail(self, job: Compaction, reason: str) -> str:
+        return await self._leases.run(jobs.fail, job, reason)
 
 
 def expire_sessions() -> None:

@@ -9,11 +9,11 @@ from django.utils import timezone
 from ctxweb.core import prices
 from ctxweb.core.config import Provider
 from ctxweb.core.usage import Usage
+from ctxweb.service.callers import Credentials
 from ctxweb.store import bills, sessions
 from ctxweb.store.models import Attempt, Session
 from ctxweb.upstream import client
 from ctxweb.worker.calls import Answer, Endpoint
-from ctxweb.worker.loans import Credentials
 from ctxweb.worker.task import Task
 
 

@@ -145,7 +145,9 @@ def test_its_own_compaction_is_no_step_and_the_users_words_outlast_it(server, pr
 
     agent.history += turns("And file the totals")
     agent.step()
-    assert OWN_SUMMARY in provider.steps[-1].text and provider.steps[-1].checkpoint is None
+    assert OWN_SUMMARY in provider.steps[-1].text and TASK in provider.steps[-1].text
+    assert "ctxweb recall --session" in provider.steps[-1].checkpoint
+    assert "## Current Work" not in provider.steps[-1].checkpoint
     assert rows(server, "title", "tierPointer") == [(TASK, -1)]
     assert words_in(fold(agent).checkpoint) == [TASK, "And file the totals"]
 
@@ -289,13 +291,13 @@ def test_an_unchanged_stub_gives_way_to_the_file_once_that_has_left(server, prov
     assert cache_breaks(provider.steps[-3:]) == []
 
 
-def test_an_unchanged_stub_gives_way_to_a_file_that_was_pruned(server, provider):
-    agent, module, text = ClaudeCode(server), {"file_path": "/srv/a.py"}, source_file(0, 8_400)
-    for _ in range(5):
+def test_an_unchanged_stub_gives_way_to_a_file_too_large_to_be_spared(server, provider):
+    agent, module, text = ClaudeCode(server), {"file_path": "/srv/a.py"}, source_file(0, 18_000)
+    for _ in range(13):
         agent.add_step()
     agent.add_step(text, "Read", module)
     agent.add_step("Short.")
-    server.configure("rich_indexing", tiers=[{"ratio": 0.9, "retainRatio": 0.15, "law": "gentle"}])
+    server.configure("rich_indexing", tiers=[{"ratio": 0.9, "retainRatio": 0.3, "law": "gentle"}])
     agent.send()
     server.compact(RUN)
     server.drain(RUN)

@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 from ctxweb.core.history import History
 from ctxweb.core.messages import Kind, Message, Part, Role
-from ctxweb.gateway import bookkeeper, ledger
+from ctxweb.service import record, write_queue
 from ctxweb.store import originals
 from ctxweb.store.models import Original, Session
 from tests.support import seed
@@ -20,9 +20,9 @@ def billed():
 
 def held_up(monkeypatch):
     """No step is recorded until the event that it returns is set."""
-    released, record = threading.Event(), ledger.record
-    monkeypatch.setattr(bookkeeper, "PATIENCE", 0.01)
-    monkeypatch.setattr(ledger, "record", lambda *step: released.wait(50) and record(*step))
+    released, store = threading.Event(), record.step
+    monkeypatch.setattr(write_queue, "WRITE_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(record, "step", lambda *step: released.wait(50) and store(*step))
     return released
 
 
@@ -38,14 +38,14 @@ def test_a_crowd_of_sessions_that_open_alike_are_all_billed(server, monkeypatch)
 
 
 def test_the_latest_session_is_the_last_to_step_and_not_the_last_written(server, monkeypatch):
-    released, record = threading.Event(), ledger.record
+    released, store = threading.Event(), record.step
 
-    def first_held_up(exchange, session, *rest):
-        released.wait(50 * (session.public_id == "first"))
-        return record(exchange, session, *rest)
+    def first_held_up(exchange, *rest):
+        released.wait(50 * (exchange.session.public_id == "first"))
+        return store(exchange, *rest)
 
-    monkeypatch.setattr(bookkeeper, "PATIENCE", 0.01)
-    monkeypatch.setattr(ledger, "record", first_held_up)
+    monkeypatch.setattr(write_queue, "WRITE_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(record, "step", first_held_up)
     server.agent(session="first").step()
     server.agent(session="second").step()
     until(lambda: billed() == 1)
@@ -57,7 +57,7 @@ def test_the_latest_session_is_the_last_to_step_and_not_the_last_written(server,
 
 def test_steps_that_wait_for_the_database_hold_bounded_memory(server, monkeypatch):
     released = held_up(monkeypatch)
-    monkeypatch.setattr(bookkeeper, "MOST_HELD", 3 * bookkeeper.OVERHEAD)
+    monkeypatch.setattr(write_queue, "MOST_HELD", 3 * write_queue.OVERHEAD)
     agent = server.agent()
     for _ in range(6):
         agent.step()
@@ -86,7 +86,7 @@ def test_usage_that_ends_after_the_next_step_has_begun_still_sets_the_meter(serv
             ends[1].set()
 
 
-def test_a_result_rewritten_early_in_a_long_history_is_all_that_is_rewound(server, monkeypatch):
+def test_a_result_rewritten_early_in_a_long_history_is_not_rewound(server, monkeypatch):
     monkeypatch.setattr(originals, "BATCH", 1_000)
     agent = server.agent()
     for _ in range(8):
@@ -95,7 +95,8 @@ def test_a_result_rewritten_early_in_a_long_history_is_all_that_is_rewound(serve
         agent.history[at]["result"] = "[cleared]"
         agent.step()
         server.drain()
-        assert Original.objects.filter(line="rewound").count() == rewritten
+        left = Original.objects.exclude(line="current").values_list("line", flat=True)
+        assert list(left) == ["replaced"] * rewritten
 
 
 def test_two_threads_that_keep_one_history_write_it_once(transactional_db, monkeypatch):

@@ -75,7 +75,7 @@ def test_a_checkpoint_has_its_sections_the_users_words_and_the_names(server, pro
     assert re.findall(r"^## (.*)", checkpoint, re.MULTILINE) == [
         *("Primary Request and Intent", "Key Technical Concepts", "Files and Code"),
         *("Errors and Fixes", "Pending Jobs", "Current Work", "Next Step", "Critical Context"),
-        *("Problem-Solving Notes", "User Messages", "Keyword Index"),
+        *("Problem-Solving Notes", "User Messages", "Working Files", "Keyword Index"),
     ]
     assert "## Pending Jobs\n(none)" in checkpoint
     assert "Private musing" not in checkpoint
@@ -113,8 +113,8 @@ def test_long_results_of_the_tail_are_pruned_in_the_same_edit(server, provider, 
     for _ in range(36):
         agent.add_step()
     older, newest = source_file("older", 14_000), source_file("newest", 14_000)
-    agent.step(older)
-    agent.step(newest)
+    agent.step(older, "bash", {"command": "make report"})
+    agent.step(newest, "bash", {"command": "make report"})
     agent.send()
     server.compact()
     server.drain()
@@ -139,7 +139,9 @@ def test_so_are_those_that_came_while_the_summary_was_written(server, provider):
     agent.send()
     server.compact()
     servers.until(lambda: provider.summaries)
-    agent.add_step("filler " * 1_000 + "LateNameInTheMiddle " + "filler " * 1_000)
+    agent.add_step(
+        "filler " * 1_000 + "LateArrivalError " + "filler " * 1_000, "bash", {"command": "make"}
+    )
     agent.step()
     agent.step()
     server.state()  # which waits until those steps are stored
@@ -148,7 +150,7 @@ def test_so_are_those_that_came_while_the_summary_was_written(server, provider):
     agent.send()
 
     assert "ctxweb pruned" in provider.steps[-1].text
-    assert "LateNameInTheMiddle" in provider.steps[-1].checkpoint
+    assert "LateArrivalError" in provider.steps[-1].checkpoint
 
 
 def test_compact_now_takes_the_next_tiers_law_and_leaves_the_pointer(server, provider):

@@ -45,7 +45,7 @@ def test_a_locked_database(impatient, server, provider, monkeypatch):
     agent = with_a_checkpoint(server, provider)
     last, newcomer = provider.steps[-1], server.agent(session="s2")
     with monkeypatch.context() as patched, locked():
-        patched.setattr("ctxweb.gateway.bookkeeper.PATIENCE", 0.2)
+        patched.setattr("ctxweb.service.write_queue.WRITE_WAIT_SECONDS", 0.2)
         agent.step("said while it was locked")
         agent.step()
         assert extends(provider.steps[-1], last)

@@ -6,8 +6,8 @@ from ctxweb.store.models import Compaction
 
 def wait_for_every_write(monkeypatch):
     """However loaded the machine, a step or a page sees all that the steps before it found out."""
-    monkeypatch.setattr("ctxweb.gateway.bookkeeper.PATIENCE", 30)
-    monkeypatch.setattr("ctxweb.gateway.recorder.DISCOVERY_PATIENCE", 20)
+    monkeypatch.setattr("ctxweb.service.write_queue.WRITE_WAIT_SECONDS", 30)
+    monkeypatch.setattr("ctxweb.service.call.DISCOVERY_WAIT_SECONDS", 20)
 
 
 async def store_steps(application):
@@ -15,7 +15,7 @@ async def store_steps(application):
 
 
 async def wake_worker(application):
-    application.services.worker.wake()
+    application.services.wake_worker()
 
 
 def is_compacting(session_id):

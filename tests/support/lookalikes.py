@@ -30,7 +30,7 @@ def turns(*texts):
 
 def words_in(checkpoint):
     """The lines that a checkpoint gives as typed by the person."""
-    section = checkpoint.partition("## User Messages\n")[2].partition("## Keyword Index")[0]
+    section = checkpoint.partition("## User Messages\n")[2].partition("\n## ")[0]
     return [line for line in section.splitlines() if line and not line.startswith("### Message")]
 
 

@@ -12,8 +12,9 @@ import httpx
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 
+from ctxweb.service import jobs
 from ctxweb.settings import database
-from ctxweb.store import compactions, sessions
+from ctxweb.store import sessions
 from ctxweb.store import settings as stored
 from ctxweb.store.models import Compaction
 from tests.support import commands
@@ -147,14 +148,14 @@ def test_a_worker_alone_uses_configured_keys_and_leaves_the_rest(node, provider)
         server.state()
 
     with worker(TEST_KEY="configured-key") as process:
-        waiting = compactions.compact_now(sessions.find("s1"))
+        waiting = jobs.compact_now(sessions.find("s1"))
         until(lambda: waiting.refresh_from_db() or waiting.needs_key)
         assert provider.summaries == []
 
         stored.replace_parts(
             {"providers": {"test": {"baseUrl": provider.url, "apiKeyEnv": "TEST_KEY"}}}
         )
-        job = compactions.compact_now(sessions.find("s2"))
+        job = jobs.compact_now(sessions.find("s2"))
         until(lambda: job.refresh_from_db() or job.state == "ready")
         assert provider.summaries[0].headers["authorization"] == "Bearer configured-key"
 

@@ -1,30 +1,31 @@
 """For any history and any budget, on each protocol, the rewritten request is a sound one."""
 
 import json
+from dataclasses import replace
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ctxweb.core import checkpoint, cut
-from ctxweb.core.config import Settings
-from ctxweb.core.edits import Edit, EditKind, InForce
+from ctxweb.core.config import Reminder, RichIndexing, Settings
+from ctxweb.core.gate import Gate
 from ctxweb.core.meter import Meter
 from ctxweb.core.window import Source, Window
-from ctxweb.gateway import planner
-from ctxweb.gateway.exchange import Exchange
 from ctxweb.gateway.splitter import Splitter
+from ctxweb.policy import decide
+from ctxweb.policy.actions import Start
+from ctxweb.policy.events import Asked, Claimed, Ordered, Served
+from ctxweb.policy.state import Conditions, State
 from ctxweb.prompt.conversation import Origin
-from ctxweb.prompt.render import render
 from ctxweb.protocols import PROTOCOLS
 from ctxweb.protocols.request import Request
 from ctxweb.protocols.wire import decode
 from ctxweb.service.reader import Reader
+from ctxweb.service.views import RequestView
 from tests.support import rules
 from tests.support.agent import Agent
 from tests.support.provider import strings
 
 ORIGIN = Origin("test", "", "s")
-ROOM = 12_000
 
 words = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=30).map(
     lambda text: f"<{text}>"
@@ -33,8 +34,8 @@ results = st.lists(st.sampled_from([1, 300, 2_500, 9_000]), max_size=3)
 model_steps = st.tuples(st.none() | words, results, st.lists(words, max_size=2))
 edits = st.one_of(
     st.none(),
-    st.tuples(st.just("tier"), st.integers(0, 4_000)),
-    st.tuples(st.just("overflow"), st.integers(0, 6_000)),
+    st.tuples(st.just("by hand"), st.integers(2_000, 40_000)),
+    st.tuples(st.just("overflow"), st.integers(1_000, 6_000)),
     st.tuples(st.just("gate"), st.sets(st.sampled_from(["tool:read", "group:Built-in tools"]))),
     st.just(("reminder", None)),
 )
@@ -51,33 +52,22 @@ def add_step(agent, said, sizes, typed, signature):
     agent.history += [{"user": text} for text in typed or ([] if calls else ["Go on."])]
 
 
-def compacted(exchange, kind, budget):
-    conversation = exchange.conversation
-    history = conversation.history
-    base = cut.Fold.of(exchange.in_force.checkpoint, history)
-    overflow = kind == "overflow"
-    fold = (
-        cut.squeeze(history, base, 500, budget, ROOM)
-        if overflow
-        else cut.plan(history, base, budget)
-    )
-    if fold is None:
-        return exchange
-    messages = [conversation.message(at) for at in range(len(history))]
-    material = checkpoint.Material("s", messages, history, ROOM)
-    limit = budget - fold.kept_tokens(history) if overflow else ROOM
-    made = checkpoint.compose(material, fold, "maximum", "", 0, limit)
-    return exchange.plus(planner.checkpoint_edit(conversation, "s", made), made)
+def conditions(window=10**6, reminds=False):
+    reminder = Reminder(enabled=reminds, every_steps=1)
+    given = Settings(rich_indexing=RichIndexing(summaries=False), reminder=reminder)
+    return Conditions(given, Window(window, Source.SETTINGS))
 
 
-def edited(exchange, kind, value):
-    if kind == "reminder":
-        line = planner.reminder_edit(exchange)
-        return exchange.plus(line) if line else exchange
-    if kind == "gate":
-        details = {"off": sorted(value), "from_start": False, "rewrites": True}
-        return exchange.plus(Edit(EditKind.GATE, exchange.conversation.history.end, details))
-    return compacted(exchange, kind, value)
+def planned(state, view, kind=None, value=None):
+    """The state in which the request is sent, after what the script says has happened."""
+    if kind == "by hand":
+        state, actions = decide(state, view, conditions(value), Ordered(), 0)
+        for job in (action.job for action in actions if isinstance(action, Start)):
+            state, _ = decide(state, view, conditions(value), Claimed(job), 0)
+    given = conditions(value) if kind == "overflow" else conditions(reminds=kind == "reminder")
+    asked = Asked(gate=Gate(frozenset(value)) if kind == "gate" else None)
+    state, _ = decide(state, view, given, asked, 0)
+    return replace(decide(state, view, given, Served(), 0)[0], jobs=())
 
 
 def current_request(agent):
@@ -89,15 +79,14 @@ def current_request(agent):
 @given(st.sampled_from(sorted(PROTOCOLS)), st.lists(st.tuples(edits, model_steps), max_size=14))
 @settings(derandomize=True, deadline=None, max_examples=150)
 def test_each_request_is_valid_holds_the_current_request_and_extends_the_last(protocol, script):
-    agent, reader, in_force, before = Agent("", protocol), Reader(), InForce(), []
+    agent, reader, state, before = Agent("", protocol), Reader(), State(meter=Meter(9, 9)), []
     for edit, step in [*script, (None, (None, [], []))]:
         request = Request.split(PROTOCOLS[protocol], json.dumps(agent.body()).encode())
         conversation = reader.read(request, ORIGIN)
-        window, prompt = Window(10**6, Source.SETTINGS), render(conversation, in_force)
-        exchange = Exchange(conversation, Settings(), None, window, Meter(9, 9), in_force, prompt)
-        exchange = edited(exchange, *edit) if edit else exchange
+        view = RequestView(conversation)
+        state = planned(state, view, *edit or ())
 
-        sent = json.loads(exchange.prompt.body)
+        sent = json.loads(view.prompt(state.in_force).body)
         assert rules.refusal(protocol, sent) is None
         for typed in current_request(agent):
             assert any(typed in text for text in strings(sent))
@@ -105,7 +94,7 @@ def test_each_request_is_valid_holds_the_current_request_and_extends_the_last(pr
         if edit is None or edit[0] == "reminder":
             assert units[: len(before)] == before
 
-        in_force, before = exchange.in_force, units
+        before = units
         add_step(agent, *step, rules.signature_after(units))
     assert conversation.history == Reader().read(request, ORIGIN).history
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from ctxweb import agents, takeover
 from ctxweb.core.config import RichIndexing, Settings, Tier
+from ctxweb.service import jobs
 from ctxweb.store import compactions, notices, settings
 from ctxweb.store.models import Attempt, Compaction, Session
 from ctxweb.web import pressure
@@ -127,7 +128,7 @@ def read_state(
 def compact_now(request: HttpRequest, body: CompactRequest) -> Any:
     """Queues a compaction at the next tier's law. The pointer stays."""
     try:
-        return Status(202, {"compaction": compactions.compact_now(found(body.session_id))})
+        return Status(202, {"compaction": jobs.compact_now(found(body.session_id))})
     except compactions.Refused as refused:
         return Status(409, {"detail": str(refused)})
 

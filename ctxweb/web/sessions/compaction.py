@@ -5,7 +5,8 @@ from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST, require_safe
 
 from ctxweb import takeover
-from ctxweb.store import compactions, gates, settings
+from ctxweb.service import jobs
+from ctxweb.store import gates, settings
 from ctxweb.store.models import Compaction
 from ctxweb.web import health, pressure
 from ctxweb.web.bill import Bill
@@ -48,4 +49,4 @@ def show(request: HttpRequest, public_id: str) -> HttpResponse:
 @require_POST
 def compact(request: HttpRequest, public_id: str) -> HttpResponse:
     session = frame.found(public_id)
-    return frame.attempt(request, _("Not compacted"), lambda: compactions.compact_now(session))
+    return frame.attempt(request, _("Not compacted"), lambda: jobs.compact_now(session))

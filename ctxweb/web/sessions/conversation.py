@@ -27,6 +27,7 @@ FATES = {
     "pruned": gettext_lazy("The model gets its start and its end"),
     "folded": gettext_lazy("The model gets the checkpoint in its place"),
     "earlier": gettext_lazy("The agent's own compaction replaced it"),
+    "replaced": gettext_lazy("The agent has cleared it since"),
     "rewound": gettext_lazy("It is on a branch that the agent left"),
 }
 SPEAKERS = {

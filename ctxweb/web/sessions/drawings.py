@@ -13,11 +13,15 @@ CHART_COLUMNS = 250
 LABEL_HEIGHT = 6.5
 # A long history is many windows high. Drawn whole, it would flatten the line that matters.
 HEIGHT_IN_WINDOWS = 1.3
+ONLY_IF_THERE = ("plan", "loaded_skills", "files")  # parts of the checkpoint
 MAKEUP = {
     "system": gettext_lazy("System prompt"),
     "tools": gettext_lazy("Tools"),
     "skills": gettext_lazy("Skills"),
     "checkpoint": gettext_lazy("Checkpoint"),
+    "plan": gettext_lazy("Plan"),
+    "loaded_skills": gettext_lazy("Skills in use"),
+    "files": gettext_lazy("Working files"),
     "results": gettext_lazy("Tool results"),
     "rest": gettext_lazy("The rest"),
 }
@@ -163,6 +167,8 @@ def makeup(sizes: dict[str, int]) -> list[Slice]:
     total, before, slices = sum(sizes.get(key, 0) for key in MAKEUP), 0, []
     for key, label in MAKEUP.items() if total else ():
         size = sizes.get(key, 0)
+        if key in ONLY_IF_THERE and not size:
+            continue
         slices.append(
             Slice(key, str(label), size, size / total, share(before, total), share(size, total))
         )

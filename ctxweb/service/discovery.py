@@ -10,7 +10,7 @@ from cachetools import LRUCache
 
 from ctxweb.core.config import Provider
 from ctxweb.core.window import Source
-from ctxweb.gateway.exchange import Exchange
+from ctxweb.service.exchange import Exchange
 from ctxweb.store import notices
 from ctxweb.store.threads import Threads
 from ctxweb.upstream import client, model_lists
@@ -25,11 +25,9 @@ class Discovery:
         self._asked: LRUCache[tuple[str, str, str], float] = LRUCache(1_000)
         self._running: set[asyncio.Task[None]] = set()
 
-    def start(
-        self, exchange: Exchange, path: str, headers: Mapping[str, str]
-    ) -> asyncio.Task[None] | None:
-        conversation, window = exchange.conversation, exchange.window
-        provider = exchange.settings.all_providers[conversation.provider]
+    def start(self, exchange: Exchange, headers: Mapping[str, str]) -> asyncio.Task[None] | None:
+        conversation, window = exchange.conversation, exchange.conditions.window
+        provider = exchange.conditions.settings.all_providers[conversation.provider]
         key, now = (conversation.provider, provider.base_url, conversation.model), time.monotonic()
         pause = AGAIN_IF_KNOWN if window else AGAIN_IF_UNKNOWN
         if (window and window.source is Source.SETTINGS) or now < self._asked.get(
@@ -42,7 +40,7 @@ class Discovery:
             headers = model_lists.key_headers(provider)
         headers = {name: headers[name] for name in NEEDED_HEADERS if name in headers}
         protocol = conversation.protocol
-        prefix = protocol.prefix_of(path.rstrip("/"))
+        prefix = protocol.prefix_of(conversation.origin.path.rstrip("/"))
         # A caller's path may not steer a configured key, so it gets the usual one.
         prefixes = [None] if client.configured_key(provider) else [prefix or None, prefix]
         if not client.configured_key(provider):

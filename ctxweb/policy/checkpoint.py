@@ -1,0 +1,128 @@
+"""Puts a checkpoint together from a model's summary and the originals."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from ctxweb.core import index, laws, tokens
+from ctxweb.core.checkpoint import CLOSING, OPENING, preamble, pruning_of
+from ctxweb.core.cut import Fold
+from ctxweb.core.edits import Checkpoint
+from ctxweb.core.messages import Kind
+from ctxweb.policy import budgets
+from ctxweb.policy.material import Material
+from ctxweb.policy.parts import files, person, plan, skills, steps
+
+SUMMARY, NOTES, WORDS = "Summary", "Pinned Notes", "User Messages"
+PLAN, SKILLS, FILES, INDEX = "Plan", "Skills in Use", "Working Files", "Keyword Index"
+OWN_SUMMARY, CONCLUSIONS, STEPS = "The Agent's Summary", "Conclusions", "Steps Since the Summary"
+LAYOUT = (SUMMARY, OWN_SUMMARY, CONCLUSIONS, STEPS, NOTES, WORDS, PLAN, SKILLS, FILES, INDEX)
+# The agent's own compaction has left a summary, and may have brought back its files and skills.
+AFTER_OWN_COMPACTION = (NOTES, WORDS, PLAN, INDEX)
+HEADING_TOKENS = 8
+
+
+@dataclass(frozen=True)
+class Part:
+    title: str
+    write: Callable[[int], str]  # within so many tokens
+    budget: int
+    yields: bool = False  # it shares what is left with the other parts that do
+
+
+def parts_of(
+    material: Material, fold: Fold, law: laws.Law, made: Checkpoint, written: dict[str, str]
+) -> list[Part]:
+    """The most needed first. Notes and the current request stay whole at any cost."""
+    room, summary = material.room, made.summary
+    stretch = range(material.history.tail_start(made.summarised), fold.cut)
+    of_room = partial(budgets.of, room=room)
+
+    def sections(budget: int) -> str:
+        return laws.sections_of(tokens.within(summary, budget), law) if summary and budget else ""
+
+    def words(budget: int) -> str:
+        return person.user_messages(material, fold, budget, bool(made.media))
+
+    def keywords(budget: int) -> str:
+        taken, kept = pruning_of(material, fold)
+        folded = [*material.earlier, *material.messages[: fold.cut], *taken]
+        return index.build(folded, [*written.values(), *kept], budget)
+
+    def of_stretch(write: Callable[[Material, range, int], str]) -> Callable[[int], str]:
+        return partial(write, material, stretch)
+
+    return [
+        Part(NOTES, lambda _: "\n\n".join(material.notes), room),
+        Part(WORDS, words, round(room * law.words_share)),
+        Part(PLAN, partial(plan.plan, material, fold), of_room(budgets.PLAN)),
+        Part(SUMMARY, sections, room),
+        Part(OWN_SUMMARY, of_stretch(steps.own_summary), of_room(budgets.INDEX)),
+        Part(SKILLS, partial(skills.skills, material, fold), of_room(budgets.SKILLS)),
+        Part(CONCLUSIONS, of_stretch(steps.conclusions), of_room(budgets.CONCLUSIONS), True),
+        Part(STEPS, of_stretch(steps.step_lines), of_room(budgets.STEPS), True),
+        Part(FILES, partial(files.working_files, material, fold), of_room(budgets.FILES), True),
+        Part(INDEX, keywords, of_room(budgets.INDEX), True),
+    ]
+
+
+def compose(
+    material: Material,
+    fold: Fold,
+    law_name: str,
+    summary: str,
+    summary_depth: int,
+    limit: int,
+    wanted: int | None = None,
+) -> Checkpoint:
+    """`summary` reaches to `summary_depth`; later steps of the head are listed one by one.
+
+    All parts shrink to stay within `limit` tokens, and those that yield within `wanted`.
+    With no cut, the checkpoint holds what the agent's own compaction has dropped, if anything.
+    """
+    history = material.history
+    images = person.current_images(material, fold)
+    image_tokens = sum(
+        part.tokens
+        for entry in history.entries[: fold.cut]
+        if images
+        for part in entry.parts
+        if part.kind is Kind.MEDIA and part.digest in images
+    )
+    keeps_images = image_tokens <= limit // 2
+    made = Checkpoint(
+        cut=history.place_before(fold.cut),
+        prune_depth=history.tallies[fold.pruned].depth,
+        prune_limit=fold.limit,
+        summary=summary,
+        summary_depth=summary_depth if fold.cut else history.tallies[-1].summary_depth,
+        spared=tuple(sorted(fold.spared)),
+        media=tuple(images) if keeps_images else (),
+    )
+    if not fold.cut and not (material.earlier and made.summary_depth):
+        return made
+
+    opening = f"{preamble(material.session_id)}\n\n{OPENING}\n"
+    used = tokens.count(opening + CLOSING)
+    limit -= image_tokens * keeps_images
+    written: dict[str, str] = {}
+    sizes: dict[str, int] = {}
+    parts = parts_of(material, fold, laws.LAWS[law_name], made, written)
+    parts = [part for part in parts if fold.cut or part.title in AFTER_OWN_COMPACTION]
+    for at, part in enumerate(parts):
+        budget = min(part.budget, limit - used - HEADING_TOKENS * (len(parts) - at))
+        if part.yields:
+            left = min(limit, wanted or limit) - used
+            share = part.budget / max(sum(each.budget for each in parts[at:]), 1)
+            least = budgets.SMALLEST_INDEX if part.title in (INDEX, STEPS) else 0
+            budget = min(budget, max(round(left * share), least))
+        text = part.write(max(budget, 0)) if budget > 0 or part.title in (NOTES, WORDS) else ""
+        if text or (part.title in (WORDS, INDEX) and fold.cut):
+            heading = "" if part.title == SUMMARY else f"## {part.title}\n"
+            written[part.title] = heading + (text or laws.EMPTY)
+            sizes[part.title] = tokens.count(written[part.title]) + 1
+            used += sizes[part.title]
+    body = "\n\n".join(written[title] for title in LAYOUT if title in written)
+    part_tokens = tuple((title, sizes[title]) for title in LAYOUT if title in sizes)
+    text = f"{opening}{body}\n{CLOSING}"
+    return replace(made, text=text, tokens=tokens.count(text), part_tokens=part_tokens)

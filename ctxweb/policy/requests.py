@@ -1,0 +1,154 @@
+"""The edits that a request takes before it is sent on."""
+
+from dataclasses import replace
+
+from ctxweb.agents.base import Purpose
+from ctxweb.core import reminder
+from ctxweb.core.edits import RENDERING, Checkpoint, Edit, EditKind
+from ctxweb.core.gate import Gate
+from ctxweb.policy import jobs, overflow, pins, price, triggers
+from ctxweb.policy.actions import Tell
+from ctxweb.policy.decision import Decision
+from ctxweb.policy.events import Asked
+from ctxweb.policy.state import Job, Stage, Trigger
+
+MOVED_ON = "The history had moved on before it could apply."
+REPAIRED = "The provider refused a thinking signature, so the thinking so far was dropped."
+MOST_SPARES = 4
+
+
+def asked(decision: Decision, event: Asked) -> None:
+    is_step = event.purpose is Purpose.STEP
+    is_new = is_step and not event.served
+    if event.purpose is Purpose.COMPACTION or (is_new and decision.on_line):
+        keep_latest_checkpoint(decision)
+    if event.gate is not None and event.gate != decision.state.in_force.gate:
+        change_gate(decision, event.gate)
+    if is_new or (is_step and not decision.fits):
+        take_finished_job(decision)
+    if is_new and decision.conditions.foldable:
+        hand_over(decision)
+        fold_while_cold(decision)
+    if event.must_fit and not decision.fits:
+        overflow.make_fit(decision, event)
+    elif is_new:
+        remind(decision)
+
+
+def keep_latest_checkpoint(decision: Decision) -> None:
+    """A history may stop short of the pin and still hold the cut.
+
+    The person has retyped the last message, or the agent has its older messages summarised.
+    """
+    latest, history = decision.state.latest, decision.history
+    if latest.id in (None, decision.checkpoint.id) or latest.cut not in history:
+        return
+    if history.tail_start(latest.cut.depth) < len(history):
+        decision.pin(pins.checkpoint_edit(decision, latest), latest)
+
+
+def change_gate(decision: Decision, gate: Gate) -> None:
+    state, history = decision.state, decision.history
+    # In a new session, or after the agent's own compaction, this is no change of mind.
+    from_start = not state.steps or state.root != history.root
+    details = {
+        "off": sorted(gate.off),
+        "from_start": from_start,
+        "rewrites": False,
+        "rendering": RENDERING,
+    }
+    edit = Edit(EditKind.GATE, pins.place(decision), details)
+    rewrites = decision.view.is_changed_by(state.in_force, edit)
+    decision.pin(replace(edit, details=details | {"rewrites": rewrites}))
+
+
+def take_finished_job(decision: Decision) -> None:
+    finished = [job for job in decision.state.jobs if job.stage is not Stage.UNDER_WAY]
+    for job in sorted(finished, key=lambda job: job.checkpoint.cut.depth, reverse=True):
+        if not jobs.serves(decision, job):
+            set_aside(decision, job)
+        elif not jobs.adds_something(decision, job):
+            decision.drop(job, MOVED_ON)
+        elif job.trigger is not Trigger.IDLE or is_worth_taking(decision, job):
+            pins.apply(decision, jobs.brought_up_to_date(decision, job))
+    spares = [job for job in decision.state.jobs if job.stage is Stage.SPARE]
+    for job in spares[:-MOST_SPARES]:
+        decision.drop(job, MOVED_ON)
+
+
+def set_aside(decision: Decision, job: Job) -> None:
+    """A summary was paid for, and the line of history that it belongs to may come back."""
+    if job.stage is Stage.READY:
+        decision.update(pointer=decision.checkpoint.tier_pointer)
+        if job.route and not job.replaces_id:
+            decision.keep(replace(job, stage=Stage.SPARE))
+        else:
+            decision.drop(job, MOVED_ON)
+
+
+def is_worth_taking(decision: Decision, job: Job) -> bool:
+    """One written in a pause that turned out short waits until a fold is wanted anyway."""
+    after = decision.view.size(pins.under(decision, job.checkpoint))
+    return (
+        price.is_cold(decision)
+        or price.soon_repays(decision, after)
+        or not decision.fits
+        or triggers.due(decision) is not None
+    )
+
+
+def hand_over(decision: Decision) -> None:
+    """The agent's own summary lacks the person's words, and does not tell of recall."""
+    just_compacted = decision.history.tallies[-1].summary_depth and not decision.on_line
+    if not just_compacted or decision.checkpoint != Checkpoint():
+        return
+    if decision.conditions.settings.rich_indexing.enabled and decision.view.originals().earlier:
+        decision.update(pointer=-1)
+        job = jobs.by_hand(decision, Trigger.HANDOVER)
+        pins.apply(decision, jobs.built(decision, job, Checkpoint()))
+
+
+def fold_while_cold(decision: Decision) -> None:
+    """The whole prompt is about to be written to the cache again, so a fold costs no write."""
+    conditions = decision.conditions
+    if not (conditions.by_price and price.is_cold(decision) and decision.on_line):
+        return
+    if conditions.may_summarise or decision.state.pending or not price.pays_when_cold(decision):
+        return
+    job = triggers.by_price(decision, Trigger.IDLE)
+    if fold := jobs.fold_for(decision, job):
+        plan = jobs.planned(decision, fold, decision.checkpoint)
+        pins.apply(decision, jobs.built(decision, job, plan))
+
+
+def remind(decision: Decision) -> None:
+    conditions, state, history = decision.conditions, decision.state, decision.history
+    wanted = conditions.settings.reminder
+    if not (conditions.window and state.meter.reported):
+        return
+    if not reminder.is_due(wanted, history, conditions.subagent):
+        return
+    # Only a message that has not been sent before takes the line.
+    pin, until = history.end, len(history)
+    if state.habits.passing and history.settled != history.end:
+        pin = pins.place(decision)
+        until = history.ends[pin.depth]
+        if state.steps % wanted.every_steps:  # each of its requests looks like a new turn
+            return
+    text = reminder.line(decision.occupancy, conditions.window.size)
+    earlier = state.in_force.reminders
+    if earlier and earlier[-1].details["text"] == text:
+        return
+    if (offset := decision.view.text_offset(pin, until)) is not None:
+        details = {"text": text, "offset": offset, "rendering": RENDERING}
+        decision.pin(Edit(EditKind.REMINDER, pin, details))
+
+
+def repair(decision: Decision) -> None:
+    """Drops all signed thinking so far, if there is any."""
+    history, state = decision.history, decision.state
+    pin = max(history.settled, state.in_force.last_pin) if state.habits.passing else history.end
+    edit = Edit(EditKind.REPAIR, pin)
+    if decision.view.is_changed_by(state.in_force, edit):
+        decision.pin(edit)
+        decision.actions.append(Tell(REPAIRED))

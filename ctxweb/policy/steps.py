@@ -1,0 +1,107 @@
+"""What a served step teaches, and the compaction that it may start."""
+
+from ctxweb.core import ladder, meter
+from ctxweb.core.history import START
+from ctxweb.core.usage import Usage
+from ctxweb.policy import jobs, price, triggers
+from ctxweb.policy.actions import Bill, Tell, WakeAt
+from ctxweb.policy.decision import MOST_UNUSED, Decision
+from ctxweb.policy.events import Idle, Served
+from ctxweb.policy.state import Job, Stage, Trigger
+
+MOST_LEFT = 8  # lines of history
+TRUNCATED = (
+    "The provider reported a far smaller prompt than was sent: it may be dropping old messages "
+    "silently, as Ollama does. Raise its context length, or set this model's real window."
+)
+PAUSED = (
+    "Two summaries in a row were never used, because the agent rewrote the history that they "
+    "covered. No more are paid for until its history has only grown for a few steps."
+)
+
+
+def served(decision: Decision, event: Served) -> None:
+    decision.update(steps=decision.state.steps + event.is_new)
+    if event.usage:
+        measure(decision, event.usage)
+    if not event.is_latest:
+        return
+    follow(decision)
+    decision.update(pays_at=price.pays_at(decision), active_at=decision.now)
+    if event.usage is None or not may_start(decision):
+        return
+    if (job := triggers.due(decision)) and not is_covered(decision, job):
+        decision.start(job)
+    elif wake_at := price.idle_from(decision, decision.now - event.seconds):
+        decision.actions.append(WakeAt(wake_at))
+
+
+def idle(decision: Decision, event: Idle) -> None:
+    if event.steps != decision.state.steps or not may_start(decision):
+        return
+    conditions = decision.conditions
+    is_warm = event.late <= price.lead(conditions.cache_seconds or 0)
+    if conditions.by_price and conditions.may_summarise and is_warm:
+        job = triggers.by_price(decision, Trigger.IDLE)
+        if not is_covered(decision, job):
+            decision.start(job)
+
+
+def measure(decision: Decision, usage: Usage) -> None:
+    size, window = decision.size, decision.conditions.window
+    certain = size.total - size.thinking
+    if meter.looks_truncated(usage.prompt, certain):
+        decision.actions.append(Tell(TRUNCATED))
+    if meter.believable(usage.prompt, certain, window.size if window else None):
+        largest = max(decision.state.largest_served, usage.prompt)
+        decision.update(meter=meter.Meter(usage.prompt, size.total), largest_served=largest)
+        decision.actions.append(Bill(usage))
+
+
+def follow(decision: Decision) -> None:
+    """Moves the session to this history, and notes how it got there."""
+    state, history = decision.state, decision.history
+    if not decision.on_line:
+        others = tuple(tip for tip in state.habits.left if tip not in history)
+        came_back = others != state.habits.left
+        left = (*others, state.settled)[-MOST_LEFT:]
+        decision.learn(left=left, shared=state.habits.shared or came_back)
+    elif history.settled.depth > state.settled.depth and state.head != state.settled:
+        decision.learn(passing=state.head not in history)
+    decision.update(root=history.root, head=history.end, settled=history.settled)
+    # A rewind or the agent's own compaction: the pointer follows the history.
+    if state.latest.id != decision.checkpoint.id:
+        decision.update(latest=decision.checkpoint, pointer=decision.checkpoint.tier_pointer)
+
+
+def may_start(decision: Decision) -> bool:
+    state, conditions = decision.state, decision.conditions
+    # With no id, an agent that rebuilds its prompt makes a new session of each step.
+    is_unproven = conditions.anonymous and state.steps < 2
+    if not conditions.foldable or is_unproven or state.pending:
+        return False
+    return state.steps >= state.cooldown_until and not is_on_trial(decision)
+
+
+def is_on_trial(decision: Decision) -> bool:
+    """After two unused summaries, the history must show that it could use a third."""
+    state, habits = decision.state, decision.state.habits
+    if not (decision.wastes_summaries and decision.conditions.may_summarise):
+        return False
+    if habits.trial == START:
+        decision.actions.append(Tell(PAUSED))
+    if habits.trial == START or habits.trial not in decision.history:
+        steps = min(ladder.FIRST_COOLDOWN << (habits.unused - MOST_UNUSED), ladder.LONGEST_COOLDOWN)
+        decision.learn(trial=decision.history.settled, trial_until=state.steps + steps)
+    return state.steps < decision.state.habits.trial_until
+
+
+def is_covered(decision: Decision, wanted: Job) -> bool:
+    """By a spare that the next request will take, or by a job begun in a pause."""
+    is_tier = wanted.trigger in (Trigger.TIER, Trigger.STOCK)
+    return any(
+        jobs.serves(decision, job) and jobs.adds_something(decision, job)
+        if job.stage is Stage.SPARE
+        else not is_tier
+        for job in decision.state.jobs
+    )

@@ -1,0 +1,70 @@
+"""What a session's summary needs from its caller. It stays in this process's memory."""
+
+import time
+from dataclasses import dataclass, field
+
+from cachetools import TTLCache
+
+from ctxweb.core.history import History
+from ctxweb.service.cache import MEGABYTE, Cache
+from ctxweb.store import notices
+
+KEY_SECONDS = 12 * 3_600
+PROMPT_SECONDS = 3_600
+PROMPT_BYTES = 96 * MEGABYTE
+CROWDED = (
+    "More sessions are at work than this process keeps prompts for, so some summaries cannot "
+    "be read from the provider's cache, and cost more. Another node would share the load."
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Credentials:
+    provider: str
+    protocol: str
+    url: str
+    headers: dict[str, str]
+
+
+@dataclass(frozen=True, repr=False)
+class SentPrompt:
+    """A request exactly as the provider got it, and so as its cache holds it."""
+
+    body: bytes
+    checkpoint_id: int | None
+    history: History
+    item_count: int
+    removed: tuple[int, ...]  # messages of its tail that were not sent
+    cache_seconds: float
+    sent_at: float = field(default_factory=time.monotonic)
+
+    def head_items(self, history: History, cut: int) -> int | None:
+        """How many of its items stand for the messages before `cut`, if it holds them all."""
+        length = len(self.history)
+        if cut > length or history.tallies[cut].trail != self.history.tallies[cut].trail:
+            return None
+        return self.item_count - (length - cut - sum(at >= cut for at in self.removed))
+
+
+class Callers:
+    """By session. Used from the event loop only."""
+
+    def __init__(self) -> None:
+        self.credentials: TTLCache[int, Credentials] = TTLCache(10_000, KEY_SECONDS)
+        self._prompts: Cache[int, SentPrompt] = Cache(PROMPT_BYTES, PROMPT_SECONDS)
+
+    def keep_prompt(self, session_id: int, prompt: SentPrompt) -> None:
+        crowded_out = self._prompts.crowded_out
+        if len(prompt.body) <= PROMPT_BYTES:
+            self._prompts.put(session_id, prompt, len(prompt.body))
+        if self._prompts.crowded_out > crowded_out:
+            notices.add(CROWDED)
+
+    def cached_prompt(self, session_id: int) -> SentPrompt | None:
+        """Once the provider's cache is cold, a transcript costs no more."""
+        sent = self._prompts.get(session_id)
+        return sent if sent and time.monotonic() - sent.sent_at < sent.cache_seconds else None
+
+    def expire(self) -> None:
+        self.credentials.expire()
+        self._prompts.expire()

@@ -1,0 +1,94 @@
+"""The policy's part in a compaction that a user orders or a worker holds. Blocking."""
+
+import time
+from dataclasses import dataclass, replace
+
+from ctxweb import policy
+from ctxweb.core.edits import Checkpoint
+from ctxweb.core.history import History
+from ctxweb.policy.actions import Action, Drop, Keep, Summarise
+from ctxweb.policy.events import Claimed, Event, Failed, Ordered, Written
+from ctxweb.policy.state import Conditions, Job, State
+from ctxweb.policy.view import View
+from ctxweb.service import conditions, views
+from ctxweb.store import edits, leases, sessions, settings, states, windows
+from ctxweb.store.compactions import Refused, pending
+from ctxweb.store.models import Compaction, Session
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A session as the database holds it."""
+
+    session: Session
+    known: windows.Windows
+    view: View
+    state: State
+
+    @classmethod
+    def of(cls, session_id: int, view: View | None = None) -> "Stored":
+        session = Session.objects.get(pk=session_id)
+        view = view or views.stored(session)
+        in_force = edits.in_force(view.history, edits.load(session))
+        state = states.load(session, in_force, Checkpoint(session.checkpoint_id))
+        known = windows.load(settings.load().settings)
+        return cls(session, known, views.sized(view, session, in_force), state)
+
+    def decide(self, event: Event, has_model: bool = True) -> tuple[State, list[Action]]:
+        given: Conditions = conditions.for_session(self.session, self.known)
+        given = replace(given, has_model=has_model)
+        return policy.decide(self.state, self.view, given, event, time.time())
+
+
+def compact_now(session: Session) -> Compaction:
+    """The session's pending compaction, which is a new one if it had none."""
+    if session.unmanaged:
+        raise Refused("The provider keeps this session's history, so ctxweb cannot compact it.")
+    if not session.step_count:
+        raise Refused("This session has not started yet.")
+    with sessions.changing(session.pk) as session:
+        stored = Stored.of(session.pk, View(History()))
+        states.save(session, stored.state, *stored.decide(Ordered()))
+        job = pending(session.pk)
+    assert job is not None
+    return job
+
+
+def begin(row: Compaction) -> tuple[Stored, Summarise] | str:
+    """What a model is to summarise, or else how the job has ended."""
+    stored, redone = Stored.of(row.session_id), None
+    if row.replaces:
+        redone = (
+            row.replaces.as_checkpoint(),
+            row.base.as_checkpoint() if row.base else Checkpoint(),
+        )
+    state, actions = stored.decide(Claimed(states.job_of(row), row.seconds, redone))
+    order = next((each for each in actions if isinstance(each, Summarise)), None)
+    return (stored, order) if order else end(row, stored, state, actions)
+
+
+def finish(row: Compaction, begun: Stored, job: Job, summary: str, route: str) -> str:
+    """With the steps taken while the summary was written, unless the history has left its cut."""
+    stored = Stored.of(row.session_id)
+    if job.checkpoint.cut not in stored.view.history:
+        stored = Stored.of(row.session_id, begun.view)
+    return end(row, stored, *stored.decide(Written(job, summary, route)))
+
+
+def fail(row: Compaction, reason: str) -> str:
+    stored = Stored.of(row.session_id, View(History()))
+    return end(row, stored, *stored.decide(Failed(states.job_of(row), reason)))
+
+
+def end(row: Compaction, stored: Stored, state: State, actions: list[Action]) -> str:
+    """Returns the outcome, for the log."""
+    with sessions.changing(row.session_id) as session:
+        if not leases.held(row).exists():
+            return "was taken over"
+        states.save(session, stored.state, state, actions)
+    for action in actions:
+        if isinstance(action, Keep):
+            return f"{action.job.tokens_before} -> {action.job.tokens_after} tokens"
+    return (
+        "failed" if any(isinstance(each, Drop) and each.failed for each in actions) else "skipped"
+    )

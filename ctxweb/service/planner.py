@@ -1,0 +1,228 @@
+"""Loads a request's session, asks the policy and stores its answer before anything is sent.
+
+Blocking: it runs in a thread.
+"""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from django.core.exceptions import ObjectDoesNotExist
+from django.db import Error, connection
+
+from ctxweb import policy
+from ctxweb.agents.base import Purpose
+from ctxweb.core.edits import Checkpoint, along
+from ctxweb.core.gate import Gate
+from ctxweb.policy.actions import Action, Pin, Resize, Shorten, Start, Wait
+from ctxweb.policy.events import Asked, Event, Overflowed, SignatureRefused
+from ctxweb.policy.state import Conditions, State
+from ctxweb.prompt.conversation import Conversation
+from ctxweb.protocols.errors import Overflow
+from ctxweb.service import conditions
+from ctxweb.service.exchange import Exchange, SessionKey
+from ctxweb.service.memory import Memory
+from ctxweb.service.views import RequestView
+from ctxweb.store import compactions, edits, gates, identity, notices, originals, sessions, states
+from ctxweb.store.models import Session
+from ctxweb.store.windows import Windows
+
+RACES = 3
+
+
+class Planner:
+    def __init__(self, memory: Memory) -> None:
+        self.memory = memory
+
+    def plan(self, conversation: Conversation, known: Windows, must_fit: bool = True) -> Exchange:
+        def attempt() -> Exchange:
+            return self.ask(self.load(conversation, known), must_fit=must_fit)
+
+        def fall_back() -> Exchange:
+            given = conditions.for_request(conversation, known, None)
+            return self.ask(self.remembered(conversation, given), must_fit=must_fit)
+
+        return with_database(attempt, fall_back)
+
+    def plan_again(self, exchange: Exchange, may_wait: bool, must_fit: bool = True) -> Exchange:
+        """With whatever has been written or pinned for its session since."""
+
+        def attempt() -> Exchange:
+            return self.ask(self.reload(exchange), must_fit, may_wait)
+
+        def fall_back() -> Exchange:
+            return self.ask(replace(exchange, session=None), must_fit)
+
+        return with_database(attempt, fall_back)
+
+    def overflowed(self, exchange: Exchange, overflow: Overflow) -> tuple[Exchange, Resize | None]:
+        """The exchange as the provider's error shows it to be: too large."""
+        state, actions = decide(exchange, Overflowed(overflow))
+        resize = next((each for each in actions if isinstance(each, Resize)), None)
+        if exchange.stepping:
+            with (
+                suppress(Error, Session.DoesNotExist),
+                sessions.changing(exchange.stepping.pk) as row,
+            ):
+                states.save(row, exchange.state, replace(state, meter=exchange.state.meter), [])
+        window = resize.window if resize else exchange.conditions.window
+        given = replace(exchange.conditions, window=window)
+        return replace(exchange, state=state, conditions=given), resize
+
+    def repair(self, exchange: Exchange) -> Exchange:
+        def attempt() -> Exchange:
+            current = self.reload(exchange)
+            is_mended = current.state.in_force != exchange.state.in_force  # by a retry
+            return current if is_mended else self.act(current, SignatureRefused())
+
+        return with_database(
+            attempt, lambda: self.act(replace(exchange, session=None), SignatureRefused())
+        )
+
+    # Loading
+
+    def load(self, conversation: Conversation, known: Windows) -> Exchange:
+        caller, history = conversation.caller, conversation.history
+        found = identity.identify(conversation)
+        session = found.session
+        if session and is_side_call(conversation, session):
+            conversation = replace(conversation, purpose=Purpose.SIDE)
+        is_step = conversation.purpose is Purpose.STEP
+        is_elsewhere = session is None or session.root != history.root or not session.step_count
+        if is_step and (session is None or found.is_rival):
+            session = identity.start(conversation, found)
+            is_elsewhere = True
+
+        given = conditions.for_request(conversation, known, session)
+        inherits = is_elsewhere and history.newest_step > 0
+        if inherits and is_step and session:
+            session = inherit(session, conversation)
+        if session is None:
+            view = RequestView(conversation)
+            stored = edits.of_origin(caller.workspace, history) if inherits else []
+            return Exchange(view, given, State(edits.in_force(history, stored)))
+        exchange = self.of_session(conversation, given, session, found.is_own)
+        if inherits and not is_step and not exchange.state.in_force.last_pin.depth:
+            in_force = edits.in_force(history, edits.of_origin(session.workspace, history))
+            exchange = replace(exchange, state=replace(exchange.state, in_force=in_force))
+        return exchange
+
+    def of_session(
+        self, conversation: Conversation, given: Conditions, session: Session, is_own: bool
+    ) -> Exchange:
+        history, is_step = conversation.history, conversation.purpose is Purpose.STEP
+        gate = Gate.of(gates.selections_of(session))
+        held = self.memory.of(session, conversation.key, history, gate)
+        in_force = held.in_force(history)
+        latest = held.checkpoints.get(session.checkpoint_id or 0, Checkpoint())
+        takes_gate = is_step or (conversation.preamble.has_tools and not in_force.gates)
+        return Exchange(
+            RequestView(conversation, session.pk if is_step else None),
+            given,
+            states.load(session, in_force, latest),
+            SessionKey(session.pk, session.public_id, session.edit_count, is_own),
+            gate if takes_gate else None,
+            served=not is_step or edits.was_served(session, history.end),
+        )
+
+    def reload(self, exchange: Exchange) -> Exchange:
+        if not (key := exchange.stepping):
+            return exchange
+        session = sessions.get(key.pk)
+        current = self.of_session(exchange.conversation, exchange.conditions, session, key.is_own)
+        state = replace(current.state, meter=exchange.state.meter)
+        return replace(current, view=exchange.view, state=state, served=True)
+
+    def remembered(self, conversation: Conversation, given: Conditions) -> Exchange:
+        held = self.memory.last(conversation.key, conversation.history)
+        state = State(held.in_force(conversation.history), meter=held.meter)
+        given = replace(given, session_id=held.public_id)
+        gate = held.gate if conversation.preamble.has_tools else None
+        return Exchange(RequestView(conversation), given, state, gate=gate)
+
+    # Deciding and storing
+
+    def ask(self, exchange: Exchange, must_fit: bool, may_wait: bool = True) -> Exchange:
+        purpose = exchange.conversation.purpose
+        may_wait &= exchange.stepping is not None
+        return self.act(
+            exchange, Asked(exchange.served, exchange.gate, purpose, must_fit, may_wait)
+        )
+
+    def act(self, exchange: Exchange, event: Event) -> Exchange:
+        state, actions = decide(exchange, event)
+        excess = sum(each.excess for each in actions if isinstance(each, Shorten))
+        decided = replace(exchange, state=state, excess=excess, awaited=None)
+        if not (actions and (key := exchange.stepping)):
+            return decided
+        session, compaction_id = self.store(key, exchange.state, decided, actions)
+        held = self.memory.of(
+            session, exchange.conversation.key, exchange.view.history, exchange.gate
+        )
+        waits = any(isinstance(each, Wait) for each in actions)
+        return replace(
+            decided,
+            state=replace(state, in_force=held.in_force(exchange.view.history)),
+            session=replace(key, edit_count=session.edit_count),
+            awaited=((state.pending and state.pending.id) or compaction_id) if waits else None,
+        )
+
+    def store(
+        self, key: SessionKey, before: State, decided: Exchange, actions: list[Action]
+    ) -> tuple[Session, int | None]:
+        conversation = decided.conversation
+        if starts := any(isinstance(each, Start) for each in actions):
+            # The worker reads the history and its size from the database.
+            session = sessions.get(key.pk)
+            originals.keep(session, conversation.history, conversation.message)
+        with sessions.changing(key.pk) as session:
+            pins = any(isinstance(each, Pin) for each in actions)
+            if pins and session.edit_count != key.edit_count:
+                raise edits.Outdated
+            if starts:
+                vars(session).update(conversation.route, **vars(decided.state.meter))
+                session.tokens = decided.occupancy
+            return session, states.save(session, before, decided.state, actions)
+
+
+def decide(exchange: Exchange, event: Event) -> tuple[State, list[Action]]:
+    return policy.decide(exchange.state, exchange.view, exchange.conditions, event, time.time())
+
+
+def with_database(attempt: Callable[[], Exchange], fall_back: Callable[[], Exchange]) -> Exchange:
+    try:
+        for _ in range(RACES):
+            with suppress(edits.Outdated):
+                return attempt()
+    except (Error, ObjectDoesNotExist) as error:
+        connection.close()
+        notices.failure("use its database, and forwarded with the edits that it knew", error)
+    return fall_back()
+
+
+def inherit(session: Session, conversation: Conversation) -> Session:
+    """A history that began elsewhere brings along the edits and summaries that it shares."""
+    history = conversation.history
+    if along(history, edits.load(session)):
+        return session
+    if shared := edits.of_origin(session.workspace, history):
+        with sessions.changing(session.pk) as locked:
+            if locked.edit_count != session.edit_count:
+                raise edits.Outdated
+            edits.add(locked, *shared)
+        session = locked
+    if not session.step_count and not states.has_open_jobs(session):
+        compactions.inherit_summaries(session, history)
+    return session
+
+
+def is_side_call(conversation: Conversation, session: Session) -> bool:
+    """Of an agent that ctxweb does not know: under the session's id, but no part of it."""
+    elsewhere = conversation.history.root != session.root
+    return (
+        conversation.purpose is Purpose.STEP
+        and elsewhere
+        and session.sends_tools
+        and not conversation.preamble.has_tools
+    )

@@ -1,0 +1,103 @@
+"""What the policy is shown: a request as it came, or a session's history as it is stored."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from django.db import Error, connection
+
+from ctxweb import agents
+from ctxweb.core.edits import Edit, InForce
+from ctxweb.core.history import History, Place
+from ctxweb.core.messages import Kind, Role
+from ctxweb.core.size import Size
+from ctxweb.policy.view import Originals, View
+from ctxweb.prompt.conversation import Conversation
+from ctxweb.prompt.render import Prompt, render
+from ctxweb.store import notices, originals
+from ctxweb.store.models import Note, Original, Session
+
+Line = Original.Line
+
+
+class RequestView(View):
+    """Its sizes are those of the prompts that would be sent."""
+
+    def __init__(self, conversation: Conversation, session_id: int | None = None) -> None:
+        super().__init__(conversation.history, agent=conversation.agent)
+        self.conversation, self.session_id = conversation, session_id
+        self._rendered: list[tuple[InForce, Prompt]] = []
+
+    def prompt(self, in_force: InForce) -> Prompt:
+        for edits, prompt in self._rendered:
+            if edits == in_force:
+                return prompt
+        prompt = render(self.conversation, in_force)
+        self._rendered = [(in_force, prompt), *self._rendered[:1]]
+        return prompt
+
+    def size(self, in_force: InForce) -> Size:
+        return self.prompt(in_force).size
+
+    def is_changed_by(self, in_force: InForce, edit: Edit) -> bool:
+        return self.prompt(in_force).body != self.prompt(in_force.plus(edit)).body
+
+    def text_offset(self, place: Place, until: int) -> int | None:
+        history = self.history
+        since = range(history.newest_step, len(history))
+        step = [
+            self.conversation.item(at) for at in since if history.entries[at].role is Role.ASSISTANT
+        ]
+        takes_text = self.conversation.protocol.takes_text(step)
+        return super().text_offset(place, until) if takes_text else None
+
+    def can_hold_text(self, position: int) -> bool:
+        return self.conversation.protocol.add_line(self.conversation.item(position), "-")
+
+    def originals(self) -> Originals:
+        messages = [self.conversation.message(at) for at in range(len(self.history))]
+        return replace(self._stored[0], messages=messages)
+
+    def notes(self) -> Sequence[str]:
+        return self._stored[1]
+
+    @cached_property
+    def _stored(self) -> tuple[Originals, list[str]]:
+        """The agent goes on, with a poorer checkpoint, if the database fails."""
+        try:
+            if session := self.session_id and Session.objects.filter(pk=self.session_id).first():
+                originals.keep(session, self.history, self.conversation.message)
+                return beside_the_history(session.pk), notes_of(session.pk)
+        except (Error, Session.DoesNotExist) as error:
+            connection.close()
+            notices.failure("read a session's notes for a checkpoint", error)
+        return Originals(), []
+
+
+def notes_of(session_id: int) -> list[str]:
+    notes = Note.objects.filter(session_id=session_id).order_by("pk")
+    return list(notes.values_list("text", flat=True))
+
+
+def beside_the_history(session_id: int) -> Originals:
+    replaced = (part for each in originals.load(session_id, Line.REPLACED) for part in each.parts)
+    results = sorted(
+        (part for part in replaced if part.kind is Kind.RESULT), key=lambda p: len(p.text)
+    )
+    cleared = {part.call_id: part.text for part in results}
+    return Originals((), originals.load(session_id, Line.EARLIER), cleared)
+
+
+def stored(session: Session) -> View:
+    messages = originals.load(session.pk)
+    text = replace(beside_the_history(session.pk), messages=messages)
+    return View(
+        History.of(messages), Size(), agents.named(session.agent), text, notes_of(session.pk)
+    )
+
+
+def sized(view: View, session: Session, in_force: InForce) -> View:
+    """With a preamble that makes it as large as the session's last prompt."""
+    meter = session.meter
+    count = meter.counted + round((session.tokens - meter.reported) / meter.ratio)
+    return replace(view, preamble=Size(system=max(count - view.size(in_force).total, 0)))
