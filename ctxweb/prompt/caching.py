@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from ctxweb.core import prices
 from ctxweb.core.config import Provider
-from ctxweb.core.prices import Rates
+from ctxweb.core.prices import LONG_WRITE, Rates
 from ctxweb.prompt.conversation import Conversation
 
 MINUTE, HOUR = 60, 3_600
@@ -14,7 +14,6 @@ USUAL_SECONDS = 10 * MINUTE  # where nothing is known
 MARKED_ITEMS = 2  # agents mark the end of the history
 OPENAI = ("api.openai.com", "chatgpt.com")
 OLDER_GPT = re.compile(r"(?:gpt-(?:[34]|5(?!\.[6-9]))|o\d)")
-LONG_WRITE = 2.0  # times the input's price, for Claude's cache of an hour
 
 
 def lifetime(provider: Provider, model: str, asked: int | None = None) -> int | None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 from itertools import takewhile
 
 from ctxweb.core.messages import Kind, Message, Role
-from ctxweb.core.usage import Usage
+from ctxweb.core.usage import Usage, tier_named
 from ctxweb.protocols import content, models
 from ctxweb.protocols.base import Carried, Protocol, Question, Reply, reasoning_budget
 from ctxweb.protocols.content import MARKER
@@ -156,11 +156,14 @@ class Chat(Protocol):
             reply.error = event
         if usage := event.get("usage"):
             details = at(usage, "prompt_tokens_details")
+            prompt = number(at(usage, "prompt_tokens"))
+            rest = number(at(usage, "total_tokens")) - prompt  # some count thinking only there
             reply.usage = Usage(
-                number(at(usage, "prompt_tokens")),
+                prompt,
                 number(at(details, "cached_tokens") or at(usage, "prompt_cache_hit_tokens")),
                 number(at(details, "cache_write_tokens")),
-                number(at(usage, "completion_tokens")),
+                max(number(at(usage, "completion_tokens")), rest),
+                tier=tier_named(event.get("service_tier")),
             )
         elif timings := event.get("timings"):  # llama.cpp, where usage was not asked for
             cached = number(at(timings, "cache_n"))

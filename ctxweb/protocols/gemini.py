@@ -5,13 +5,14 @@ It takes each name in camelCase and in snake_case, and its own SDKs mix the two.
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 from urllib.parse import quote, unquote
 
 from ctxweb.core import documents, tokens
 from ctxweb.core.messages import DOCUMENT, Kind, Message, Part, Role
-from ctxweb.core.usage import Usage
+from ctxweb.core.usage import Usage, tier_named
 from ctxweb.protocols import content
 from ctxweb.protocols.base import (
     REASONING_BUDGETS,
@@ -414,7 +415,10 @@ class Gemini(Protocol):
                 number(usage.get("cachedContentTokenCount")) or reply.usage.cache_read,
                 0,
                 sum(output) or reply.usage.output,
+                tier=tier_named(usage.get("serviceTier") or usage.get("trafficType")),
             )
+            if fetched := number(usage.get("toolUsePromptTokenCount")):  # by a tool of its own
+                reply.usage = replace(reply.usage, rounds=(reply.usage, Usage(fetched)))
         candidate = (objects_in(event.get("candidates")) or [{}])[0]
         parts = parts_of(candidate.get("content"))
         reply.text += [part["text"] for part in parts if is_text(part)]

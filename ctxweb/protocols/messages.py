@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from ctxweb.core.messages import SERVER_SIDE, Kind, Message, Part, Role
-from ctxweb.core.usage import Usage
+from ctxweb.core.usage import Usage, tier_named
 from ctxweb.protocols import content, models, tool_changes
 from ctxweb.protocols.base import Carried, Fields, Protocol, Question, Reply, reasoning_budget
 from ctxweb.protocols.content import blocks_of
@@ -69,17 +69,48 @@ def takes_a_line(block: Json) -> bool:
     return inner is not None and all(each.get("type") in ("text", "image") for each in inner)
 
 
-def read_usage(reply: Reply, usage: Any) -> None:
+def counts_in(usage: Any, before: Usage) -> Usage:
     """A stream's later figures replace its earlier ones."""
-    rounds = [each for each in objects_in(at(usage, "iterations")) if at(each, "type") == "message"]
-    last = rounds[-1] if rounds else usage  # the totals add up a server tool's rounds
-    before = reply.usage
     plain = before.prompt - before.cache_read - before.cache_write
-    plain = number(at(last, "input_tokens")) or plain
-    read = number(at(last, "cache_read_input_tokens")) or before.cache_read
-    written = number(at(last, "cache_creation_input_tokens")) or before.cache_write
+    plain = number(at(usage, "input_tokens")) or plain
+    read = number(at(usage, "cache_read_input_tokens")) or before.cache_read
+    written = number(at(usage, "cache_creation_input_tokens")) or before.cache_write
+    by_lifetime = at(usage, "cache_creation")
+    for_an_hour = number(at(by_lifetime, "ephemeral_1h_input_tokens"))
+    return replace(
+        before,
+        prompt=plain + read + written,
+        cache_read=read,
+        cache_write=written,
+        output=number(at(usage, "output_tokens")) or before.output,
+        long_write=for_an_hour if by_lifetime else before.long_write,
+    )
+
+
+def read_usage(reply: Reply, usage: Any) -> None:
+    """The totals add up a server tool's rounds, and leave out compactions and advisors."""
+    before, listed = reply.usage, objects_in(at(usage, "iterations"))
+    own = [each for each in listed if each.get("type") == "message"]
     output = number(at(usage, "output_tokens")) or before.output
-    reply.usage = Usage(plain + read + written, read, written, output, before.cleared)
+    rounds = [
+        counts_in(
+            each,
+            Usage(model="" if each["type"] == "message" else str(each.get("model") or "")[:200]),
+        )
+        for each in listed
+        if "type" in each
+    ]
+    unlisted = output - sum(number(each.get("output_tokens")) for each in own)
+    rounds += [Usage(output=unlisted)] if unlisted > 0 else []
+    is_split = bool(own) and len(listed) > 1
+    tiers = (tier_named(at(usage, name)) for name in ("speed", "service_tier"))
+    reply.usage = replace(
+        counts_in(own[-1] if own else usage, before),
+        output=output,
+        tier=next(filter(None, tiers), before.tier),
+        searches=number(at(usage, "server_tool_use", "web_search_requests")) or before.searches,
+        rounds=tuple(rounds) if is_split else before.rounds,
+    )
 
 
 class Messages(Protocol):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 
 from ctxweb.core.messages import Kind, Message, Role
-from ctxweb.core.usage import Usage
+from ctxweb.core.usage import Usage, tier_named
 from ctxweb.protocols import content, models
 from ctxweb.protocols.base import Carried, Fields, Protocol, Question, Reply, reasoning_budget
 from ctxweb.protocols.wire import (
@@ -174,14 +174,15 @@ class Responses(Protocol):
     def absorb_whole(self, reply: Reply, response: Json) -> None:
         reply.complete = True
         reply.cut_off = response.get("status") in ("incomplete", "failed")
-        usage = response.get("usage")
+        usage, output = response.get("usage"), content.blocks_of(response.get("output"))
         reply.usage = Usage(
             number(at(usage, "input_tokens")),
             number(at(usage, "input_tokens_details", "cached_tokens")),
             number(at(usage, "input_tokens_details", "cache_write_tokens")),
             number(at(usage, "output_tokens")),
+            tier=tier_named(response.get("service_tier")),
+            searches=sum(at(item, "action", "type") == "search" for item in output),
         )
-        output = content.blocks_of(response.get("output"))
         reply.calls_tool |= any(item.get("call_id") for item in output)
         said = [content.blocks_of(i.get("content")) for i in output if i.get("type") == "message"]
         reply.text = list(map(content.text_of, said)) or reply.text
