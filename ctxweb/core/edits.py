@@ -76,6 +76,12 @@ class InForce:
     def gate(self) -> Gate:
         return self.gates[-1].gate if self.gates else Gate()
 
+    @property
+    def window_line(self) -> str:
+        """The latest reminder of how full the window is. Others pass on the user's notes."""
+        lines = (edit.details for edit in reversed(self.reminders))
+        return next((line["text"] for line in lines if "notes" not in line), "")
+
     def plus(self, edit: Edit, checkpoint: Checkpoint | None = None) -> "InForce":
         """With one more edit, pinned no earlier than the others."""
         pinned = replace(self, last_pin=edit.pin)

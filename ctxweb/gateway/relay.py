@@ -113,7 +113,8 @@ class Relay:
                 return "cut"  # the agent's connection is dropped too, which it knows to retry
             raise Refusal(502, reason) from None
         finally:
-            self.call.answered(self.stream.reply if self.stream else Reply())
+            refused = self.stream is None or self.stream.status >= 400
+            self.call.answered(self.stream.reply if self.stream else Reply(), refused)
             if self.stream:
                 await self.stream.close()
 

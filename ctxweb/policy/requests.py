@@ -15,6 +15,7 @@ from ctxweb.policy.state import Job, Stage, Trigger
 MOVED_ON = "The history had moved on before it could apply."
 REPAIRED = "The provider refused a thinking signature, so the thinking so far was dropped."
 MOST_SPARES = 4
+NOTE_LINE = "The user has pinned this note, which holds from here on:\n{}"
 
 
 def asked(decision: Decision, event: Asked) -> None:
@@ -29,6 +30,8 @@ def asked(decision: Decision, event: Asked) -> None:
     if is_new and decision.conditions.foldable:
         hand_over(decision)
         fold_while_cold(decision)
+    if is_new:
+        pass_on_notes(decision)
     if event.must_fit and not decision.fits:
         overflow.make_fit(decision, event)
     elif is_new:
@@ -128,19 +131,37 @@ def remind(decision: Decision) -> None:
         return
     if not reminder.is_due(wanted, history, conditions.subagent):
         return
-    # Only a message that has not been sent before takes the line.
+    if looks_like_a_new_turn(decision) and state.steps % wanted.every_steps:
+        return
+    text = reminder.line(decision.occupancy, conditions.window.size)
+    if text != state.in_force.window_line:
+        add_line(decision, text)
+
+
+def pass_on_notes(decision: Decision) -> None:
+    """A note that the checkpoint in force lacks is added as a line, which breaks no cache."""
+    in_force = decision.state.in_force
+    if not in_force.checkpoint.text or in_force.rendering < 2:  # an upgrade changes no prompt
+        return
+    said = [in_force.checkpoint.text, *(edit.details["text"] for edit in in_force.reminders)]
+    if unsaid := [note for note in decision.view.notes() if not any(note in text for text in said)]:
+        add_line(decision, "\n\n".join(map(NOTE_LINE.format, unsaid)), notes=True)
+
+
+def looks_like_a_new_turn(decision: Decision) -> bool:
+    """As each request does that ends in passing text."""
+    return decision.state.habits.passing and decision.history.settled != decision.history.end
+
+
+def add_line(decision: Decision, text: str, **details: object) -> None:
+    """Only a message that has not been sent before takes it."""
+    history = decision.history
     pin, until = history.end, len(history)
-    if state.habits.passing and history.settled != history.end:
+    if looks_like_a_new_turn(decision):
         pin = pins.place(decision)
         until = history.ends[pin.depth]
-        if state.steps % wanted.every_steps:  # each of its requests looks like a new turn
-            return
-    text = reminder.line(decision.occupancy, conditions.window.size)
-    earlier = state.in_force.reminders
-    if earlier and earlier[-1].details["text"] == text:
-        return
     if (offset := decision.view.text_offset(pin, until)) is not None:
-        details = {"text": text, "offset": offset, "rendering": RENDERING}
+        details |= {"text": text, "offset": offset, "rendering": RENDERING}
         decision.pin(Edit(EditKind.REMINDER, pin, details))
 
 

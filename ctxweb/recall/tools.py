@@ -130,7 +130,7 @@ def database() -> Iterator[None]:
 
 def speaking_as(public_id: str) -> Session | None:
     """After /clear, an agent keeps its servers but goes on in a new thread under the same id."""
-    named = sessions.find(public_id)
+    named = sessions.to_recall(public_id)
     if named is None:
         return None
     threads = Session.objects.filter(given_id=public_id, subagent=False)

@@ -124,7 +124,7 @@ class Call:
                 learn_window, self.exchange.conversation, self._guessed
             )
 
-    def answered(self, reply: Reply) -> None:
+    def answered(self, reply: Reply, refused: bool = False) -> None:
         shared, exchange = self.shared, self.exchange
         if self._drop_early_record:
             self._drop_early_record()
@@ -136,6 +136,7 @@ class Call:
             return
         if reply.started and session.is_own:
             shared.callers.keep_prompt(session.pk, as_sent(exchange))
+        exchange = replace(exchange, refused=refused)
         shared.writes.write(exchange.conversation.key, self._work(exchange, reply.usage))
 
     async def recorded(self) -> None:

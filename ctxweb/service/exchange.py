@@ -30,6 +30,7 @@ class Exchange:
     served: bool = True
     awaited: int | None = None  # the compaction that it needs in order to fit
     excess: int = 0  # tokens that are taken from its largest message
+    refused: bool = False  # in the end, by the provider
 
     @property
     def conversation(self) -> Conversation:

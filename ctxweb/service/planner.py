@@ -24,7 +24,17 @@ from ctxweb.service import conditions
 from ctxweb.service.exchange import Exchange, SessionKey
 from ctxweb.service.memory import Memory
 from ctxweb.service.views import RequestView
-from ctxweb.store import compactions, edits, gates, identity, notices, originals, sessions, states
+from ctxweb.store import (
+    compactions,
+    edits,
+    gates,
+    identity,
+    notes,
+    notices,
+    originals,
+    sessions,
+    states,
+)
 from ctxweb.store.models import Session
 from ctxweb.store.windows import Windows
 
@@ -206,11 +216,12 @@ def inherit(session: Session, conversation: Conversation) -> Session:
     history = conversation.history
     if along(history, edits.load(session)):
         return session
-    if shared := edits.of_origin(session.workspace, history):
+    if shared := edits.rows_of_origin(session.workspace, history):
         with sessions.changing(session.pk) as locked:
             if locked.edit_count != session.edit_count:
                 raise edits.Outdated
-            edits.add(locked, *shared)
+            edits.add(locked, *map(edits.as_edit, shared))
+            notes.inherit(locked, shared[0].session_id)
         session = locked
     if not session.step_count and not states.has_open_jobs(session):
         compactions.inherit_summaries(session, history)

@@ -75,6 +75,9 @@ def step(exchange: Exchange, usage: Usage | None, at: datetime, seconds: float) 
         sql.save(row)
         if is_latest:
             describe(exchange, session, offer)
+        if usage is not None:
+            is_first = session.step_count == 1 and not session.prompt_tokens
+            session.only_refused = exchange.refused and (is_first or session.only_refused)
         session.active_at = max(session.active_at, at)  # writes of two sessions may overtake
     wake_at = next((each.time for each in actions if isinstance(each, WakeAt)), None)
     return Outcome(bool(started), pause_of(exchange, key.pk, wake_at) if wake_at else None)
@@ -97,10 +100,11 @@ def count_uses(conversation: Conversation, session: Session, offer: Offer) -> No
     history = conversation.history
     # A session may begin in the middle of a history, but a subagent's is its parent's.
     start = 0 if session.step_count == 1 and not session.subagent else history.newest_step
-    calling = (at for at in range(start, len(history)) if history.entries[at].has(Kind.CALL))
-    parts = (part for at in calling for part in conversation.message(at).parts)
-    calls = (part for part in parts if part.kind is Kind.CALL)
-    used = Counter(key for call in calls for key in catalog.used_by(call, offer.rows))
+    used: Counter[str] = Counter()
+    for kind, keys_of in ((Kind.CALL, catalog.used_by), (Kind.TYPED, catalog.invoked_by)):
+        holding = (at for at in range(start, len(history)) if history.entries[at].has(kind))
+        parts = (part for at in holding for part in conversation.message(at).parts)
+        used.update(key for part in parts if part.kind is kind for key in keys_of(part, offer.rows))
     for key, times in used.items():
         use = sql.first(Use, "session_id = %s AND key = %s", session.pk, key)
         use = use or Use(session=session, key=key)
@@ -126,7 +130,7 @@ def window_parts(exchange: Exchange, offer: Offer) -> dict[str, int]:
 
 def describe(exchange: Exchange, session: Session, offer: Offer) -> None:
     """What the pages and the worker need to know of the session's latest request."""
-    conversation, reminders = exchange.conversation, exchange.state.in_force.reminders
+    conversation = exchange.conversation
     vars(session).update(conversation.route)
     session.title = session.title or title_of(conversation)
     session.sends_tools, session.unmanaged = conversation.preamble.has_tools, False
@@ -134,7 +138,7 @@ def describe(exchange: Exchange, session: Session, offer: Offer) -> None:
     session.cache_seconds = exchange.conditions.cache_seconds
     session.makeup = window_parts(exchange, offer)
     session.catalog_id = stored_catalog(offer)
-    session.reminder = reminders[-1].details["text"] if reminders else ""
+    session.reminder = exchange.state.in_force.window_line
 
 
 def stored_catalog(offer: Offer) -> int:

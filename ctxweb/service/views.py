@@ -10,12 +10,13 @@ from ctxweb import agents
 from ctxweb.core.edits import Edit, InForce
 from ctxweb.core.history import History, Place
 from ctxweb.core.messages import Kind, Role
+from ctxweb.core.phrases import phrase
 from ctxweb.core.size import Size
 from ctxweb.policy.view import Originals, View
 from ctxweb.prompt.conversation import Conversation
 from ctxweb.prompt.render import Prompt, render
-from ctxweb.store import notices, originals
-from ctxweb.store.models import Note, Original, Session
+from ctxweb.store import notes, notices, originals
+from ctxweb.store.models import Original, Session
 
 Line = Original.Line
 
@@ -56,27 +57,27 @@ class RequestView(View):
 
     def originals(self) -> Originals:
         messages = [self.conversation.message(at) for at in range(len(self.history))]
-        return replace(self._stored[0], messages=messages)
+        return replace(self._stored, messages=messages)
 
     def notes(self) -> Sequence[str]:
-        return self._stored[1]
+        try:
+            return notes.of(self.session_id) if self.session_id else ()
+        except Error as error:
+            connection.close()
+            notices.failure(phrase("read a session's notes"), error)
+            return ()
 
     @cached_property
-    def _stored(self) -> tuple[Originals, list[str]]:
+    def _stored(self) -> Originals:
         """The agent goes on, with a poorer checkpoint, if the database fails."""
         try:
             if session := self.session_id and Session.objects.filter(pk=self.session_id).first():
                 originals.keep(session, self.history, self.conversation.message)
-                return beside_the_history(session.pk), notes_of(session.pk)
+                return beside_the_history(session.pk)
         except (Error, Session.DoesNotExist) as error:
             connection.close()
-            notices.failure("read a session's notes for a checkpoint", error)
-        return Originals(), []
-
-
-def notes_of(session_id: int) -> list[str]:
-    notes = Note.objects.filter(session_id=session_id).order_by("pk")
-    return list(notes.values_list("text", flat=True))
+            notices.failure(phrase("read a session's earlier history for a checkpoint"), error)
+        return Originals()
 
 
 def beside_the_history(session_id: int) -> Originals:
@@ -92,7 +93,7 @@ def stored(session: Session) -> View:
     messages = originals.load(session.pk)
     text = replace(beside_the_history(session.pk), messages=messages)
     return View(
-        History.of(messages), Size(), agents.named(session.agent), text, notes_of(session.pk)
+        History.of(messages), Size(), agents.named(session.agent), text, notes.of(session.pk)
     )
 
 

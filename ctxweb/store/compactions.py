@@ -9,12 +9,15 @@ from django.utils import timezone
 from ctxweb.core import meter
 from ctxweb.core.history import History, Place
 from ctxweb.core.laws import LAWS
+from ctxweb.core.phrases import phrase
+from ctxweb.policy.actions import Drop
 from ctxweb.policy.state import Trigger
 from ctxweb.store import sessions, settings, states, windows
 from ctxweb.store.models import Compaction, Original, Session
 
 State = Compaction.State
 NO_HISTORY = Place(1, "")  # a checkpoint with this basis is put together again before it applies
+UNDONE = phrase("It was undone before it applied.")
 
 
 class Refused(Exception):
@@ -31,12 +34,22 @@ def room_of(session: Session) -> int | None:
     return window.room(session.output_cap) if window else None
 
 
-def latest_to_change(session: Session) -> Compaction:
+def changeable(session: Session) -> Compaction:
+    """The checkpoint that Redo and Undo can act on: the one that is ready, or else in force."""
     latest = pending(session.pk) or session.checkpoint
     if latest and latest.state in Compaction.UNDER_WAY:
-        raise Refused("A compaction is under way. Try again when it has finished.")
+        raise Refused(phrase("A compaction is under way. Try again when it has finished."))
+    if latest and (latest.state, latest.trigger) == (State.READY, Trigger.UNDO):
+        raise Refused(phrase("An undo is waiting for the agent's next step."))
     if latest is None or not (latest.text or latest.prune_depth):
-        raise Refused("This session has no checkpoint in force.")
+        raise Refused(phrase("This session has no checkpoint in force."))
+    return latest
+
+
+def as_named(session: Session, checkpoint_id: int | None) -> Compaction:
+    latest = changeable(session)
+    if checkpoint_id not in (None, latest.pk):
+        raise Refused(phrase("A newer checkpoint or a rewind has taken this one's place."))
     return latest
 
 
@@ -45,11 +58,12 @@ def redo(session: Session, compaction: Compaction, law: str, guidance: str) -> C
     """Writes the latest checkpoint again, over the same stretch. A fork's may be inherited."""
     session = sessions.locked(session.pk)
     if law not in LAWS:
-        raise Refused(f"The law must be one of {', '.join(LAWS)}.")
-    if latest_to_change(session) != compaction or not compaction.text:
-        raise Refused("Only the latest checkpoint can be redone.")
-    if compaction.state == State.READY:
-        withdraw(compaction, "It was redone before it applied.")
+        raise Refused(phrase("The law must be one of {laws}.", laws=", ".join(LAWS)))
+    compaction = as_named(session, compaction.pk)
+    if not compaction.text:
+        raise Refused(phrase("This session has no checkpoint in force."))
+    # One that is ready may still apply meanwhile, and is ready again if the redo comes to nothing.
+    session.compactions.filter(pk=compaction.pk, state=State.READY).update(state=State.SPARE)
     return session.compactions.create(
         trigger=Trigger.REDO,
         law=law,
@@ -63,23 +77,39 @@ def redo(session: Session, compaction: Compaction, law: str, guidance: str) -> C
     )
 
 
+def before_of(checkpoint: Compaction | None) -> Compaction | None:
+    """What Undo goes back to. An undo is a copy, so it leads on from what it is a copy of."""
+    if checkpoint and checkpoint.replaces and checkpoint.trigger == Trigger.UNDO:
+        return before_of(before_of(checkpoint.replaces))
+    return checkpoint and (checkpoint.replaces or checkpoint.base)
+
+
+def was_undone(session: Session, checkpoint_id: int | None) -> bool:
+    latest = pending(session.pk) or session.checkpoint
+    if latest and latest.trigger == Trigger.UNDO and latest.replaces_id == checkpoint_id:
+        return True
+    return session.compactions.filter(pk=checkpoint_id or 0, error=UNDONE).exists()
+
+
 @transaction.atomic
-def undo(session: Session) -> Compaction:
+def undo(session: Session, checkpoint_id: int | None = None) -> None:
     """Goes back to the checkpoint before. The pointer stays, or the tier would fire again."""
     session = sessions.locked(session.pk)
-    latest = latest_to_change(session)
+    if was_undone(session, checkpoint_id):
+        return
+    latest = as_named(session, checkpoint_id)
     if latest.state == State.READY:
-        withdraw(latest, "It was undone before it applied.")
-        return latest
+        states.carry_out(session, Drop(states.job_of(latest), UNDONE))
+        return
 
-    before = latest.base or Compaction(trigger=Trigger.UNDO, law=latest.law)
+    before = before_of(latest) or Compaction(trigger=Trigger.UNDO, law=latest.law)
     returning = session.originals.filter(
         line=Original.Line.CURRENT, position__gte=before.folded, position__lt=latest.folded
     ).aggregate(tokens=Sum("tokens", default=0))["tokens"]
     unfolded = round((returning + before.tokens - latest.tokens) * session.meter.ratio)
     grown = session.tokens + max(unfolded, latest.tokens_before - latest.tokens_after)
     if (room := room_of(session)) and grown > room * meter.FULL:
-        raise Refused("Without this checkpoint, the history no longer fits the window.")
+        raise Refused(phrase("Without this checkpoint, the history no longer fits the window."))
     job = replace(
         states.job_of(before),
         trigger=Trigger.UNDO,
@@ -92,12 +122,7 @@ def undo(session: Session) -> Compaction:
         tokens_after=grown,
     )
     columns = states.columns_of(job)
-    return session.compactions.create(**columns, state=State.READY, finished_at=timezone.now())
-
-
-def withdraw(compaction: Compaction, reason: str) -> None:
-    compaction.state, compaction.error = State.SKIPPED, reason
-    compaction.save(update_fields=["state", "error"])
+    session.compactions.create(**columns, state=State.READY, finished_at=timezone.now())
 
 
 def inherit_summaries(session: Session, history: History) -> None:

@@ -47,6 +47,10 @@ def add(session: models.Session, *edits: Edit) -> None:
 
 
 def of_origin(workspace: str, history: History) -> list[Edit]:
+    return [as_edit(row) for row in rows_of_origin(workspace, history)]
+
+
+def rows_of_origin(workspace: str, history: History) -> list[models.Edit]:
     """What a fork inherits: the edits, along its history, of the session that shares most of it."""
     by_session: dict[int, list[models.Edit]] = defaultdict(list)
     for start in range(1, len(history.chain), PLACES_A_QUERY):
@@ -56,7 +60,7 @@ def of_origin(workspace: str, history: History) -> list[Edit]:
     closest = max(
         by_session.values(), key=lambda rows: max((row.depth, row.pk) for row in rows), default=[]
     )
-    return [as_edit(row) for row in sorted(closest, key=lambda row: row.pk)]
+    return sorted(closest, key=lambda row: row.pk)
 
 
 def was_served(session: models.Session, place: Place) -> bool:

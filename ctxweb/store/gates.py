@@ -54,8 +54,13 @@ def has_started(session: Session) -> bool:
     return bool(session.step_count or session.root)
 
 
+def is_cached(session: Session) -> bool:
+    """Whether a change of its gate costs a rewrite of the provider's cache."""
+    return has_started(session) and not session.only_refused
+
+
 def is_locked(session: Session) -> bool:
-    return has_started(session) and not session.gate_forced
+    return is_cached(session) and not session.gate_forced
 
 
 def is_child(session: Session) -> bool:

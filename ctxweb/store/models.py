@@ -130,6 +130,7 @@ class Session(Billed):
     selections = models.JSONField(default=dict)
     gate_revision = models.PositiveIntegerField(default=0)
     gate_forced = models.BooleanField(default=False)
+    only_refused = models.BooleanField(default=False)  # no provider has cached it, so no lock
     gate_saved_at = models.DateTimeField(null=True)  # null: it has the gate that it began with
 
     # The same steps under the stock policy, simulated: see core.savings.

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from django.db import connection
+from django.db.models import Q
+from django.db.models.functions import Coalesce
 
 from ctxweb.core.history import History
 from ctxweb.prompt.conversation import Caller
 from ctxweb.store import sql
-from ctxweb.store.models import Alias, Session, Workspace
+from ctxweb.store.models import Alias, Edit, Session, Workspace
 
 RUN_PREFIX = "run-"  # an id that `ctxweb run` made up: it names a launch, which may be a resume
 LONGEST_ID = 200
@@ -24,6 +26,15 @@ def find(any_id: str) -> Session | None:
     if not is_id(any_id):
         return None
     return by_public_id(any_id) or by_thread("", any_id)
+
+
+def to_recall(any_id: str) -> Session | None:
+    """A fork's checkpoint names the session that wrote it, which may have been deleted since."""
+    if (found := find(any_id)) or not is_id(any_id):
+        return found
+    inherited = Edit.objects.filter(compaction__isnull=False, details__session=any_id)
+    furthest = inherited.select_related("session").order_by("depth").last()
+    return furthest.session if furthest else None
 
 
 def by_public_id(public_id: str) -> Session | None:
@@ -89,8 +100,7 @@ def create(caller: Caller, history: History, fields: dict[str, object]) -> Sessi
 
     parent = parent_of(caller, named)
     workspace = parent.workspace if parent else caller.workspace
-    sibling = named if named and named.workspace == workspace else None
-    template = parent or sibling or sql.first(Workspace, "name = %s", workspace)
+    template = parent or latest_choice(workspace, caller.given_id, named)
     wanted = (caller.given_id, caller.thread.id)
     free = (name for name in wanted if is_id(name) and not by_public_id(name))
     session = Session(
@@ -103,6 +113,21 @@ def create(caller: Caller, history: History, fields: dict[str, object]) -> Sessi
     with sql.queued():
         sql.save(session)
     return session
+
+
+def latest_choice(
+    workspace: str, given_id: str, named: Session | None
+) -> Session | Workspace | None:
+    """Whose gate a conversation starts with. After /clear, its launch has had others before it."""
+    template = sql.first(Workspace, "name = %s", workspace)
+    if named is None:
+        return template
+    launch = Session.objects.filter(Q(given_id=given_id) | Q(pk=named.pk), subagent=False)
+    chosen = launch.filter(workspace=workspace).annotate(at=Coalesce("gate_saved_at", "created_at"))
+    latest = chosen.order_by("at").last()
+    if latest is None or (template and template.saved_at and template.saved_at > latest.at):
+        return template
+    return latest
 
 
 def parent_of(caller: Caller, named: Session | None) -> Session | None:

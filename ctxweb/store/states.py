@@ -150,7 +150,8 @@ def carry_out(session: Session, action: Action) -> int | None:
             open_row(job).update(**columns_of(job), **finished)
         case Drop(job, reason, failed):
             ended = {"state": Row.FAILED if failed else Row.SKIPPED, "finished_at": timezone.now()}
-            open_row(job).update(error=reason, **ended)
+            if open_row(job).update(error=reason, **ended) and job.trigger is Trigger.REDO:
+                ready_again(session, job.replaces_id)
         case Pin(edit, None):
             edits.add(session, edit)
         case Pin(edit, Job() as job):
@@ -160,6 +161,11 @@ def carry_out(session: Session, action: Action) -> int | None:
         case Tell(text):
             notices.add(text, session.pk)
     return None
+
+
+def ready_again(session: Session, redone_id: int | None) -> None:
+    if not session.compactions.filter(state__in=Compaction.PENDING).exists():
+        session.compactions.filter(pk=redone_id or 0, state=Row.SPARE).update(state=Row.READY)
 
 
 def open_row(job: Job) -> QuerySet[Compaction]:

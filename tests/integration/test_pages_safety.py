@@ -129,12 +129,12 @@ def test_what_is_not_there_is_not_found(client, url):
         ("/?q=text", 11),
         ("/sessions/s/inject", 5),
         ("/sessions/s", 10),
-        ("/sessions/s/checkpoints", 9),
+        ("/sessions/s/checkpoints", 11),
         ("/sessions/s/conversation", 5),
         ("/sessions/s/conversation?q=text", 7),
         ("/release", 5),
         ("/api/sessions", 4),
-        ("/api/rich-indexing/state?sessionId=s", 7),
+        ("/api/rich-indexing/state?sessionId=s", 8),
     ],
 )
 def test_the_number_of_queries_is_fixed(client, django_assert_num_queries, url, queries, size):

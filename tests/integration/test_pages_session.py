@@ -180,7 +180,7 @@ def test_a_checkpoint_downloads_as_a_hand_off_file(client, session):
 def test_notes_are_pinned_as_typed_and_unpinned(client, session):
     assert client.post("/sessions/s/notes", {"text": " one\r\n  two\r\n"}).status_code == 204
     note = session.notes.get()
-    assert note.text == "one\n  two"
+    assert note.text == " one\n  two"
 
     assert client.post(f"/sessions/s/notes/{note.pk}/unpin").status_code == 204
     assert not session.notes.exists()

@@ -45,7 +45,7 @@ class Command(base.Command):
             raise CommandError(error) from error
 
     def handle(self, *, session: str, query: list[str], **options: Any) -> None:
-        found = sessions.find(session.strip())
+        found = sessions.to_recall(session.strip())
         if found is None:
             raise CommandError(f"no session has the id {session!r}; the dashboard lists them")
         recall = Recall(found, option=lambda name, value: f"--{name} {value}")

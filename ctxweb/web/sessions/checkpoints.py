@@ -1,8 +1,11 @@
 """The Checkpoints tab: read one, redo it, undo it, take it along; and the pinned notes."""
 
+import re
+from contextlib import suppress
 from typing import get_args
 
 from django import forms
+from django.core.exceptions import BadRequest
 from django.core.paginator import Paginator
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -30,15 +33,21 @@ LAWS = {
 
 class Text(forms.CharField):
     def __init__(self, required: bool) -> None:
-        super().__init__(required=required, max_length=4_000)
+        super().__init__(required=required, max_length=4_000, strip=False)
 
     def to_python(self, value: str | None) -> str | None:
-        return super().to_python((value or "").replace("\r\n", "\n"))
+        """Without blank lines around it, but with its first line's indent."""
+        text = (value or "").replace("\r\n", "\n").rstrip()
+        return super().to_python(re.sub(r"\A\s*\n", "", text))
 
 
 class RedoForm(forms.Form):
     law = forms.ChoiceField(choices=[(law, law) for law in get_args(LawName)])
     guidance = Text(required=False)
+
+
+class UndoForm(forms.Form):
+    checkpoint = forms.IntegerField(min_value=1, max_value=2**63 - 1, required=False)
 
 
 class NoteForm(forms.Form):
@@ -51,6 +60,12 @@ def checkpoints_of(session: Session) -> QuerySet[Compaction]:
     own = session.compactions.filter(state__in=Compaction.COMMITTED).values("pk")
     every = Q(pk__in=own) | Q(pk__in=inherited) | Q(pk=session.checkpoint_id or 0)
     return Compaction.objects.filter(every).defer("text", "summary").order_by("pk")
+
+
+def changeable_id(session: Session) -> int | None:
+    with suppress(compactions.Refused):
+        return compactions.changeable(session).pk
+    return None
 
 
 def parts_of(text: str) -> dict[str, str]:
@@ -68,6 +83,8 @@ def show(request: HttpRequest, public_id: str, pk: int | None = None) -> HttpRes
     whole, reading = checkpoints.defer(None), request.GET.get("reading")
     if reading:  # a refresh. What it showed may have been undone before it applied.
         pk = next((each for each in ids if str(each) == reading), None)
+    changeable = changeable_id(session)
+    pk = pk or changeable
     shown = whole.last() if pk is None else get_object_or_404(whole, pk=pk)
     number = sum(each <= shown.pk for each in ids) if shown else 0
     page = Paginator(checkpoints.reverse(), PAGE_SIZE).get_page(
@@ -85,6 +102,8 @@ def show(request: HttpRequest, public_id: str, pk: int | None = None) -> HttpRes
         body=parts_of(shown.text) if shown else None,
         number=number,
         is_latest=number == len(ids),
+        newest_id=max(ids, default=None),
+        is_changeable=shown and shown.pk == changeable,
         attempts=shown.attempts.order_by("pk") if shown else [],
         latest=session.compactions.defer("text", "summary").order_by("pk").last(),
         notes=session.notes.order_by("pk"),
@@ -120,10 +139,21 @@ def redo(request: HttpRequest, public_id: str, pk: int) -> HttpResponse:
 
 @require_http_methods(["GET", "POST"])
 def undo(request: HttpRequest, public_id: str) -> HttpResponse:
+    """The question names its checkpoint, since another may land before it is answered."""
     session = frame.found(public_id)
-    if request.method == "GET":
-        return render(request, "sessions/undo.html")
-    return frame.attempt(request, _("Not undone"), lambda: compactions.undo(session))
+    form = UndoForm(request.POST if request.method == "POST" else request.GET)
+    if not form.is_valid():
+        raise BadRequest
+    pk = form.cleaned_data["checkpoint"]
+    if request.method == "POST":
+        return frame.attempt(request, _("Not undone"), lambda: compactions.undo(session, pk))
+    checkpoints = checkpoints_of(session)
+    checkpoint = get_object_or_404(checkpoints, pk=pk or changeable_id(session))
+    context = {
+        "checkpoint": checkpoint,
+        "number": checkpoints.filter(pk__lte=checkpoint.pk).count(),
+    }
+    return render(request, "sessions/undo.html", context)
 
 
 @require_POST

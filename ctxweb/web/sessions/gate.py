@@ -95,6 +95,7 @@ def inject(request: HttpRequest, public_id: str) -> HttpResponse:
         "session": session,
         "locked": gates.is_locked(session),
         "started": gates.has_started(session),
+        "cached": gates.is_cached(session),
         "follows_parent": gates.follows_parent(session),
         "selections": as_json(gate_of(session)),
         "groups": gate_tree.grouped(rows, gates.uses_in(session.workspace)),

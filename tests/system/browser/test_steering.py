@@ -63,7 +63,9 @@ def test_a_redo_carries_the_guidance_and_the_pinned_note_and_undo_brings_the_his
     expect(page.locator(".note")).to_contain_text("Never touch <prod> *.env")
     expect(page.get_by_label("Note")).to_be_empty()
 
-    provider.on_summary = lambda call: completion(call, "## Current Work\nWritten again.")
+    provider.on_summary = lambda call: completion(
+        call, "## Current Work\nWritten again.\n## Next Step\nGo on."
+    )
     press(page, "Redo…")
     page.get_by_label("maximum").check()
     page.get_by_label("What should it keep?").fill("the rounding rule")
@@ -76,6 +78,12 @@ def test_a_redo_carries_the_guidance_and_the_pinned_note_and_undo_brings_the_his
     page.reload()
     expect(page.locator(".document")).to_contain_text("maximum · redone")
     press(page, "Undo…")
+    page.get_by_role("button", name="Undo checkpoint").dblclick()
+    assert "Reading its modules." in next_request(server, agent, provider).checkpoint
+
+    page.reload()
+    press(page, "Undo…")
+    expect(page.get_by_role("dialog")).to_contain_text("Undo checkpoint 3?")
     press(page, "Undo checkpoint")
     unfolded = next_request(server, agent, provider)
     assert unfolded.checkpoint is None
