@@ -10,8 +10,11 @@ from ctxweb.agents.injected import Injected
 from ctxweb.agents.setup import Gateway, Launch, McpServer, Run, Setup, Values
 from ctxweb.agents.toolkit import Toolkit
 from ctxweb.core.messages import Kind, Message, Part, Role
+from ctxweb.core.window import Window
 
 Headers = Mapping[str, str]  # names in lower case
+# An agent that has each window in its own configuration seldom knows of a smaller one.
+USUAL_WINDOW = 128_000
 
 
 def directory_after(label: str) -> re.Pattern[str]:
@@ -59,6 +62,14 @@ class Agent:
     def purpose(self, headers: Headers, has_tools: bool, last_text: str) -> Purpose:
         """`last_text` is the last text block on the user's side of the request."""
         return Purpose.STEP
+
+    def own_window(self, model: str, headers: Headers, window: Window) -> int:
+        """The window that the agent takes the model to have."""
+        return max(window.size, USUAL_WINDOW)
+
+    def compacts_at(self, own_window: int, output_cap: int) -> int:
+        """The occupancy at which it would compact by itself; 0 if it never does."""
+        return 0
 
     def sorted(self, message: Message) -> Message:
         """A message as its protocol read it, with each text told by who wrote it and why."""

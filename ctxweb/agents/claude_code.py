@@ -28,6 +28,7 @@ from ctxweb.agents.setup import (
 )
 from ctxweb.agents.toolkit import Toolkit
 from ctxweb.core.messages import UNCHANGED, Kind, Message, Part, Role
+from ctxweb.core.window import Window
 
 SESSION_HEADER = "x-claude-code-session-id"
 REQUEST_CLASSES = {
@@ -110,6 +111,8 @@ BEHIND_A_GATEWAY = {
 }
 RECALL_RULE = f"mcp__{RECALL_SERVER}"  # the tools only read, so they need no approval
 CLOUD_SWITCHES = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+SMALLER_MODEL = re.compile(r"claude-(?:3|[a-z]+-4(?![-.][7-9]))")  # those before 4.7
+RESERVE = 33_000  # tokens, for its own summary
 
 
 class ClaudeCode(Agent):
@@ -195,6 +198,15 @@ class ClaudeCode(Agent):
             return json.dumps([arguments["file_path"], *map(arguments.get, ["offset", "limit"])])
         except (ValueError, KeyError, TypeError):
             return ""
+
+    def own_window(self, model: str, headers: Headers, window: Window) -> int:
+        is_older = SMALLER_MODEL.search(model) and "context-1m" not in headers.get(
+            "anthropic-beta", ""
+        )
+        return 200_000 if is_older else 1_000_000
+
+    def compacts_at(self, own_window: int, output_cap: int) -> int:
+        return own_window - RESERVE
 
     def configuration(self, setup: Setup) -> Path:
         return setup.folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json"

@@ -67,6 +67,9 @@ class Cline(Unknown):
         data = last_option(setup.arguments, "--data-dir") or setup.env.get("CLINE_DATA_DIR")
         return Path(data or Path(own, "data"), "settings")
 
+    def compacts_at(self, own_window: int, output_cap: int) -> int:
+        return own_window * 81 // 100
+
     def configuration(self, setup: Setup) -> Path:
         moved = setup.env.get("CLINE_PROVIDER_SETTINGS_PATH")
         return Path(moved) if moved else self.settings_folder(setup) / "providers.json"

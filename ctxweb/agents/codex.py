@@ -27,6 +27,7 @@ from ctxweb.agents.setup import (
     text_at,
 )
 from ctxweb.core.messages import Kind, Message, Part, Role
+from ctxweb.core.window import Source, Window
 
 METADATA_HEADER = "x-codex-turn-metadata"
 EVENT_TAGS = (
@@ -49,6 +50,7 @@ NEW_TASK = re.compile(r'"Message Type: NEW_TASK\\nTask name: ([\w/.-]+)')  # in 
 # Codex's built-in provider takes no headers, so one that needs the token stands in for it.
 STAND_IN = "ctxweb-openai"
 LOGIN_STORE = "cli_auth_credentials_store"
+OWN_WINDOW = 272_000  # whatever the model's is
 
 
 class Codex(Agent):
@@ -105,6 +107,13 @@ class Codex(Agent):
             return [Part(Kind.EVENT, text)]
         # A block replaces the last one with its tag. Untagged ones add up, and so does <tools>.
         return [Part(Kind.STANDING, text, name="" if tag == "tools" else tag)]
+
+    def own_window(self, model: str, headers: Headers, window: Window) -> int:
+        reads_the_same_list = "chatgpt-account-id" in headers and window.source is Source.MODEL_LIST
+        return window.size if reads_the_same_list else OWN_WINDOW
+
+    def compacts_at(self, own_window: int, output_cap: int) -> int:
+        return own_window * 9 // 10
 
     def configuration(self, setup: Setup) -> Path:
         return setup.folder("CODEX_HOME", ".codex") / "config.toml"

@@ -84,6 +84,9 @@ class Crush(Agent):
     def server_of(self, tool: str) -> str:
         return found[1] if (found := MCP_TOOL.match(tool)) else ""
 
+    def compacts_at(self, own_window: int, output_cap: int) -> int:
+        return own_window - 20_000 if own_window > 200_000 else own_window * 4 // 5
+
     def configuration(self, setup: Setup) -> Path:
         usual = setup.folder("XDG_CONFIG_HOME", ".config") / "crush"
         return Path(setup.env.get("CRUSH_GLOBAL_CONFIG") or usual, "crush.json")

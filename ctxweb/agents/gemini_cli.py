@@ -20,6 +20,7 @@ from ctxweb.agents.setup import (
     text_at,
 )
 from ctxweb.core.messages import Kind, Message, Part, Role
+from ctxweb.core.window import Window
 
 COMPACTION_REQUEST = re.compile(
     r"Then, generate the updated <state_snapshot>\.\Z|\ACritically evaluate the <state_snapshot>"
@@ -84,6 +85,12 @@ class GeminiCli(Agent):
 
     def server_of(self, tool: str) -> str:
         return found[1] if (found := MCP_TOOL.match(tool)) else ""
+
+    def own_window(self, model: str, headers: Headers, window: Window) -> int:
+        return 1_048_576
+
+    def compacts_at(self, own_window: int, output_cap: int) -> int:
+        return own_window // 2
 
     def configuration(self, setup: Setup) -> Path:
         return setup.folder("GEMINI_CLI_HOME", ".") / ".gemini" / ".env"

@@ -55,6 +55,7 @@ BUILT_IN: dict[str, tuple[str, ProtocolName]] = {
     "openrouter": ("https://openrouter.ai/api/v1", "chat"),
     "opencode": ("https://opencode.ai/zen/v1", "chat"),
 }
+LARGEST_RESERVE = 32_000  # tokens, for the answer
 
 
 class Opencode(Agent):
@@ -90,6 +91,9 @@ class Opencode(Agent):
     def server_of(self, tool: str) -> str:
         server, underscore, _ = tool.partition("_")
         return server if underscore and not OWN_TOOLS.fullmatch(tool) else ""
+
+    def compacts_at(self, own_window: int, output_cap: int) -> int:
+        return own_window - min(output_cap or LARGEST_RESERVE, LARGEST_RESERVE)
 
     def configuration(self, setup: Setup) -> Path:
         folder = setup.folder("XDG_CONFIG_HOME", ".config") / "opencode"

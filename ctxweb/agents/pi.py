@@ -62,6 +62,7 @@ export default function (pi) {
   pi.on("session_before_tree", route);
 }
 """
+RESERVE = 16_384  # tokens
 
 
 class Pi(Agent):
@@ -94,6 +95,9 @@ class Pi(Agent):
 
     def sort(self, role: Role, text: str) -> list[Part]:
         return [Part(Kind.EVENT, text)] if SHELL_RUN.match(text) else super().sort(role, text)
+
+    def compacts_at(self, own_window: int, output_cap: int) -> int:
+        return own_window - RESERVE
 
     def configuration(self, setup: Setup) -> Path:
         return setup.folder("PI_CODING_AGENT_DIR", ".pi/agent") / "models.json"

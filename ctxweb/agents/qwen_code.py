@@ -135,6 +135,9 @@ class QwenCode(Agent):
         except (ValueError, KeyError, TypeError):
             return ""
 
+    def compacts_at(self, own_window: int, output_cap: int) -> int:
+        return min(own_window * 85 // 100, own_window - 33_000)
+
     def configuration(self, setup: Setup) -> Path:
         return setup.folder("QWEN_HOME", ".qwen").expanduser() / "settings.json"
 

@@ -23,6 +23,7 @@ class EditKind(StrEnum):
     REMINDER = "reminder"
     GATE = "gate"
     REPAIR = "repair"  # the provider refused a thinking signature
+    WITHDRAWAL = "withdrawal"  # it refused an earlier edit, which no longer applies from here on
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,8 @@ class InForce:
             return replace(
                 rewritten if edit.details["rewrites"] else pinned, gates=(*self.gates, edit)
             )
+        if edit.kind is EditKind.WITHDRAWAL:  # `along` has left out the edit that it names
+            return rewritten if edit.details["rewrites"] else pinned
         if edit.kind is EditKind.REPAIR:
             return replace(rewritten, repaired_depth=edit.pin.depth)
         # The reminders so far speak of a window that the checkpoint has emptied.
@@ -104,9 +107,20 @@ class InForce:
         )
 
 
+def withdrawal(edit: Edit, pin: Place, rewrites: bool) -> Edit:
+    named = {"kind": edit.kind, "depth": edit.pin.depth, "checkpoint": edit.checkpoint_id}
+    return Edit(EditKind.WITHDRAWAL, pin, named | {"rewrites": rewrites})
+
+
 def along(history: History, edits: Iterable[Edit]) -> list[Edit]:
-    """The edits that a history passes through, in its order."""
-    return sorted((edit for edit in edits if edit.pin in history), key=lambda edit: edit.pin.depth)
+    """The edits that a history passes through, in its order, but for those withdrawn on the way."""
+    standing: list[Edit] = []
+    for edit in sorted((e for e in edits if e.pin in history), key=lambda edit: edit.pin.depth):
+        if edit.kind is EditKind.WITHDRAWAL:
+            named = tuple(map(edit.details.get, ("kind", "depth", "checkpoint")))
+            standing = [e for e in standing if (e.kind, e.pin.depth, e.checkpoint_id) != named]
+        standing.append(edit)
+    return standing
 
 
 def in_force(

@@ -83,6 +83,7 @@ class Tally(Struct, frozen=True, gc=False):
     turn_steps: int = 0  # the model's steps since the person last typed
     steps: int = 0
     summary_depth: int = 0  # of the last mark that the agent's own compaction left
+    media_tokens: int = 0
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,7 @@ class History:
                     turn_steps=0 if entry.has(Kind.TYPED) else before.turn_steps + new_step,
                     steps=before.steps + new_step,
                     summary_depth=summary_depth,
+                    media_tokens=before.media_tokens + entry.tokens_of(Kind.MEDIA),
                 )
             )
         return History(entries, tallies, chain, ends, standing)

@@ -5,7 +5,6 @@ from enum import StrEnum
 from msgspec import Struct
 
 UNCHANGED = "unchanged"  # the name of a result that only points back at an earlier one
-DOCUMENT = "document"  # the name of media whose size is a rough guess
 SERVER_SIDE = "server:"  # starts the name of a call that the provider answers itself
 
 

@@ -19,7 +19,8 @@ HOP_BY_HOP = {
 }
 FOR_CTXWEB = {
     *(b"host", b"content-length", b"expect"),
-    *(b"x-ctxweb-session", b"x-ctxweb-workspace", access.TOKEN_HEADER.encode()),
+    *(b"x-ctxweb-session", b"x-ctxweb-workspace", b"x-ctxweb-agent-window"),
+    access.TOKEN_HEADER.encode(),
 }
 CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 

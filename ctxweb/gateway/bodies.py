@@ -11,6 +11,7 @@ from typing import IO
 
 import zstandard
 
+from ctxweb.core.phrases import phrase
 from ctxweb.gateway.asgi import Receive
 from ctxweb.gateway.refusal import Refusal
 from ctxweb.protocols.wire import Unreadable
@@ -19,6 +20,9 @@ MEGABYTE = 2**20
 LARGEST_BODY = 256 * MEGABYTE  # after decompression
 LARGEST_FORM = 8 * MEGABYTE  # for pages and the API
 IN_FLIGHT = 1024 * MEGABYTE
+HOW_TO_GO_ON = (
+    ". To go on, start a new session with the hand-off file from this one's Checkpoints tab"
+)
 
 DECOMPRESSORS: dict[str, Callable[[IO[bytes]], IO[bytes] | gzip.GzipFile]] = {
     "gzip": lambda packed: gzip.GzipFile(fileobj=packed),
@@ -26,6 +30,15 @@ DECOMPRESSORS: dict[str, Callable[[IO[bytes]], IO[bytes] | gzip.GzipFile]] = {
         packed, read_across_frames=True
     ),
 }
+
+
+def growing() -> str:
+    return phrase(
+        "The agent resends its whole history, which is past half of ctxweb's limit of {size} MB "
+        "a request. Run the agent's own /compact soon: that shortens what it sends, and ctxweb "
+        "keeps the originals.",
+        size=LARGEST_BODY // MEGABYTE,
+    )
 
 
 class ClientLeft(Exception):
@@ -55,7 +68,8 @@ class Share:
 
     def check(self, body_size: int, more: int) -> None:
         if body_size > self.largest:
-            raise Refusal(413, f"the body is over the limit of {self.largest // MEGABYTE} MB")
+            reason = f"the body is over the limit of {self.largest // MEGABYTE} MB"
+            raise Refusal(413, reason + HOW_TO_GO_ON * (self.largest == LARGEST_BODY))
         if self.in_flight.total + more > IN_FLIGHT:
             raise Refusal(503, f"over {IN_FLIGHT // MEGABYTE} MB of requests are in flight")
 

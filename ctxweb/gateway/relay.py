@@ -4,14 +4,16 @@ import asyncio
 import logging
 import time
 import traceback
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from urllib.parse import urlsplit
 
 from django.db import Error
 
 from ctxweb import protocols
 from ctxweb.agents.base import Purpose
-from ctxweb.gateway import address, asgi, bodies
+from ctxweb.gateway import address, asgi, bodies, overheard
 from ctxweb.gateway.asgi import Receive, Scope, Send
 from ctxweb.gateway.bodies import ClientLeft, Share
 from ctxweb.gateway.refusal import Refusal
@@ -102,7 +104,10 @@ class Relay:
         try:
             await self.prepare(share)
             stream = await self.call_provider()
-            await stream.relay(self.send)
+            if self.lists_models_for_a_login() and stream.status == 200:
+                await overheard.relay(stream, self.send, self.services, self.provider, share)
+            else:
+                await stream.relay(self.send)
             await stream.close()
             await self.call.recorded()
             await self.send({"type": "http.response.body"})
@@ -117,6 +122,10 @@ class Relay:
             self.call.answered(self.stream.reply if self.stream else Reply(), refused)
             if self.stream:
                 await self.stream.close()
+
+    def lists_models_for_a_login(self) -> bool:
+        lists = self.scope["method"] == "GET" and self.scope["path"].endswith("/models")
+        return lists and client.is_login(self.headers, self.url)
 
     # Before the provider
 
@@ -138,6 +147,8 @@ class Relay:
                 headers = asgi.as_mapping(self.passed_headers)
                 credentials = Credentials(self.provider, self.protocol.name, self.url, headers)
                 await self.call.plan(conversation, known, credentials, not self.counts_tokens)
+                if len(body) > bodies.LARGEST_BODY // 2 and self.exchange and self.exchange.session:
+                    notices.add(bodies.growing(), self.exchange.session.pk)
         except (TooDeep, RecursionError):
             raise Refusal(400, str(TooDeep())) from None
         except Unreadable as why:
@@ -176,6 +187,7 @@ class Relay:
             *(place.provider, place.workspace, place.session_id, place.path, self.headers),
             sends_key=bool(client.keys_in(self.headers, place.query)),
             account=client.account_of(self.headers),
+            login=client.is_login(self.headers, self.url),
         )
         read = partial(self.services.reader.read, origin=origin)
         try:
@@ -195,7 +207,7 @@ class Relay:
     # With the provider
 
     async def call_provider(self) -> Stream:
-        """Calls again, unseen by the agent, after an overflow or a refused signature."""
+        """Calls again, unseen by the agent, after a refusal that ctxweb may be able to mend."""
         repaired = False
         for retries_left in reversed(range(MOST_RETRIES + 1)):
             stream = await self.send_upstream()
@@ -203,16 +215,41 @@ class Relay:
                 break
             await stream.hold(self.hold_seconds(self.exchange, stream.status))
             error = None if stream.reply.started else stream.reply.error
-            overflow = errors.overflow_in(stream.status, error)
-            if not overflow and (repaired or not errors.refuses_signature(error)):
-                break
-            repaired |= not overflow
-            if not await self.call.mend(overflow):
+            if overflow := errors.overflow_in(stream.status, error):
+                mended = await self.call.shrink(overflow)
+            elif errors.too_bulky(stream.status, error):
+                mended = await self.call.lighten()
+            elif errors.refuses_signature(error):
+                mended, repaired = not repaired and await self.call.repair(), True
+            else:
+                mended = False
+                if errors.refuses_form(stream.status, error) and await self.call.retreat():
+                    stream = await self.try_once_more(stream)
+            if not mended:
                 break
             await stream.close()
         if stream.status < 300 and not stream.reply.error:
             await self.call.accepted()
         return stream
+
+    async def try_once_more(self, refused: Stream) -> Stream:
+        """If that fails too, the agent gets the answer to what would have been sent anyway."""
+        secrets = client.secrets_in(self.headers, urlsplit(self.url).query)
+        words, passed = errors.message_of(refused.reply.error, secrets), False
+        try:
+            with suppress(*client.FAILURES):
+                second = await self.send_upstream()
+                if second.status < 300:
+                    await second.hold(LONG_HOLD)
+                    passed = not second.reply.error
+        finally:
+            await self.call.settle(passed, words)
+            assert self.stream is not None
+            kept, other = (self.stream, refused) if passed else (refused, self.stream)
+            self.stream = kept
+            if other is not kept:
+                await other.close()
+        return kept
 
     async def send_upstream(self) -> Stream:
         headers, body = self.passed_headers, self.received

@@ -3,7 +3,7 @@
 The gateway, the worker, the replay and the tests all call `decide`, and carry out its actions.
 """
 
-from ctxweb.policy import events, jobs, overflow, requests, steps
+from ctxweb.policy import events, jobs, overflow, refusals, requests, steps
 from ctxweb.policy.actions import Action
 from ctxweb.policy.decision import Decision
 from ctxweb.policy.events import Event
@@ -23,6 +23,12 @@ def decide(
             requests.repair(decision)
         case events.Overflowed():
             overflow.refused(decision, event)
+        case events.TooBulky():
+            overflow.too_bulky(decision)
+        case events.Refused():
+            refusals.refused(decision, event)
+        case events.Tolerated():
+            refusals.tolerated(decision, event)
         case events.Served():
             steps.served(decision, event)
         case events.Idle():

@@ -46,6 +46,21 @@ class Pin:
 
 
 @dataclass(frozen=True)
+class Try:
+    """Send the request once more under these withdrawals, and store nothing yet."""
+
+    edits: tuple[Edit, ...]
+
+
+@dataclass(frozen=True)
+class Withdraw:
+    """Store a withdrawal before the reply is relayed."""
+
+    edit: Edit
+    reason: str
+
+
+@dataclass(frozen=True)
 class Wait:
     """The request does not fit. Ask again when the pending job has ended."""
 
@@ -85,4 +100,18 @@ class Tell:
     text: str
 
 
-Action = Start | Summarise | Keep | Drop | Pin | Wait | Shorten | Resize | Bill | WakeAt | Tell
+Action = (
+    Start
+    | Summarise
+    | Keep
+    | Drop
+    | Pin
+    | Try
+    | Withdraw
+    | Wait
+    | Shorten
+    | Resize
+    | Bill
+    | WakeAt
+    | Tell
+)

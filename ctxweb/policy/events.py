@@ -1,9 +1,10 @@
 """What happened."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from ctxweb.agents.base import Purpose
-from ctxweb.core.edits import Checkpoint
+from ctxweb.core.edits import Checkpoint, Edit
 from ctxweb.core.gate import Gate
 from ctxweb.core.usage import Usage
 from ctxweb.policy.state import Job
@@ -26,6 +27,27 @@ class Overflowed:
     """The provider has refused the request as too large."""
 
     overflow: Overflow
+
+
+@dataclass(frozen=True)
+class TooBulky:
+    """The provider has refused the request for its bytes, or for its images or messages."""
+
+
+@dataclass(frozen=True)
+class Refused:
+    """The provider has refused the request, for a reason that ctxweb does not know."""
+
+    edits: Sequence[Edit]  # all of the session's
+    checkpoint_of: Callable[[Edit], Checkpoint]
+
+
+@dataclass(frozen=True)
+class Tolerated:
+    """It has accepted the request of a `Try`, whose edits are in force."""
+
+    edits: tuple[Edit, ...]
+    words: str  # of its refusal
 
 
 @dataclass(frozen=True)
@@ -81,4 +103,17 @@ class Failed:
     reason: str
 
 
-Event = Asked | Overflowed | SignatureRefused | Served | Idle | Ordered | Claimed | Written | Failed
+Event = (
+    Asked
+    | Overflowed
+    | TooBulky
+    | Refused
+    | Tolerated
+    | SignatureRefused
+    | Served
+    | Idle
+    | Ordered
+    | Claimed
+    | Written
+    | Failed
+)

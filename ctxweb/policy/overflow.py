@@ -68,6 +68,13 @@ def refused(decision: Decision, event: Overflowed) -> None:
         decision.update(meter=Meter(room + 1, count))
 
 
+def too_bulky(decision: Decision) -> None:
+    """Tokens stand in for bytes and counts: half of the history must go, for this request."""
+    size = decision.size
+    kept = decision.state.meter.occupancy(size.fixed + (size.total - size.fixed) // 2)
+    decision.actions.append(Resize(Window(kept, Source.OVERFLOW), stated=False, telling=False))
+
+
 def has_unmeasured_media(decision: Decision) -> bool:
     """A document may take a hundred times the tokens that ctxweb assumes."""
     history = decision.history

@@ -6,7 +6,7 @@ from ctxweb.agents.base import Purpose
 from ctxweb.core import reminder
 from ctxweb.core.edits import RENDERING, Checkpoint, Edit, EditKind
 from ctxweb.core.gate import Gate
-from ctxweb.policy import jobs, overflow, pins, price, triggers
+from ctxweb.policy import jobs, overflow, pins, price, refusals, triggers
 from ctxweb.policy.actions import Tell
 from ctxweb.policy.decision import Decision
 from ctxweb.policy.events import Asked
@@ -127,7 +127,7 @@ def fold_while_cold(decision: Decision) -> None:
 def remind(decision: Decision) -> None:
     conditions, state, history = decision.conditions, decision.state, decision.history
     wanted = conditions.settings.reminder
-    if not (conditions.window and state.meter.reported):
+    if not (conditions.window and state.meter.reported) or refusals.stops_reminders(decision):
         return
     if not reminder.is_due(wanted, history, conditions.subagent):
         return

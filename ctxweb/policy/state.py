@@ -62,6 +62,8 @@ class Habits:
     unused: int = 0  # summaries in a row that were paid for and have not applied
     trial: Place = START  # while they are paused: a place that the history must keep...
     trial_until: int = 0  # ...until this step
+    refused_reminders: int = 0  # by the provider
+    refused_folds: tuple[int, ...] = ()  # the checkpoints that it has refused in a row
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,8 @@ class Conditions:
     session_id: str = "ID"  # as recall knows it
     subagent: bool = False
     anonymous: bool = False  # told by its history alone
+    local: bool = False  # a server of the user's own, which may drop messages silently
+    provider_compacts: bool = False  # the request asks it to, so its usage is no measure of ours
     foldable: bool = True  # not so where the agent rebuilds its prompt each time
 
     @property

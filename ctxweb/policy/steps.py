@@ -1,9 +1,9 @@
 """What a served step teaches, and the compaction that it may start."""
 
-from ctxweb.core import ladder, meter
+from ctxweb.core import cut, ladder, meter
 from ctxweb.core.history import START
 from ctxweb.core.usage import Usage
-from ctxweb.policy import jobs, price, triggers
+from ctxweb.policy import jobs, price, refusals, triggers
 from ctxweb.policy.actions import Bill, Tell, WakeAt
 from ctxweb.policy.decision import MOST_UNUSED, Decision
 from ctxweb.policy.events import Idle, Served
@@ -48,14 +48,30 @@ def idle(decision: Decision, event: Idle) -> None:
 
 
 def measure(decision: Decision, usage: Usage) -> None:
-    size, window = decision.size, decision.conditions.window
-    certain = size.total - size.thinking
-    if meter.looks_truncated(usage.prompt, certain):
+    state, conditions, size = decision.state, decision.conditions, decision.size
+    guessed = size.total if conditions.provider_compacts else media_tokens(decision)
+    reported, certain = usage.prompt + usage.cleared, size.total - size.thinking - guessed
+    # The meter is of this model only once the model has served the session.
+    stalled = conditions.local and state.largest_served and state.meter.stalls(reported, certain)
+    if stalled or meter.looks_truncated(reported, certain):
         decision.actions.append(Tell(TRUNCATED))
-    if meter.believable(usage.prompt, certain, window.size if window else None):
-        largest = max(decision.state.largest_served, usage.prompt)
-        decision.update(meter=meter.Meter(usage.prompt, size.total), largest_served=largest)
+    elif meter.believable(reported, certain, conditions.window.size if conditions.window else None):
+        decision.update(
+            meter=state.meter.after(reported, size.total, guessed),
+            largest_served=max(state.largest_served, usage.prompt),
+        )
         decision.actions.append(Bill(usage))
+        refusals.accepted(decision)
+
+
+def media_tokens(decision: Decision) -> int:
+    """What the prompt's images and documents are guessed to take."""
+    history = decision.history
+    if not (whole := history.tallies[-1].media_tokens):
+        return 0
+    kept = cut.kept_media(history, decision.checkpoint)
+    beside = sum(history.entries[at].parts[index].tokens for at, index in kept)
+    return beside + whole - history.tallies[decision.fold.cut].media_tokens
 
 
 def follow(decision: Decision) -> None:
@@ -78,7 +94,7 @@ def may_start(decision: Decision) -> bool:
     state, conditions = decision.state, decision.conditions
     # With no id, an agent that rebuilds its prompt makes a new session of each step.
     is_unproven = conditions.anonymous and state.steps < 2
-    if not conditions.foldable or is_unproven or state.pending:
+    if not conditions.foldable or is_unproven or state.pending or refusals.stops_folds(decision):
         return False
     return state.steps >= state.cooldown_until and not is_on_trial(decision)
 

@@ -24,6 +24,7 @@ class Origin:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     sends_key: bool = False
     account: str = ""  # tells one caller's limits from another's, and holds nothing of the key
+    login: bool = False  # the key is a subscription's sign-in
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class Conversation:
             "model": self.model,
             "sends_key": self.origin.sends_key,
             "account": self.origin.account,
+            "login": self.origin.login,
         }
 
     @property

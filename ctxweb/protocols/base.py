@@ -170,9 +170,9 @@ class Protocol(ABC):
         """The provider keeps the conversation, and the request holds only what is new."""
         return False
 
-    def trims_on_server(self, fields: Fields) -> bool:
-        """The request asks the provider to shorten it, so its usage may be far below its size."""
-        return bool(fields.get("context_management")) or fields.get("truncation") == "auto"
+    def compacts_on_server(self, fields: Fields) -> bool:
+        """The provider then skips what its own summary covers, and counts only the rest."""
+        return '"compact' in as_text(fields.get("context_management") or "")
 
     def refusal(self, fields: Fields) -> Json | None:
         """The 400 that makes a client give up a mode in which ctxweb would see no history."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ctxweb.core import documents, tokens
-from ctxweb.core.messages import DOCUMENT, Kind, Part, Role
+from ctxweb.core.messages import Kind, Part, Role
 from ctxweb.protocols.wire import Json, Unreadable, as_text, at, decode, storable
 
 TEXT_TYPES = ("text", "input_text", "output_text")
@@ -49,7 +49,7 @@ def read_block(block: Json, role: Role) -> list[Part]:
     bare = {key: value for key, value in block.items() if key != "cache_control"}
     if block.get("type") in DOCUMENT_TYPES and at(block, "source", "type") != "text":
         data = at(block, "source", "data") or at(block.get("file") or block, "file_data")
-        return [part(Kind.MEDIA, bare, name=DOCUMENT, size=documents.tokens_in(data))]
+        return [part(Kind.MEDIA, bare, size=documents.tokens_in(data))]
     if block.get("type") in MEDIA_TYPES and at(block, "source", "type") != "text":
         image = (
             at(block, "source", "data") or at(block, "image_url", "url") or block.get("image_url")

@@ -119,6 +119,14 @@ def refuses_signature(error: Any) -> bool:
     return bool(SIGNATURE.search(wording_of(error)))
 
 
+def refuses_form(status: int, error: Any) -> bool:
+    """The provider is up and knows the caller, but will not take this very request."""
+    if not error or THROTTLE.search(wording_of(error)):
+        return False
+    in_stream = status == 200 and "invalid_request" in wording_of(error)
+    return status in (400, 422) or in_stream or (status == 500 and refuses_roles(error))
+
+
 def refuses_effort(error: Any) -> bool:
     return bool(EFFORT.search(wording_of(error)))
 

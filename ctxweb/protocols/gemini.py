@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from ctxweb.core import documents, tokens
-from ctxweb.core.messages import DOCUMENT, Kind, Message, Part, Role
+from ctxweb.core.messages import Kind, Message, Part, Role
 from ctxweb.core.usage import Usage, tier_named
 from ctxweb.protocols import content
 from ctxweb.protocols.base import (
@@ -173,7 +173,7 @@ def read_part(part: Json, role: Role) -> list[Part]:
         found += content.read_block({"type": "text", "text": part["text"]}, role)
     elif get(part, "inlineData", "mimeType") == "application/pdf":
         size = documents.tokens_in(get(part, "inlineData", "data"), TOKENS_A_PAGE)
-        found.append(content.part(Kind.MEDIA, part, name=DOCUMENT, size=size))
+        found.append(content.part(Kind.MEDIA, part, size=size))
     elif get(part, "inlineData") or get(part, "fileData"):
         size = tokens.count_image(get(part, "inlineData", "data"))
         found.append(content.part(Kind.MEDIA, part, size=size))

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
@@ -12,11 +12,12 @@ from django.utils import timezone
 
 from ctxweb.core.usage import Usage
 from ctxweb.core.window import Source, Window
+from ctxweb.policy.actions import Try
 from ctxweb.policy.state import Trigger
 from ctxweb.prompt.conversation import Conversation
 from ctxweb.protocols.base import Reply
 from ctxweb.protocols.errors import Overflow
-from ctxweb.service import record
+from ctxweb.service import conditions, record
 from ctxweb.service.callers import PROMPT_SECONDS, Credentials, SentPrompt
 from ctxweb.service.exchange import Exchange
 from ctxweb.service.shared import Shared
@@ -38,6 +39,7 @@ class Call:
     sent_at: float = field(default_factory=time.monotonic)
     _wait_until: float | None = None
     _guessed: Window | None = None  # no error has stated it
+    _retreated: tuple[Exchange, Try] | None = None  # the refused exchange, and what is left out
     _discovering: asyncio.Task[None] | None = None
     _drop_early_record: Callable[[], None] | None = None
 
@@ -60,7 +62,9 @@ class Call:
             self.exchange = exchange
             if session := exchange.stepping:
                 shared.pauses.end(session.pk)
-                if session.is_own:
+                if conversation.origin.login:  # it is relayed, and nothing more
+                    shared.callers.credentials.pop(session.pk, None)
+                elif session.is_own:
                     shared.callers.credentials[session.pk] = credentials
                 self._discovering = shared.discovery.start(exchange, credentials.headers)
             self.exchange, self.sent_at = await self._with_summary(exchange), time.monotonic()
@@ -84,16 +88,38 @@ class Call:
 
     # When it refuses
 
-    async def mend(self, overflow: Overflow | None) -> bool:
-        """After an overflow, or else a refused signature. True: there is another prompt to send."""
-        shared, refused = self.shared, self.exchange
+    async def shrink(self, overflow: Overflow) -> bool:
+        return await self._mend(partial(self._shrink, overflow=overflow))
+
+    async def lighten(self) -> bool:
+        """After a refusal of its bytes, or of how many images or messages it holds."""
+        return await self._mend(self._lighten)
+
+    async def repair(self) -> bool:
+        shared = self.shared
+        return await self._mend(lambda refused: shared.threads.run(shared.planner.repair, refused))
+
+    async def retreat(self) -> bool:
+        """Leaves out its newest reminder or fold. `settle` must follow, once that is answered."""
+        return await self._mend(self._retreat)
+
+    async def settle(self, passed: bool, words: str) -> None:
+        shared, tried = self.shared, self.exchange
+        assert tried is not None and self._retreated is not None
+        (refused, trial), self._retreated = self._retreated, None
+        if not passed:
+            self.exchange = refused
+            return
+        async with shared.writes.turn(tried.conversation.key):
+            self.exchange = await shared.threads.run(shared.planner.withdraw, tried, trial, words)
+
+    async def _mend(self, change: Callable[[Exchange], Awaitable[Exchange | None]]) -> bool:
+        """True: there is another prompt to send."""
+        refused = self.exchange
         assert refused is not None
         try:
-            async with shared.writes.turn(refused.conversation.key):
-                if overflow:
-                    mended = await self._shrink(refused, overflow)
-                else:
-                    mended = await shared.threads.run(shared.planner.repair, refused)
+            async with self.shared.writes.turn(refused.conversation.key):
+                mended = await change(refused)
         except Exception as error:
             notices.failure("mend a request that the provider refused", error)
             return False
@@ -101,6 +127,17 @@ class Call:
             return False
         self.exchange, self.sent_at = mended, time.monotonic()
         return True
+
+    async def _retreat(self, refused: Exchange) -> Exchange | None:
+        found = await self.shared.threads.run(self.shared.planner.without_newest_edit, refused)
+        self._retreated = found and (refused, found[1])
+        return found[0] if found else None
+
+    async def _lighten(self, refused: Exchange) -> Exchange | None:
+        threads, planner = self.shared.slow_threads, self.shared.planner
+        exchange = await threads.run(planner.lighter, refused)
+        exchange = await self._with_summary(await threads.run(planner.plan_again, exchange, True))
+        return replace(exchange, conditions=refused.conditions)
 
     async def _shrink(self, exchange: Exchange, overflow: Overflow) -> Exchange | None:
         threads, planner = self.shared.slow_threads, self.shared.planner
@@ -134,7 +171,7 @@ class Call:
             shared.writes.write(self.unmanaged.key, Work(run, self.request_size))
         if not (exchange and (session := exchange.stepping)):
             return
-        if reply.started and session.is_own:
+        if reply.started and session.is_own and not exchange.conversation.origin.login:
             shared.callers.keep_prompt(session.pk, as_sent(exchange))
         exchange = replace(exchange, refused=refused)
         shared.writes.write(exchange.conversation.key, self._work(exchange, reply.usage))
@@ -156,9 +193,7 @@ class Call:
         if self._discovering and usage is not None and exchange.conditions.window is None:
             await asyncio.wait([self._discovering], timeout=DISCOVERY_WAIT_SECONDS)
             known = await shared.writers.run(shared.memory.known)
-            window = known.find(
-                conversation.provider, conversation.model, conversation.origin.account
-            )
+            window = conditions.window_for(conversation, known)
             exchange = replace(exchange, conditions=replace(exchange.conditions, window=window))
         outcome = await shared.writers.run(record.step, exchange, usage, at, seconds)
         if outcome.started:

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 
 from cachetools import TTLCache
 
+from ctxweb.core.config import Settings
 from ctxweb.core.history import History
 from ctxweb.service.cache import MEGABYTE, Cache
 from ctxweb.store import notices
+from ctxweb.store.models import Session
 
 KEY_SECONDS = 12 * 3_600
 PROMPT_SECONDS = 3_600
@@ -24,6 +26,9 @@ class Credentials:
     protocol: str
     url: str
     headers: dict[str, str]
+
+    def is_for(self, provider: str, base_url: str) -> bool:
+        return self.provider == provider and self.url.startswith(base_url)
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,6 +57,17 @@ class Callers:
     def __init__(self) -> None:
         self.credentials: TTLCache[int, Credentials] = TTLCache(10_000, KEY_SECONDS)
         self._prompts: Cache[int, SentPrompt] = Cache(PROMPT_BYTES, PROMPT_SECONDS)
+
+    def key_for(self, session: Session, settings: Settings) -> Credentials | None:
+        """One that was sent to another provider, or to an older address, is forgotten."""
+        held, provider = (
+            self.credentials.get(session.pk),
+            settings.all_providers.get(session.provider),
+        )
+        if held and provider and held.is_for(session.provider, provider.base_url):
+            return held
+        self.credentials.pop(session.pk, None)
+        return None
 
     def keep_prompt(self, session_id: int, prompt: SentPrompt) -> None:
         crowded_out = self._prompts.crowded_out

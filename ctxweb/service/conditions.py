@@ -1,11 +1,19 @@
 """The conditions under which the policy decides for a request."""
 
+import re
+
+from ctxweb.core.config import Settings
 from ctxweb.core.prices import Rates
+from ctxweb.core.window import Window
 from ctxweb.policy.state import Conditions
 from ctxweb.prompt import caching
 from ctxweb.prompt.conversation import Conversation
 from ctxweb.store.models import Session
 from ctxweb.store.windows import Windows
+from ctxweb.upstream import routes
+
+AGENT_WINDOW = "x-ctxweb-agent-window"  # for an agent that has been set to another window
+WHOLE_NUMBER = re.compile("[0-9]{1,10}")
 
 
 def for_request(conversation: Conversation, known: Windows, session: Session | None) -> Conditions:
@@ -13,17 +21,39 @@ def for_request(conversation: Conversation, known: Windows, session: Session | N
     provider, asked = settings.all_providers[name], caching.asked_in(conversation)
     same_model = session and (session.provider, session.model) == (name, model)
     served = session.largest_served if session and same_model else 0
+    fields = conversation.request.fields
     return Conditions(
         settings,
-        window=known.find(name, model, conversation.origin.account, served),
-        output_cap=conversation.protocol.output_cap(conversation.request.fields),
+        window=window_for(conversation, known, served),
+        output_cap=conversation.protocol.output_cap(fields),
         rates=caching.rates(provider, model, asked) if settings.rich_indexing.by_price else Rates(),
         cache_seconds=caching.lifetime(provider, model, asked),
         session_id=session.public_id if session else "ID",
         subagent=bool(session and session.subagent),
         anonymous=conversation.caller.anonymous,
+        has_model=has_model(settings, name, conversation.origin.login),
+        local=provider.private,
+        provider_compacts=conversation.protocol.compacts_on_server(fields),
         foldable=conversation.agent.foldable,
     )
+
+
+def window_for(conversation: Conversation, known: Windows, served: int = 0) -> Window | None:
+    """No larger than the agent lets a conversation grow before it compacts by itself."""
+    agent, origin, model = conversation.agent, conversation.origin, conversation.model
+    if not (window := known.find(origin.provider, model, origin.account, served)):
+        return None
+    own = agent.own_window(model, origin.headers, window)
+    if WHOLE_NUMBER.fullmatch(stated := origin.headers.get(AGENT_WINDOW, "")):
+        own = int(stated)
+    output_cap = conversation.protocol.output_cap(conversation.request.fields)
+    ceiling = own and agent.compacts_at(own, output_cap)
+    return window.within(own, max(ceiling, own // 2) if ceiling else 0)
+
+
+def has_model(settings: Settings, provider: str, login: bool) -> bool:
+    """ctxweb makes no call with a subscription's sign-in, so it needs a route with a key."""
+    return not login or bool(routes.without_callers_key(settings, provider))
 
 
 def for_session(session: Session, known: Windows) -> Conditions:
@@ -33,6 +63,7 @@ def for_session(session: Session, known: Windows) -> Conditions:
         window=known.of(session),
         output_cap=session.output_cap,
         cache_seconds=session.cache_seconds,
+        has_model=has_model(known.settings, session.provider, session.login),
         session_id=session.public_id,
         subagent=session.subagent,
     )

@@ -15,7 +15,9 @@ from ctxweb.store import notices
 from ctxweb.store.threads import Threads
 from ctxweb.upstream import client, model_lists
 
-AGAIN_IF_KNOWN, AGAIN_IF_UNKNOWN = 3600, 30  # seconds
+# Seconds until it asks again, while the window is unknown and once it is known. A local server
+# tells only of a model that it has loaded, and may be restarted with another size.
+PAUSES, LOCAL_PAUSES = (30, 3600), (2, 30)
 NEEDED_HEADERS = (*client.KEY_HEADERS, "anthropic-version", "anthropic-beta", "user-agent")
 
 
@@ -29,7 +31,7 @@ class Discovery:
         conversation, window = exchange.conversation, exchange.conditions.window
         provider = exchange.conditions.settings.all_providers[conversation.provider]
         key, now = (conversation.provider, provider.base_url, conversation.model), time.monotonic()
-        pause = AGAIN_IF_KNOWN if window else AGAIN_IF_UNKNOWN
+        pause = (LOCAL_PAUSES if provider.private else PAUSES)[window is not None]
         if (window and window.source is Source.SETTINGS) or now < self._asked.get(
             key, -pause
         ) + pause:
@@ -45,6 +47,8 @@ class Discovery:
         prefixes = [None] if client.configured_key(provider) else [prefix or None, prefix]
         if not client.configured_key(provider):
             provider = provider.model_copy(update={"protocol": protocol.name})
+            if conversation.origin.login:  # no call may use it, so the catalog must do
+                prefixes, headers = [], {}
         task = asyncio.create_task(self._find(key[0], provider, key[2], headers, prefixes))
         self._running.add(task)
         task.add_done_callback(self._running.discard)

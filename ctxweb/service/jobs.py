@@ -1,14 +1,14 @@
 """The policy's part in a compaction that a user orders or a worker holds. Blocking."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ctxweb import policy
 from ctxweb.core.edits import Checkpoint
 from ctxweb.core.history import History
 from ctxweb.policy.actions import Action, Drop, Keep, Summarise
 from ctxweb.policy.events import Claimed, Event, Failed, Ordered, Written
-from ctxweb.policy.state import Conditions, Job, State
+from ctxweb.policy.state import Job, State
 from ctxweb.policy.view import View
 from ctxweb.service import conditions, views
 from ctxweb.store import edits, leases, sessions, settings, states, windows
@@ -34,9 +34,8 @@ class Stored:
         known = windows.load(settings.load().settings)
         return cls(session, known, views.sized(view, session, in_force), state)
 
-    def decide(self, event: Event, has_model: bool = True) -> tuple[State, list[Action]]:
-        given: Conditions = conditions.for_session(self.session, self.known)
-        given = replace(given, has_model=has_model)
+    def decide(self, event: Event) -> tuple[State, list[Action]]:
+        given = conditions.for_session(self.session, self.known)
         return policy.decide(self.state, self.view, given, event, time.time())
 
 

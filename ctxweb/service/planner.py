@@ -15,8 +15,16 @@ from ctxweb import policy
 from ctxweb.agents.base import Purpose
 from ctxweb.core.edits import Checkpoint, along
 from ctxweb.core.gate import Gate
-from ctxweb.policy.actions import Action, Pin, Resize, Shorten, Start, Wait
-from ctxweb.policy.events import Asked, Event, Overflowed, SignatureRefused
+from ctxweb.policy.actions import Action, Pin, Resize, Shorten, Start, Try, Wait
+from ctxweb.policy.events import (
+    Asked,
+    Event,
+    Overflowed,
+    Refused,
+    SignatureRefused,
+    Tolerated,
+    TooBulky,
+)
 from ctxweb.policy.state import Conditions, State
 from ctxweb.prompt.conversation import Conversation
 from ctxweb.protocols.errors import Overflow
@@ -79,6 +87,29 @@ class Planner:
         window = resize.window if resize else exchange.conditions.window
         given = replace(exchange.conditions, window=window)
         return replace(exchange, state=state, conditions=given), resize
+
+    def lighter(self, exchange: Exchange) -> Exchange:
+        """With a window that makes it fold, after a refusal of its bytes or its counts."""
+        [window] = (
+            each.window for each in decide(exchange, TooBulky())[1] if isinstance(each, Resize)
+        )
+        return replace(exchange, conditions=replace(exchange.conditions, window=window))
+
+    def without_newest_edit(self, exchange: Exchange) -> tuple[Exchange, Try] | None:
+        """For one try. Nothing is stored."""
+        if not (key := exchange.stepping):
+            return None
+        exchange, stored = self.reload(exchange), edits.load(sessions.get(key.pk))
+        event = Refused(stored, lambda edit: edits.checkpoint(edit.checkpoint_id or 0))
+        state, actions = decide(exchange, event)
+        trial = next((each for each in actions if isinstance(each, Try)), None)
+        return (replace(exchange, state=state), trial) if trial else None
+
+    def withdraw(self, exchange: Exchange, trial: Try, words: str) -> Exchange:
+        """If that cannot be stored, the next request is refused and tried again."""
+        return with_database(
+            lambda: self.act(exchange, Tolerated(trial.edits, words)), lambda: exchange
+        )
 
     def repair(self, exchange: Exchange) -> Exchange:
         def attempt() -> Exchange:

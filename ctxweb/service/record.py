@@ -17,6 +17,7 @@ from ctxweb.core.history import digest_of
 from ctxweb.core.messages import Kind
 from ctxweb.core.size import Size
 from ctxweb.core.usage import Usage
+from ctxweb.core.window import Source
 from ctxweb.gate import catalog
 from ctxweb.policy.actions import Bill, WakeAt
 from ctxweb.policy.checkpoint import FILES, PLAN, SKILLS
@@ -135,6 +136,9 @@ def describe(exchange: Exchange, session: Session, offer: Offer) -> None:
     session.title = session.title or title_of(conversation)
     session.sends_tools, session.unmanaged = conversation.preamble.has_tools, False
     session.tokens, session.output_cap = exchange.occupancy, exchange.conditions.output_cap
+    if window := exchange.conditions.window:
+        session.agent_window = window.size if window.source is Source.AGENT else 0
+        session.ceiling = window.ceiling
     session.cache_seconds = exchange.conditions.cache_seconds
     session.makeup = window_parts(exchange, offer)
     session.catalog_id = stored_catalog(offer)

@@ -22,9 +22,10 @@ HEAD_START = timedelta(seconds=1)
 def claim(sessions_with_key: Container[int], already_held: Container[int]) -> Compaction | None:
     now = timezone.now()
     free = Compaction.objects.filter(state__in=Compaction.UNDER_WAY, lease_until__lte=now)
-    waiting = free.order_by("pk").values_list("pk", "session_id", "needs_key", "created_at")
-    for pk, session_id, needs_key, created_at in waiting:
-        for_anyone = not needs_key and created_at < now - HEAD_START
+    columns = ("pk", "session_id", "needs_key", "created_at", "session__login")
+    for pk, session_id, needs_key, created_at, login in free.order_by("pk").values_list(*columns):
+        # No process holds a sign-in, so none is better placed than another.
+        for_anyone = login or (not needs_key and created_at < now - HEAD_START)
         if pk in already_held or not (for_anyone or session_id in sessions_with_key):
             continue
         with transaction.atomic():

@@ -91,6 +91,7 @@ class Session(Billed):
     protocol = models.TextField(default="")
     model = models.TextField(default="")
     sends_key = models.BooleanField(default=False)
+    login = models.BooleanField(default=False)  # that key is a subscription's sign-in
     account = models.TextField(default="")  # see upstream.client.account_of
     cache_seconds = models.FloatField(null=True)
     sends_tools = models.BooleanField(default=False)
@@ -115,6 +116,10 @@ class Session(Billed):
     # The last prompt size that the provider reported, and ctxweb's own count of that prompt.
     reported = models.BigIntegerField(default=0)
     counted = models.BigIntegerField(default=0)
+    scale = models.FloatField(default=0)  # see core.meter
+    # The agent's own idea of the window, if that is smaller, and where it would compact by itself.
+    agent_window = models.BigIntegerField(default=0)
+    ceiling = models.BigIntegerField(default=0)
     largest_served = models.BigIntegerField(default=0)
 
     edit_count = models.PositiveIntegerField(default=0)  # tells a process that its copy is stale
@@ -158,7 +163,7 @@ class Session(Billed):
 
     @property
     def meter(self) -> Meter:
-        return Meter(self.reported, self.counted)
+        return Meter(self.reported, self.counted, self.scale)
 
 
 class Alias(models.Model):

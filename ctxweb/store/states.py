@@ -11,7 +11,8 @@ from django.utils import timezone
 from ctxweb.core.cut import Fold
 from ctxweb.core.edits import Checkpoint, InForce
 from ctxweb.core.history import Place
-from ctxweb.policy.actions import Action, Drop, Keep, Pin, Start, Tell
+from ctxweb.core.phrases import phrase
+from ctxweb.policy.actions import Action, Drop, Keep, Pin, Start, Tell, Withdraw
 from ctxweb.policy.state import Habits, Job, Stage, State, Trigger
 from ctxweb.store import edits, notices, sql
 from ctxweb.store.models import Compaction, Session
@@ -112,6 +113,7 @@ def session_columns(state: State) -> dict[str, Any]:
         "checkpoint_id": state.latest.id,
         "reported": state.meter.reported,
         "counted": state.meter.counted,
+        "scale": state.meter.scale,
         "step_count": state.steps,
         "root": state.root,
         **place_columns("", state.head),
@@ -158,6 +160,11 @@ def carry_out(session: Session, action: Action) -> int | None:
             session.checkpoint_id = applied(session, job)
             edits.add(session, replace(edit, checkpoint_id=session.checkpoint_id))
             return session.checkpoint_id
+        case Withdraw(edit, reason):
+            edits.add(session, edit)
+            if not edit.details["rewrites"]:  # no model has seen it
+                unseen = session.compactions.filter(pk=edit.details["checkpoint"] or 0)
+                unseen.update(state=Row.FAILED, error=phrase("It was refused: {why}", why=reason))
         case Tell(text):
             notices.add(text, session.pk)
     return None

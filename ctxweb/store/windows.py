@@ -50,7 +50,8 @@ class Windows:
         )
 
     def of(self, session: Session) -> Window | None:
-        return self.find(session.provider, session.model, session.account, session.largest_served)
+        found = self.find(session.provider, session.model, session.account, session.largest_served)
+        return found and found.within(session.agent_window, session.ceiling)
 
     def models_of(self, provider_name: str) -> list[str]:
         """Every model that the settings, a model list or a request has named."""

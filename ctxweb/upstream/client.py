@@ -68,6 +68,21 @@ def host_of(url: str) -> str:
 
 
 def configured_key(provider: Provider) -> str:
+    """A subscription's token is no key, even in the variable that names one."""
+    value = configured_value(provider)
+    return "" if is_login({"x-api-key": value}, provider.base_url) else value
+
+
+def missing_key(provider: Provider) -> str:
+    """Why the variable that the provider names is of no use, if so."""
+    if not provider.api_key_env or configured_key(provider):
+        return ""
+    if configured_value(provider):
+        return f"{provider.api_key_env} holds a subscription's sign-in, and not an API key"
+    return f"{provider.api_key_env} is not set"
+
+
+def configured_value(provider: Provider) -> str:
     name = provider.api_key_env or ""
     # Whoever may change the settings could otherwise have the database's password sent to them.
     return "" if name.upper() == "CTXWEB_DATABASE_URL" else os.environ.get(name, "").strip()

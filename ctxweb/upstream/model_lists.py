@@ -122,6 +122,12 @@ def learn(name: str, provider: Provider, listing: Listing, in_use: str = "") -> 
         windows.learn(name, Source.CATALOG, {in_use: size})
 
 
+def overhear(name: str, provider: Provider, body: bytes) -> None:
+    """Learns from a list that an agent has fetched for itself."""
+    listed = PROTOCOLS[provider.protocol].windows_listed(decode(body))
+    learn(name, provider, Listing({model: size for model, size in listed.items() if size}))
+
+
 def key_headers(provider: Provider) -> dict[str, str]:
     return PROTOCOLS[provider.protocol].key_headers(client.configured_key(provider))
 

@@ -8,6 +8,7 @@ from django.utils.translation import gettext as _
 
 from ctxweb.core.config import Settings
 from ctxweb.store.models import Attempt, Session
+from ctxweb.upstream import routes as routing
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,7 @@ class Health:
 
 
 def chain(session: Session, settings: Settings) -> list[Health]:
-    provider = settings.all_providers.get(session.provider)
-    own_only = not settings.rich_indexing.enabled or (provider and provider.private)
+    usable = routing.without_callers_key if session.login else routing.allowed
     routes = [
         Health(
             _("Fallback {number}").format(number=at) if at else _("Primary"),
@@ -39,9 +39,9 @@ def chain(session: Session, settings: Settings) -> list[Health]:
             each.model,
             each.reasoning_effort,
         )
-        for at, each in enumerate([] if own_only else settings.rich_indexing.models)
+        for at, each in enumerate(usable(settings, session.provider))
     ]
-    if session.model:
+    if session.model and not session.login:
         routes.append(Health(_("Own route"), session.provider, session.model, "default"))
     return routes
 

@@ -107,13 +107,13 @@ class Worker:
         """Returns the outcome, for the log."""
         if job.claims > MOST_CLAIMS:
             return await self._fail(job, "It was interrupted too many times.")
-        credentials = self.callers.credentials.get(job.session_id)
         sent = self.callers.cached_prompt(job.session_id)
         begun = await self._threads.run(jobs.begin, job)
         if isinstance(begun, str):
             return begun
         stored, order = begun
         task = await self._threads.run(Task.of, job, stored, order)
+        credentials = self.callers.key_for(task.session, task.known.settings)
         try:
             summary, link = await Chain(
                 self._http, self._threads, task, credentials, sent
@@ -121,8 +121,6 @@ class Worker:
         except NoSummary as failure:
             return await self._fail(job, str(failure))
         except NeedsKey:
-            if self.callers.credentials.get(job.session_id) is credentials:  # for an older address
-                self.callers.credentials.pop(job.session_id, None)
             await self._leases.run(leases.release, job, True)
             return "waits for the caller's key"
         return await self._threads.run(jobs.finish, job, stored, order.job, summary, str(link))

@@ -21,8 +21,8 @@ class Probe:
 def probe(route: Route, settings: Settings) -> Probe:
     provider = settings.all_providers[route.provider]
     key = client.configured_key(provider)
-    if provider.api_key_env and not key:
-        return Probe(f"{provider.api_key_env} is not set", 0)
+    if reason := client.missing_key(provider):
+        return Probe(reason, 0)
     endpoint = calls.Endpoint.with_key(provider, provider.protocol, key, route.model)
     question = ("This tests a connection.", "Say OK.", ANSWER_TOKENS, route.reasoning_effort)
 

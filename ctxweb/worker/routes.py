@@ -12,7 +12,7 @@ from ctxweb.core.usage import Usage
 from ctxweb.service.callers import Credentials
 from ctxweb.store import bills, sessions
 from ctxweb.store.models import Attempt, Session
-from ctxweb.upstream import client
+from ctxweb.upstream import client, routes
 from ctxweb.worker.calls import Answer, Endpoint
 from ctxweb.worker.task import Task
 
@@ -34,19 +34,16 @@ class Link:
 
 
 def chain_for(task: Task, credentials: Credentials | None) -> list[Link]:
-    session, providers = task.session, task.known.settings.all_providers
-    indexing = task.known.settings.rich_indexing
-    own = providers.get(session.provider)
-    if own is None:  # and so whether it was private is unknown
+    """`credentials` are the caller's, for the session's provider at its present address."""
+    session, settings = task.session, task.known.settings
+    if session.provider not in (providers := settings.all_providers):
         return []
-    if credentials and (
-        credentials.provider != session.provider or not credentials.url.startswith(own.base_url)
-    ):
-        credentials = None
-
-    configured = indexing.models if indexing.enabled and not own.private else []
+    configured = (routes.without_callers_key if session.login else routes.allowed)(
+        settings, session.provider
+    )
     wanted = [(r.provider, r.model, str(r.reasoning_effort), False) for r in configured]
-    wanted.append((session.provider, session.model, "default", True))
+    if not session.login:
+        wanted.append((session.provider, session.model, "default", True))
     # A job that was taken over, or that waited for a key, does not repeat what has failed.
     failed = task.job.attempts.exclude(error="")
     tried = set(failed.values_list("provider", "model", "effort", "own_route"))
@@ -56,7 +53,7 @@ def chain_for(task: Task, credentials: Credentials | None) -> list[Link]:
         endpoint = endpoint_for(session, name, provider, model, is_own, credentials)
         obstacle = resting(session, name, model, borrows_key(session, name, provider, is_own))
         if endpoint is None and name != session.provider:
-            obstacle = f"{provider.api_key_env} is not set"
+            obstacle = client.missing_key(provider)
         links.append(Link(name, model, effort, is_own, provider.base_url, endpoint, obstacle))
     return links
 

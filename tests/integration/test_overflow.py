@@ -83,7 +83,6 @@ QUOTED = "x" * 2_000 + " maximum context length is 4096 tokens"
         (429, said("Request too large on tokens per min (TPM): Limit 30000, Requested 31000")),
         (429, said("prompt is too long: 9000 tokens > 8000 maximum for your rate limit")),
         (400, said("ThrottlingException: Too many tokens, please wait before trying again.")),
-        (413, "<html>Request Entity Too Large</html>"),
         (400, said(f"1 validation error, input: {QUOTED}")),
         (422, {"detail": [{"msg": "Field required", "input": QUOTED[2_000:]}]}),
     ],

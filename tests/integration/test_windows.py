@@ -1,8 +1,13 @@
 """Finding out a model's window, and how full it is."""
 
+import json
+
 import pytest
 
-from tests.support.agent import KEY
+from tests.support.agent import KEY, source_file
+from tests.support.climbing import climb
+from tests.support.documents import pdf
+from tests.support.lookalikes import ClaudeCode, Codex, Dsh, Opencode, Pi
 from tests.support.provider import MODEL, Answer, as_json, completion, failure
 from tests.support.servers import until
 
@@ -130,3 +135,92 @@ def test_silent_truncation_is_noticed_and_shown(server, provider):
         agent.step()
     until(lambda: "dropping old messages" in server.text("/sessions/s1"))
     assert server.state()["tokens"] > 7_000
+
+
+def test_a_local_server_that_drops_a_little_is_noticed_too(server, provider):
+    server.configure("providers", test={"baseUrl": provider.url, "private": True})
+    provider.on_step = lambda call: completion(call, prompt=min(call.size, 4_096))
+    agent = server.agent()
+    climb(server, agent, 7)
+    assert server.state()["notices"] == []
+    climb(server, agent, 3)  # it has dropped a fifth
+    [notice] = server.state()["notices"]
+    assert "dropping old messages" in notice and server.state()["tokens"] > 5_000
+
+
+def test_a_local_model_is_asked_about_again_once_it_is_loaded(server, provider, monkeypatch):
+    monkeypatch.setattr("ctxweb.service.discovery.LOCAL_PAUSES", (0, 0))
+    server.configure("providers", test={"baseUrl": provider.url, "private": True})
+    answers, agent = dict(SERVERS["ollama"]), server.agent()
+    provider.on_other = lambda call: as_json(answers[call.path])
+    for size, known in ((None, None), (30_000, 30_000), (None, 30_000), (8_000, 8_000)):
+        loaded = [{"name": f"{MODEL}:latest", "context_length": size}] if size else []
+        answers["/api/ps"], asked = {"models": loaded}, len(provider.calls)
+        agent.send()
+        until(lambda: len(provider.calls) == asked + 3 and server.state()["window"] == known)  # noqa: B023
+
+
+@pytest.mark.parametrize(
+    ("agent", "model", "headers", "window", "room"),
+    [
+        (Codex, "gpt-6.3-astra", {}, 272_000, 229_500),
+        (Codex, "gpt-6.3-astra", {"x-ctxweb-agent-window": "900000"}, 900_000, 794_000),
+        (Codex, "gpt-6.3-astra", {"x-ctxweb-agent-window": "0"}, 1_050_000, 1_050_000),
+        (ClaudeCode, "claude-opus-5-6", {}, 1_000_000, 951_000),
+        (ClaudeCode, "claude-sonnet-4-6", {}, 200_000, 156_563),
+        (ClaudeCode, "claude-sonnet-4-6", {"anthropic-beta": "context-1m"}, 1_000_000, 951_000),
+        (Opencode, MODEL, {}, 1_050_000, 1_002_000),
+        (Pi, MODEL, {}, 1_050_000, 1_017_616),
+        (Dsh, MODEL, {}, 1_050_000, 1_050_000),
+    ],
+)
+def test_the_ladder_ends_where_the_agent_would_compact_by_itself(
+    server, provider, agent, model, headers, window, room
+):
+    listing = {"data": [{"id": model, "context_window": 1_050_000}]}
+    provider.on_other = lambda call: as_json(listing)
+    agent = agent(server, "s1")
+    agent.options["model"] = model
+    agent.headers |= headers
+    agent.send()
+
+    assert (server.settled()["window"], server.state()["room"]) == (window, room)
+    assert ("would compact by itself" in server.text("/sessions/s1")) == (room < window)
+    assert "x-ctxweb-agent-window" not in provider.steps[0].headers
+
+
+def test_what_the_provider_clears_itself_is_no_truncation(server, provider):
+    def clearing(call):
+        whole = json.loads(b"".join(completion(call, prompt=900).chunks))
+        cleared = {"type": "clear_tool_uses_20250919", "cleared_input_tokens": call.size - 900}
+        return as_json(whole | {"context_management": {"applied_edits": [cleared]}})
+
+    agent = server.agent("messages")
+    agent.options["stream"] = False
+    climb(server, agent, 3)
+    before, provider.on_step = server.state()["usage"]["promptTokens"], clearing
+    climb(server, agent, 5)
+    state = server.state()
+    assert state["notices"] == [] and state["usage"]["promptTokens"] == before + 5 * 900
+
+
+@pytest.mark.parametrize("kind", ["compaction", "compact_20260112"])
+def test_nor_is_the_providers_own_compaction(server, provider, kind):
+    provider.on_step = lambda call: completion(call, prompt=min(call.size, 900))
+    agent = server.agent("responses" if kind == "compaction" else "messages")
+    edits = [{"type": kind}]
+    agent.options["context_management"] = edits if kind == "compaction" else {"edits": edits}
+    climb(server, agent, 8)
+    assert (server.state()["notices"], server.state()["tokens"]) == ([], 900)
+
+
+@pytest.mark.parametrize("source", [{"type": "file", "file_id": "a"}, {"data": pdf(1)}])
+def test_a_document_that_was_miscounted_does_not_scale_later_text(server, provider, source):
+    provider.window = 100_000
+    provider.on_step = lambda call: completion(call, prompt=call.size + 25_000)
+    agent = server.agent("messages")
+    agent.add_step([{"type": "document", "source": source}])
+    long_result = source_file(1, 120_000)  # 30,000 tokens, and too many if they were tripled
+    agent.step(long_result)
+    agent.send()
+    assert provider.calls[-1].body["messages"][-1]["content"][0]["content"] == long_result

@@ -71,7 +71,7 @@ def test_a_refusal_is_reported_in_the_providers_words(check, provider):
 def test_a_model_that_calls_no_tool_and_writes_no_summary_still_gets_a_fold(check, provider):
     provider.on_summary = lambda call: completion(call, "Hello!")
     found = verdicts(check("--yes").stdout)
-    assert (found["tool calls"], found["summary"]) == ("note", "failed") and "fold" in found
+    assert (found["tool calls"], found["summary"], found["fold"]) == ("note", "failed", "ok")
 
 
 def test_nothing_is_sent_without_a_yes_or_without_an_api_key(check, provider):

@@ -74,13 +74,13 @@ def provider_named(name: str) -> Provider:
 
 
 def key_of(provider: Provider) -> str:
-    key, variable = client.configured_key(provider), provider.api_key_env
-    if variable and not key:
-        raise CommandError(f"{variable} is not set; put your API key in it")
+    key = client.configured_key(provider)
+    if reason := client.missing_key(provider):
+        raise CommandError(reason)
+    if client.is_login({}, provider.base_url):
+        raise CommandError("ctxweb makes no call of its own to a subscription's address")
     if not (key.isascii() and key.isprintable()):
-        raise CommandError(f"{variable} holds characters that no key has")
-    if client.is_login({"x-api-key": key}, provider.base_url):
-        raise CommandError("ctxweb makes no call of its own on a subscription; use an API key")
+        raise CommandError(f"{provider.api_key_env} holds characters that no key has")
     return key
 
 

@@ -59,7 +59,8 @@ def checkpoints_of(session: Session) -> QuerySet[Compaction]:
     inherited = Edit.objects.filter(session=session).exclude(compaction=None).values("compaction")
     own = session.compactions.filter(state__in=Compaction.COMMITTED).values("pk")
     every = Q(pk__in=own) | Q(pk__in=inherited) | Q(pk=session.checkpoint_id or 0)
-    return Compaction.objects.filter(every).defer("text", "summary").order_by("pk")
+    accepted = Compaction.objects.filter(every).exclude(state=Compaction.State.FAILED)
+    return accepted.defer("text", "summary").order_by("pk")
 
 
 def changeable_id(session: Session) -> int | None:

@@ -8,6 +8,7 @@ from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
+import zstandard
 
 from tests.support import rules
 
@@ -20,7 +21,13 @@ class Request:
 
     @cached_property
     def body(self):
+        if self.headers.get("content-encoding") == "zstd":  # Codex's, on a login
+            return json.loads(zstandard.ZstdDecompressor().decompressobj().decompress(self.raw))
         return json.loads(self.raw)
+
+    @property
+    def is_plain_http(self):
+        return "upgrade" not in self.headers
 
     @property
     def messages(self):
@@ -150,14 +157,16 @@ class Handler(BaseHTTPRequestHandler):
 
     def read(self):
         headers = {name.lower(): value for name, value in self.headers.items()}
-        return Request(self.path, headers, self.rfile.read(int(headers.get("content-length", 0))))
+        raw = self.rfile.read(int(headers.get("content-length", 0)))
+        self.server.calls.append(request := Request(self.path, headers, raw))
+        return request
 
     def do_POST(self):
         request = self.read()
         model, _, method = self.path.split("?")[0].rsplit("/", 1)[-1].rpartition(":")
         protocol = PROTOCOLS.get(method)
         if protocol is None:
-            return self.do_GET()
+            return self.send(404, "application/json", "{}")
         reply = self.server.answer(request)
         whole, events = protocol(reply, model or request.body["model"], request.tokens)
         if not (request.body.get("stream") or method.startswith("stream")):
@@ -171,6 +180,7 @@ class Handler(BaseHTTPRequestHandler):
         return self.send(200, "text/event-stream", "".join(lines))
 
     def do_GET(self):
+        self.read()
         self.send(404, "application/json", "{}")
 
     def send(self, status, content_type, text):
@@ -191,7 +201,7 @@ class TapHandler(Handler):
         headers = {name: value for name, value in request.headers.items() if name != "host"}
         url = self.server.target + self.path
         answer = httpx.request(self.command, url, headers=headers, content=request.raw, timeout=300)
-        self.send(answer.status_code, answer.headers["content-type"], answer.text)
+        self.send(answer.status_code, answer.headers.get("content-type", ""), answer.text)
 
     do_POST = do_GET
 
@@ -199,6 +209,7 @@ class TapHandler(Handler):
 class Server(ThreadingHTTPServer):
     def __init__(self, handler):
         super().__init__(("127.0.0.1", 0), handler)
+        self.calls = []
         self.url = f"http://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
