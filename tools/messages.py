@@ -15,7 +15,11 @@ from django.utils.translation.template import templatize
 ROOT = Path(__file__).parents[1]
 FOLDER = ROOT / "ctxweb/locale/zh_Hans/LC_MESSAGES"
 SOURCES = {"django": ["ctxweb/**/*.py", "templates/**/*.html"], "djangojs": ["static/*.js"]}
-KEYWORDS = extract.DEFAULT_KEYWORDS | {"gettext_lazy": None, "phrase": None}
+ENGLISH_ONLY = ("check", "commands", "demo", "recall")
+# What `notices.failure` and `Unreadable` are given ends up inside a phrase.
+KEYWORDS = extract.DEFAULT_KEYWORDS | dict.fromkeys(
+    ["gettext_lazy", "phrase", "failure", "Unreadable"]
+)
 
 
 def marked_in(path: Path) -> Iterator[tuple[str | tuple[str, ...], str | None]]:
@@ -37,6 +41,7 @@ def up_to_date(domain: str) -> Catalog:
     catalog = stored(domain)
     paths = sorted(path for pattern in SOURCES[domain] for path in ROOT.glob(pattern))
     found = Catalog(creation_date=catalog.creation_date)
+    paths = [path for path in paths if path.parent.name not in ENGLISH_ONLY]
     for message, context in (each for path in paths for each in marked_in(path)):
         found.add(message, context=context)
     catalog.update(found, no_fuzzy_matching=True)

@@ -102,5 +102,5 @@ class Share:
             while chunk := await asyncio.to_thread(source.read, MEGABYTE):
                 self.add(body, chunk)
         except (OSError, EOFError, zlib.error, zstandard.ZstdError):
-            raise Unreadable(f"it is not valid {encoding}") from None
+            raise Unreadable(phrase("it is not valid {encoding}", encoding=encoding)) from None
         return body.getvalue()

@@ -13,6 +13,7 @@ from django.db import Error
 
 from ctxweb import protocols
 from ctxweb.agents.base import Purpose
+from ctxweb.core.phrases import phrase
 from ctxweb.gateway import address, asgi, bodies, overheard
 from ctxweb.gateway.asgi import Receive, Scope, Send
 from ctxweb.gateway.bodies import ClientLeft, Share
@@ -152,7 +153,14 @@ class Relay:
         except (TooDeep, RecursionError):
             raise Refusal(400, str(TooDeep())) from None
         except Unreadable as why:
-            notices.add(f"A {self.protocol.name} request to {self.provider} went on unread: {why}.")
+            notices.add(
+                phrase(
+                    "A {protocol} request to {provider} went on unread: {why}.",
+                    protocol=self.protocol.name,
+                    provider=self.provider,
+                    why=why,
+                )
+            )
         except Refusal:
             raise
         except Exception as error:

@@ -6,6 +6,7 @@ from ctxweb.core import cut, ladder
 from ctxweb.core.cut import Fold
 from ctxweb.core.edits import Checkpoint
 from ctxweb.core.history import START
+from ctxweb.core.phrases import phrase
 from ctxweb.policy import budgets, checkpoint, pins, price
 from ctxweb.policy.actions import Summarise
 from ctxweb.policy.decision import Decision
@@ -36,16 +37,16 @@ def ordered(decision: Decision) -> None:
 def claimed(decision: Decision, event: Claimed) -> None:
     job, history = event.job, decision.history
     if job.basis not in history:
-        return decision.drop(job, "The history had moved on before it began.")
+        return decision.drop(job, phrase("The history had moved on before it began."))
     if job.trigger is Trigger.IDLE and has_lapsed(decision, event):
-        return decision.drop(job, "The pause was over, or the cache cold, before it began.")
+        return decision.drop(job, phrase("The pause was over, or the cache cold, before it began."))
     base, fold = decision.checkpoint, fold_for(decision, job)
     if event.redone:
         redone, before = event.redone
         base = before if before.cut in history else Checkpoint()
         fold = Fold.of(redone, history) if redone.cut in history else None
     if fold is None or fold.cut <= history.tail_start(base.summarised):
-        decision.drop(job, "There was too little to fold.")
+        decision.drop(job, phrase("There was too little to fold."))
         return cool_down_after(decision, job)
     plan = planned(decision, fold, base)
     job = replace(job, base_id=base.id, fold=fold, checkpoint=plan)

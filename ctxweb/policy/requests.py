@@ -6,14 +6,15 @@ from ctxweb.agents.base import Purpose
 from ctxweb.core import reminder
 from ctxweb.core.edits import RENDERING, Checkpoint, Edit, EditKind
 from ctxweb.core.gate import Gate
+from ctxweb.core.phrases import phrase
 from ctxweb.policy import jobs, overflow, pins, price, refusals, triggers
 from ctxweb.policy.actions import Tell
 from ctxweb.policy.decision import Decision
 from ctxweb.policy.events import Asked
 from ctxweb.policy.state import Job, Stage, Trigger
 
-MOVED_ON = "The history had moved on before it could apply."
-REPAIRED = "The provider refused a thinking signature, so the thinking so far was dropped."
+MOVED_ON = phrase("The history had moved on before it could apply.")
+REPAIRED = phrase("The provider refused a thinking signature, so the thinking so far was dropped.")
 MOST_SPARES = 4
 NOTE_LINE = "The user has pinned this note, which holds from here on:\n{}"
 

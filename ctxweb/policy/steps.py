@@ -2,6 +2,7 @@
 
 from ctxweb.core import cut, ladder, meter
 from ctxweb.core.history import START
+from ctxweb.core.phrases import phrase
 from ctxweb.core.usage import Usage
 from ctxweb.policy import jobs, price, refusals, triggers
 from ctxweb.policy.actions import Bill, Tell, WakeAt
@@ -10,11 +11,11 @@ from ctxweb.policy.events import Idle, Served
 from ctxweb.policy.state import Job, Stage, Trigger
 
 MOST_LEFT = 8  # lines of history
-TRUNCATED = (
+TRUNCATED = phrase(
     "The provider reported a far smaller prompt than was sent: it may be dropping old messages "
     "silently, as Ollama does. Raise its context length, or set this model's real window."
 )
-PAUSED = (
+PAUSED = phrase(
     "Two summaries in a row were never used, because the agent rewrote the history that they "
     "covered. No more are paid for until its history has only grown for a few steps."
 )

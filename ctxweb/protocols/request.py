@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ctxweb.core.messages import Role
+from ctxweb.core.phrases import phrase
 from ctxweb.protocols.base import Protocol
 from ctxweb.protocols.items import Items, Prefix
 from ctxweb.protocols.wire import Json, Raw, Unreadable, decode, encode, split_list, split_object
@@ -100,6 +101,6 @@ def split_slowly(body: bytes, name: str) -> tuple[dict[str, Raw], Items]:
     if isinstance(items, str) and name == "input":
         items = [{"role": "user", "content": items}]
     if not isinstance(items, list):
-        raise Unreadable(f"`{name}` is not a list")
+        raise Unreadable(phrase("`{name}` is not a list", name=name))
     fields = {key: Raw(encode([] if key == name else value)) for key, value in whole.items()}
     return fields, Items.of(list(map(encode, items)))

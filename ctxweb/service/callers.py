@@ -7,6 +7,7 @@ from cachetools import TTLCache
 
 from ctxweb.core.config import Settings
 from ctxweb.core.history import History
+from ctxweb.core.phrases import phrase
 from ctxweb.service.cache import MEGABYTE, Cache
 from ctxweb.store import notices
 from ctxweb.store.models import Session
@@ -14,7 +15,7 @@ from ctxweb.store.models import Session
 KEY_SECONDS = 12 * 3_600
 PROMPT_SECONDS = 3_600
 PROMPT_BYTES = 96 * MEGABYTE
-CROWDED = (
+CROWDED = phrase(
     "More sessions are at work than this process keeps prompts for, so some summaries cannot "
     "be read from the provider's cache, and cost more. Another node would share the load."
 )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ctxweb import policy
 from ctxweb.core.edits import Checkpoint
 from ctxweb.core.history import History
+from ctxweb.core.phrases import phrase
 from ctxweb.policy.actions import Action, Drop, Keep, Summarise
 from ctxweb.policy.events import Claimed, Event, Failed, Ordered, Written
 from ctxweb.policy.state import Job, State
@@ -42,9 +43,11 @@ class Stored:
 def compact_now(session: Session) -> Compaction:
     """The session's pending compaction, which is a new one if it had none."""
     if session.unmanaged:
-        raise Refused("The provider keeps this session's history, so ctxweb cannot compact it.")
+        raise Refused(
+            phrase("The provider keeps this session's history, so ctxweb cannot compact it.")
+        )
     if not session.step_count:
-        raise Refused("This session has not started yet.")
+        raise Refused(phrase("This session has not started yet."))
     with sessions.changing(session.pk) as session:
         stored = Stored.of(session.pk, View(History()))
         states.save(session, stored.state, *stored.decide(Ordered()))

@@ -6,6 +6,7 @@ counted.
 
 from ctxweb import agents
 from ctxweb.agents.base import Agent
+from ctxweb.core.phrases import phrase
 from ctxweb.prompt import reading
 from ctxweb.prompt.conversation import Conversation, Origin, Preamble
 from ctxweb.prompt.reading import Branch
@@ -18,7 +19,7 @@ REMEMBERED_SECONDS = 1_800
 HISTORY_BYTES = 256 * MEGABYTE
 BYTES_A_MESSAGE = 700  # its outline, its digests and its totals
 MOST_BRANCHES = 8  # of one conversation
-CROWDED = (
+CROWDED = phrase(
     "More conversations are at work than this process keeps in memory, so some steps are read "
     "again from their start, which is slower. Another node would share the load."
 )

@@ -10,7 +10,6 @@ from ctxweb import agents
 from ctxweb.core.edits import Edit, InForce
 from ctxweb.core.history import History, Place
 from ctxweb.core.messages import Kind, Role
-from ctxweb.core.phrases import phrase
 from ctxweb.core.size import Size
 from ctxweb.policy.view import Originals, View
 from ctxweb.prompt.conversation import Conversation
@@ -64,7 +63,7 @@ class RequestView(View):
             return notes.of(self.session_id) if self.session_id else ()
         except Error as error:
             connection.close()
-            notices.failure(phrase("read a session's notes"), error)
+            notices.failure("read a session's notes", error)
             return ()
 
     @cached_property
@@ -76,7 +75,7 @@ class RequestView(View):
                 return beside_the_history(session.pk)
         except (Error, Session.DoesNotExist) as error:
             connection.close()
-            notices.failure(phrase("read a session's earlier history for a checkpoint"), error)
+            notices.failure("read a session's earlier history for a checkpoint", error)
         return Originals()
 
 

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
+from ctxweb.core.phrases import phrase
 from ctxweb.store import notices
 from ctxweb.store.models import Session
 
@@ -94,7 +95,9 @@ class WriteQueue:
     def write(self, key: Hashable, work: Work) -> None:
         queue = self.queue(key)
         if self._held > MOST_HELD:
-            notices.add("The database is too slow to record every step, so totals will be low.")
+            notices.add(
+                phrase("The database is too slow to record every step, so totals will be low.")
+            )
             return
         self._held += work.request_size + OVERHEAD
 

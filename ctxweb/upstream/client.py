@@ -11,6 +11,7 @@ from httpx_aiohttp import HttpxAiohttpClient
 
 from ctxweb.core.config import Provider
 from ctxweb.core.history import digest_of
+from ctxweb.core.phrases import phrase
 
 HeaderList = list[tuple[bytes, bytes]]
 
@@ -133,19 +134,23 @@ def describe(error: Exception) -> str:
     cause = error.__cause__ if isinstance(error, httpx.HTTPError) and error.__cause__ else error
     if isinstance(cause, aiohttp.ClientConnectorCertificateError):
         reason = getattr(cause.certificate_error, "verify_message", "not trusted")
-        return f"its TLS certificate was refused: {reason}; a private CA goes in SSL_CERT_FILE"
+        return phrase(
+            "its TLS certificate was refused: {reason}; a private CA goes in SSL_CERT_FILE",
+            reason=reason,
+        )
     if isinstance(cause, aiohttp.ClientSSLError):
-        return "the TLS handshake failed"
+        return phrase("the TLS handshake failed")
     if isinstance(cause, aiohttp.ClientHttpProxyError | aiohttp.ClientProxyConnectionError):
-        return "the proxy could not be reached, or refused"
+        return phrase("the proxy could not be reached, or refused")
     if isinstance(cause, aiohttp.ClientConnectorDNSError):
-        return "its host name was not found"
+        return phrase("its host name was not found")
     if isinstance(cause, TimeoutError):
-        return "it timed out"
+        return phrase("it timed out")
     if isinstance(cause, aiohttp.ClientConnectorError):
-        return f"no connection: {os.strerror(cause.errno) if cause.errno else 'refused'}"
+        reason = os.strerror(cause.errno) if cause.errno else "refused"
+        return phrase("no connection: {reason}", reason=reason)
     if isinstance(cause, aiohttp.ClientResponseError):
-        return "its answer is not valid HTTP, or has a header over 8 KB"
+        return phrase("its answer is not valid HTTP, or has a header over 8 KB")
     if isinstance(cause, aiohttp.ClientError | ConnectionError):
-        return "the connection was closed before the answer was complete"
+        return phrase("the connection was closed before the answer was complete")
     return type(cause).__name__

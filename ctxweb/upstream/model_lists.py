@@ -13,6 +13,7 @@ from asgiref.sync import async_to_sync
 
 from ctxweb.core import prices
 from ctxweb.core.config import Provider
+from ctxweb.core.phrases import phrase
 from ctxweb.core.window import Source
 from ctxweb.protocols import PROTOCOLS
 from ctxweb.protocols.wire import at, decode, number, storable
@@ -44,12 +45,12 @@ async def get(http: httpx.AsyncClient, url: str, headers: Mapping[str, str]) -> 
             aclosing(await client.send(http, "GET", url, headers)) as response,
         ):
             if response.status_code != 200:
-                raise Unavailable(f"it answered HTTP {response.status_code}")
+                raise Unavailable(phrase("it answered HTTP {status}", status=response.status_code))
             return decode(await response.aread())
     except client.FAILURES as error:
         raise Unavailable(client.describe(error)) from None
     except (ValueError, RecursionError):
-        raise Unavailable("its answer is not JSON") from None
+        raise Unavailable(phrase("its answer is not JSON")) from None
 
 
 def entries_in(answer: Any, key: str) -> list[dict[str, Any]]:
@@ -142,5 +143,5 @@ def refresh(name: str, provider: Provider) -> str:
     try:
         learn(name, provider, async_to_sync(ask)())
     except Unavailable as error:
-        return f"The model list could not be fetched: {error}."
+        return phrase("The model list could not be fetched: {cause}.", cause=error)
     return ""

@@ -19,3 +19,11 @@ WINDOW_SOURCES = (
 TAKEOVER = phrase("not connected"), phrase("pending restart"), phrase("active"), phrase("cut off")
 FATES = phrase("sent"), phrase("pruned"), phrase("folded"), phrase("earlier"), phrase("rewound")
 CHART_RULES = (phrase("window"),)
+CHECKPOINT_PARTS = (
+    phrase("Steps Since the Summary"),
+    phrase("User Messages"),
+    phrase("Plan"),
+    phrase("Skills in Use"),
+    phrase("Working Files"),
+    phrase("Keyword Index"),
+)

@@ -11,6 +11,7 @@ import httpx
 from django.utils import timezone
 
 from ctxweb.core.config import Provider
+from ctxweb.core.phrases import phrase
 from ctxweb.core.usage import Usage
 from ctxweb.protocols import PROTOCOLS, errors
 from ctxweb.protocols.base import Protocol, Question, Reply
@@ -29,7 +30,9 @@ OWN_HEADERS = {
 }
 NOT_BORROWED = ("content-encoding", "content-length", "idempotency-key", "accept")
 NO_SUCH_PATH = (404, 405)
-WEB_PAGE = "it answered with a web page: check the provider's baseUrl, and any proxy's sign-in"
+WEB_PAGE = phrase(
+    "it answered with a web page: check the provider's baseUrl, and any proxy's sign-in"
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -114,7 +117,7 @@ async def post(http: httpx.AsyncClient, endpoint: Endpoint, body: Json) -> Answe
                 opening = opening or chunk.lstrip()[:1]
                 reader.feed(chunk)
                 if sent.num_bytes_downloaded > LARGEST_ANSWER:
-                    return Answer(error="its answer did not end")
+                    return Answer(error=phrase("its answer did not end"))
     except (*client.FAILURES, ValueError) as error:  # ValueError: a key that is no header value
         return Answer(error=client.describe(error))
 
@@ -124,7 +127,11 @@ async def post(http: httpx.AsyncClient, endpoint: Endpoint, body: Json) -> Answe
         return Answer(error=WEB_PAGE, status=status)
     if reply.refusal:
         reason = errors.message_of(reply.refusal, keys)
-        return Answer(error=f"it refused to answer: {reason}", usage=reply.usage, status=status)
+        return Answer(
+            error=phrase("it refused to answer: {reason}", reason=reason),
+            usage=reply.usage,
+            status=status,
+        )
     if not reply.error:
         text = storable("".join(map(str, reply.text)))
         return Answer(
@@ -146,10 +153,10 @@ async def post(http: httpx.AsyncClient, endpoint: Endpoint, body: Json) -> Answe
 
 def fault_of(reply: Reply, text: str) -> str:
     if reply.calls_tool:
-        return "it answered with a tool call"
+        return phrase("it answered with a tool call")
     if reply.cut_off or not reply.complete:
-        return "its answer was cut off"
-    return "" if text.strip() else "its answer was empty"
+        return phrase("its answer was cut off")
+    return "" if text.strip() else phrase("its answer was empty")
 
 
 def retry_time(headers: httpx.Headers) -> datetime | None:

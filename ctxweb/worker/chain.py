@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import httpx
 
 from ctxweb.core import checkpoint, laws, tokens, transcript
+from ctxweb.core.phrases import one_after_another, phrase
 from ctxweb.core.usage import Usage
 from ctxweb.core.window import Source
 from ctxweb.protocols.wire import Json, decode
@@ -21,8 +22,8 @@ SAFE_SHARE = 0.75  # of a route's window: its tokenizer is not ours
 INDEX_SHARE = 0.06  # of it, for the prior index
 SMALLEST_CHUNK = 200  # tokens
 MOST_OVERFLOWS = 3
-EMPTY = "its answer held no summary"
-NO_HEADINGS = "its answer was not a summary under the headings that were asked for"
+EMPTY = phrase("its answer held no summary")
+NO_HEADINGS = phrase("its answer was not a summary under the headings that were asked for")
 
 
 class NeedsKey(Exception):
@@ -57,10 +58,10 @@ class Chain:
             await self.threads.run(routes.record, self.task, link, answer, self.usages, seconds)
             if not answer.error:
                 return answer.text, link
-            failures.append(f"{link}: {answer.error}")
+            failures.append(phrase("{route}: {error}", route=link, error=answer.error))
         if len(failures) < len(links):
             raise NeedsKey
-        raise NoSummary("; ".join(failures) or "No route is left to try.")
+        raise NoSummary(one_after_another(failures) or phrase("No route is left to try."))
 
     async def try_route(self, link: Link, endpoint: Endpoint) -> Answer:
         body = await self.threads.run(self.after_head, endpoint) if link.own else None
@@ -68,7 +69,7 @@ class Chain:
         if answer is None or answer.form_refused:
             answer = await self.from_transcript(link, endpoint)
         if not answer.error and tokens.count(answer.text) >= self.task.source_tokens:
-            return Answer(error="its summary is no shorter than what it summarises")
+            return Answer(error=phrase("its summary is no shorter than what it summarises"))
         return answer
 
     def after_head(self, endpoint: Endpoint) -> Json | None:

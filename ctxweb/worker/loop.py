@@ -7,6 +7,7 @@ from contextlib import suppress
 import httpx
 from django.db import Error
 
+from ctxweb.core.phrases import phrase
 from ctxweb.service import jobs
 from ctxweb.service.callers import Callers
 from ctxweb.store import leases, notices, retention, settings
@@ -99,14 +100,16 @@ class Worker:
         except Exception as error:
             notices.failure("finish a compaction", error, job.session_id)
             with suppress(Error, Session.DoesNotExist):  # then the lease runs out instead
-                await self._fail(job, f"ctxweb failed ({type(error).__name__}).")
+                await self._fail(
+                    job, phrase("ctxweb failed ({cause}).", cause=type(error).__name__)
+                )
         finally:
             work.cancel()
 
     async def _work_on(self, job: Compaction) -> str:
         """Returns the outcome, for the log."""
         if job.claims > MOST_CLAIMS:
-            return await self._fail(job, "It was interrupted too many times.")
+            return await self._fail(job, phrase("It was interrupted too many times."))
         sent = self.callers.cached_prompt(job.session_id)
         begun = await self._threads.run(jobs.begin, job)
         if isinstance(begun, str):
@@ -119,7 +122,7 @@ class Worker:
                 self._http, self._threads, task, credentials, sent
             ).summary()
         except NoSummary as failure:
-            return await self._fail(job, str(failure))
+            return await self._fail(job, failure.args[0])
         except NeedsKey:
             await self._leases.run(leases.release, job, True)
             return "waits for the caller's key"

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from ctxweb.core import prices
 from ctxweb.core.config import Provider
+from ctxweb.core.phrases import phrase
 from ctxweb.core.usage import Usage
 from ctxweb.service.callers import Credentials
 from ctxweb.store import bills, sessions
@@ -89,7 +90,10 @@ def resting(session: Session, provider: str, model: str, on_callers_key: bool) -
         retry_at__gt=timezone.now(),
     )
     until = limited.order_by("-retry_at").values_list("retry_at", flat=True).first()
-    return f"it asked not to be called before {until:%H:%M:%S} UTC (Retry-After)" if until else ""
+    if until is None:
+        return ""
+    time = f"{until:%H:%M:%S}"
+    return phrase("it asked not to be called before {time} UTC (Retry-After)", time=time)
 
 
 def record(task: Task, link: Link, answer: Answer, usages: list[Usage], seconds: float) -> None:

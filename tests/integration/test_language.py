@@ -10,6 +10,9 @@ from ctxweb.store import notices
 from ctxweb.store.models import Notice
 from ctxweb.store.phrases import MARK
 from tests.support import seed
+from tests.support.agent import HTTP
+from tests.support.climbing import compacted
+from tests.support.provider import completion
 
 CHINESE = {"accept-language": "zh-CN,zh;q=0.9,en;q=0.8"}
 
@@ -68,3 +71,21 @@ def test_an_import_names_its_problem_in_chinese(client, tmp_path):
     with file.open("rb") as upload:
         page = client.post("/settings/import", {"file": upload}, headers=CHINESE).text
     assert "第 1 档 › retainRatio</code> 必须小于本档的比例（0.2）（第 3 行）" in page
+
+
+@pytest.mark.django_db(transaction=True)
+def test_why_a_compaction_failed_is_chinese_on_the_page_and_english_in_the_api(server, provider):
+    provider.on_summary = lambda call: completion(call, "")
+    engine = compacted(server)
+    page = HTTP.get(f"{server.url}/sessions/s1", headers=CHINESE).text
+    assert "test/test-model：它的回答为空" in page
+    assert "its answer was empty" in str(engine["fallbackLog"])
+
+
+def test_an_import_asks_in_chinese(client, tmp_path):
+    seed.configure(models=[{"provider": "example", "model": "large"}])
+    file = tmp_path / "settings.yaml"
+    file.write_text("rich-indexing: {}\nproviders: {}")
+    with file.open("rb") as upload:
+        page = client.post("/settings/import", {"file": upload}, headers=CHINESE).text
+    assert "这个文件会移除路由 example/large、服务商 example。" in page

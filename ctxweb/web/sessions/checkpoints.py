@@ -17,6 +17,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from ctxweb.core.checkpoint import body_of
 from ctxweb.core.config import LawName
+from ctxweb.policy import checkpoint as parts
 from ctxweb.store import compactions, handoff
 from ctxweb.store.models import Compaction, Edit, Session
 from ctxweb.web.language import translated
@@ -28,6 +29,14 @@ LAWS = {
     "standard": gettext_lazy("Terse, with nothing essential lost."),
     "consolidating": gettext_lazy("Merges what repeats; keeps each distinct fact."),
     "maximum": gettext_lazy("Drops what is superseded; keeps what is still true."),
+}
+APPENDICES = {
+    parts.STEPS: gettext_lazy("a line for each step that no summary covers"),
+    parts.WORDS: gettext_lazy("what you typed, word for word"),
+    parts.PLAN: gettext_lazy("the latest todo list and approved plan"),
+    parts.SKILLS: gettext_lazy("the skills that the model has loaded"),
+    parts.FILES: gettext_lazy("the last known text of the files in hand"),
+    parts.INDEX: gettext_lazy("paths, names and commands from the originals"),
 }
 
 
@@ -69,11 +78,18 @@ def changeable_id(session: Session) -> int | None:
     return None
 
 
-def parts_of(text: str) -> dict[str, str]:
-    """ctxweb's two parts are many screens long, so the page folds them."""
-    rest, found, index = body_of(text).rpartition("\n## Keyword Index\n")
-    summary, _heading, words = (rest if found else index).partition("\n## User Messages\n")
-    return {"summary": summary, "words": words, "index": index if found else ""}
+def parts_of(checkpoint: Compaction) -> dict[str, object]:
+    """ctxweb's own parts are many screens long, so the page folds them."""
+    sizes = dict(checkpoint.part_tokens) or dict.fromkeys([parts.WORDS, parts.INDEX])
+    rest, appendices = "\n" + body_of(checkpoint.text), []
+    for title in (title for title in reversed(APPENDICES) if title in sizes):
+        # A file or a message may hold such a heading too. The index never does.
+        split = rest.rpartition if title == parts.INDEX else rest.partition
+        before, found, text = split(f"\n## {title}\n")
+        if found:
+            rest = before
+            appendices.append((title, APPENDICES[title], sizes[title], text))
+    return {"summary": rest, "appendices": appendices[::-1]}
 
 
 @require_safe
@@ -100,7 +116,7 @@ def show(request: HttpRequest, public_id: str, pk: int | None = None) -> HttpRes
         numbered=[(newest - at, checkpoint) for at, checkpoint in enumerate(page)],
         checkpoint=shown,
         reading=shown.pk if shown else "",
-        body=parts_of(shown.text) if shown else None,
+        body=parts_of(shown) if shown else None,
         number=number,
         is_latest=number == len(ids),
         newest_id=max(ids, default=None),

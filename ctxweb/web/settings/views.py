@@ -121,7 +121,7 @@ def fetch_models(request: HttpRequest, row: int) -> HttpResponse:
     if provider and is_as_saved(draft, provider):
         error = model_lists.refresh(draft.name, provider)
     else:
-        error = phrase("save the changes to this provider first")
+        error = phrase("Save the changes to this provider first.")
     known = windows.load(settings)
     models = display.models(draft, known, display.windows_needed(known))
     context = {"row": models, "at": row, "fetched": True, "error": error}

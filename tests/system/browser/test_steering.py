@@ -109,7 +109,7 @@ def test_undo_is_refused_where_the_history_no_longer_fits(server, page, provider
 def test_a_folded_line_is_found_exported_and_deleted(server, page, provider):
     provider.window = 60_000
     agent = server.agent()
-    agent.step(long_result())
+    agent.step(long_result(), "bash", {"command": "pytest"})
     climb(server, agent, 20)
     assert "test_case_1000 " not in provider.steps[-1].text
 

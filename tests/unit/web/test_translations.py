@@ -1,5 +1,6 @@
 """Every string that a page can show is marked, and has its Chinese. `make messages` helps."""
 
+import ast
 import gettext
 import re
 from html.parser import HTMLParser
@@ -108,3 +109,27 @@ def test_the_compiled_catalog_is_current(domain):
 
     shipped = (messages.FOLDER / f"{domain}.mo").read_bytes()
     assert entries(shipped) == entries(messages.compiled(messages.stored(domain)))
+
+
+SHOWN_TO_THE_USER = {"add", "Tell", "Refused", "NoSummary", "drop", "_fail", "Probe", "Answer"}
+
+
+def bare_sentences_in(source):
+    """Those that are handed to a notice, an error or a refusal without being a phrase."""
+    tree = ast.parse(source)
+    named = {ast.unparse(n.targets[0]): n.value for n in tree.body if isinstance(n, ast.Assign)}
+    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        if ast.unparse(call.func).rpartition(".")[2] in SHOWN_TO_THE_USER:
+            given = [*call.args, *(keyword.value for keyword in call.keywords)]
+            for value in (named.get(ast.unparse(each), each) for each in given):
+                is_text = isinstance(value, ast.Constant | ast.JoinedStr)
+                if is_text and re.search(r"[a-z]{2} [a-z]{2}", ast.unparse(value)):
+                    yield ast.unparse(value)
+
+
+def test_notices_and_errors_are_phrases():
+    sample = "A = 'it broke'\nTell(A), notices.add(f'{n} are lost'), Tell(phrase('it is fine'))"
+    assert len(list(bare_sentences_in(sample))) == 2
+    packages = ("policy", "store", "service", "worker", "gateway", "web")
+    paths = (path for name in packages for path in messages.ROOT.glob(f"ctxweb/{name}/**/*.py"))
+    assert [each for path in paths for each in bare_sentences_in(path.read_bytes())] == []
