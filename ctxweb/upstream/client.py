@@ -79,8 +79,11 @@ def missing_key(provider: Provider) -> str:
     if not provider.api_key_env or configured_key(provider):
         return ""
     if configured_value(provider):
-        return f"{provider.api_key_env} holds a subscription's sign-in, and not an API key"
-    return f"{provider.api_key_env} is not set"
+        return phrase(
+            "{variable} holds a subscription's sign-in, and not an API key",
+            variable=provider.api_key_env,
+        )
+    return phrase("{variable} is not set", variable=provider.api_key_env)
 
 
 def configured_value(provider: Provider) -> str:
