@@ -7,6 +7,7 @@ from enum import Enum, auto
 from pathlib import Path
 
 from ctxweb.agents.injected import Injected
+from ctxweb.agents.logs import LogReader
 from ctxweb.agents.setup import Gateway, Launch, McpServer, Run, Setup, Values
 from ctxweb.agents.toolkit import Toolkit
 from ctxweb.core.messages import Kind, Message, Part, Role
@@ -42,6 +43,7 @@ class Agent:
     states_directory = True  # else `run` names the workspace
     caveat = ""  # what `connect` cannot do for it
     toolkit = Toolkit()
+    log_reader: type[LogReader] | None = None
     foldable = True  # not so an agent that rebuilds its whole prompt each time
     directory = directory_after("<cwd>|[Ww]orking directory: *")
 

@@ -2,8 +2,11 @@
 
 import json
 import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
+from ctxweb.agents import logs
 from ctxweb.agents.base import Agent, Headers, Purpose, Thread, directory_after
 from ctxweb.agents.injected import EVENT, SUMMARY, Injected, standing
 from ctxweb.agents.setup import (
@@ -29,6 +32,10 @@ from ctxweb.agents.setup import (
 from ctxweb.agents.toolkit import Toolkit
 from ctxweb.core.messages import UNCHANGED, Kind, Message, Part, Role
 from ctxweb.core.window import Window
+from ctxweb.protocols import PROTOCOLS
+from ctxweb.protocols.base import Reply
+from ctxweb.protocols.messages import read_usage
+from ctxweb.protocols.wire import Json, at, object_in, objects_in
 
 SESSION_HEADER = "x-claude-code-session-id"
 REQUEST_CLASSES = {
@@ -115,9 +122,65 @@ SMALLER_MODEL = re.compile(r"claude-(?:3|[a-z]+-4(?![-.][7-9]))")  # those befor
 RESERVE = 33_000  # tokens, for its own summary
 
 
+class ClaudeLog(logs.LogReader):
+    def __init__(self) -> None:
+        self.threads: dict[str, str] = {}  # of subagents' lines, by their ids
+
+    @staticmethod
+    def folder(env: Mapping[str, str], home: Path) -> Path:
+        return Path(env.get("CLAUDE_CONFIG_DIR") or home / ".claude") / "projects"
+
+    @staticmethod
+    def recognises(line: Json) -> bool:
+        is_message = line.get("type") in ("user", "assistant")
+        return is_message and at(line, "message", "content") is not None
+
+    def read(self, line: Json) -> Iterator[logs.Record]:
+        uuid, parent = logs.text(line.get("uuid")), logs.text(line.get("parentUuid"))
+        record = logs.Record(time=logs.moment(line.get("timestamp")), id=uuid, parent=parent)
+        if line.get("isSidechain"):  # older versions put all subagents in the main file, unnamed
+            thread = logs.text(line.get("agentId")) or self.threads.get(parent) or uuid
+            self.threads[uuid] = thread
+            record = replace(record, thread=thread, subagent=True)
+        said = object_in(line.get("message"))
+        if line.get("type") == "assistant" and said.get("model") != "<synthetic>":
+            yield self.reply(record, said)
+        else:
+            yield replace(record, message=self.from_the_user_side(line, said))
+
+    def reply(self, record: logs.Record, said: Json) -> logs.Record:
+        read_usage(reply := Reply(), said.get("usage"))
+        for_an_hour = at(said, "usage", "cache_creation", "ephemeral_1h_input_tokens")
+        return replace(
+            record,
+            message=PROTOCOLS["messages"].read(said | {"role": "assistant"}),
+            reply=logs.text(said.get("id")),
+            usage=reply.usage,
+            model=logs.text(said.get("model")),
+            provider="anthropic",
+            cache_seconds=3_600 if for_an_hour else 0,
+        )
+
+    def from_the_user_side(self, line: Json, said: Json) -> Message | None:
+        read = PROTOCOLS["messages"].read
+        if line.get("type") == "attachment":
+            role = "system" if line.get("renderedRole") == "system" else "user"
+            shown = (each.get("content") for each in objects_in(line.get("rendered")))
+            texts = [part for each in shown for part in read({"role": role, "content": each}).parts]
+            return Message(Role(role), tuple(texts))
+        if line.get("type") != "user":
+            return None
+        parts = read(said | {"role": "user"}).parts
+        if line.get("isCompactSummary") or line.get("isMeta"):
+            kind = Kind.SUMMARY if line.get("isCompactSummary") else Kind.EVENT
+            parts = tuple(Part(kind, p.text) if p.kind is Kind.TYPED else p for p in parts)
+        return Message(Role.USER, parts)
+
+
 class ClaudeCode(Agent):
     name = "claude"
     label = "Claude Code"
+    log_reader = ClaudeLog
     directory = directory_after("Primary working directory: |^(?: - )?Working directory: ")
     toolkit = Toolkit(skill_follows=re.compile(SKILL_STUB), skill_command=COMMAND)
     injected = Injected(

@@ -3,10 +3,13 @@
 import json
 import re
 import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import tomlkit
 
+from ctxweb.agents import logs
 from ctxweb.agents.base import Agent, Headers, Purpose, Thread, directory_after
 from ctxweb.agents.injected import EVENT, OPENING_TAG, SUMMARY, Injected, standing
 from ctxweb.agents.scripts import ScriptedToolkit
@@ -27,7 +30,10 @@ from ctxweb.agents.setup import (
     text_at,
 )
 from ctxweb.core.messages import Kind, Message, Part, Role
+from ctxweb.core.usage import Usage
 from ctxweb.core.window import Source, Window
+from ctxweb.protocols import PROTOCOLS
+from ctxweb.protocols.wire import Json, at, number, object_in
 
 METADATA_HEADER = "x-codex-turn-metadata"
 EVENT_TAGS = (
@@ -53,9 +59,77 @@ LOGIN_STORE = "cli_auth_credentials_store"
 OWN_WINDOW = 272_000  # whatever the model's is
 
 
+class CodexLog(logs.LogReader):
+    pattern = "**/rollout-*.jsonl"
+
+    def __init__(self) -> None:
+        self.setting = logs.Record()  # what holds for the lines that follow
+        self.total: object = None
+        self.held: list[logs.Record] = []  # a text of the model's, which may be its own summary
+
+    @staticmethod
+    def folder(env: Mapping[str, str], home: Path) -> Path:
+        return Path(env.get("CODEX_HOME") or home / ".codex") / "sessions"
+
+    @staticmethod
+    def recognises(line: Json) -> bool:
+        return line.get("type") in ("session_meta", "response_item") and "payload" in line
+
+    def read(self, line: Json) -> Iterator[logs.Record]:
+        kind, payload = line.get("type"), object_in(line.get("payload"))
+        self.note(kind, payload)
+        record = replace(self.setting, time=logs.moment(line.get("timestamp")))
+        if kind == "response_item" and payload.get("type") != "ghost_snapshot":
+            message = PROTOCOLS["responses"].read(payload)
+            self.held.append(replace(record, message=message))
+            if not all(part.kind in (Kind.SAID, Kind.THINKING) for part in message.parts):
+                yield from self.end()
+        elif payload.get("type") == "token_count" and (usage := self.new_usage(payload)):
+            self.held.append(replace(record, usage=usage))
+        elif payload.get("type") == "thread_rolled_back":
+            self.held.append(replace(record, undone_turns=number(payload.get("num_turns"))))
+        elif kind == "compacted":
+            self.drop_summary(logs.text(payload.get("message")))
+
+    def note(self, kind: object, payload: Json) -> None:
+        setting = self.setting
+        if kind == "session_meta" and not setting.provider:  # a second one is the parent's
+            provider = logs.text(payload.get("model_provider")) or "openai"
+            subagent = at(payload, "source", "subagent") is not None
+            self.setting = replace(setting, provider=provider, subagent=subagent)
+        elif kind == "turn_context":
+            self.setting = replace(setting, model=logs.text(payload.get("model")))
+        elif window := number(at(payload.get("info") or payload, "model_context_window")):
+            self.setting = replace(setting, window=window)
+
+    def new_usage(self, event: Json) -> Usage | None:
+        """The same figures are logged again and again. A new call raises the total."""
+        last, total = (at(event, "info", f"{each}_token_usage") for each in ("last", "total"))
+        if not last or (total or last) == self.total:
+            return None
+        self.total = total or last
+        names = ("input", "cached_input", "cache_write_input", "output")
+        prompt, read, written, output = (number(at(last, f"{name}_tokens")) for name in names)
+        return Usage(prompt, read, written, output) if prompt else None
+
+    def drop_summary(self, summary: str) -> None:
+        """The answer to its own compaction request is logged like a step, and is none."""
+        parts = [each.message.parts if each.message else () for each in self.held]
+        last = max((at for at, said in enumerate(parts) if said), default=None)
+        if last is not None and (said := parts[last][-1].text) and summary.endswith(said):
+            while last and parts[last - 1] and parts[last - 1][0].kind is Kind.THINKING:
+                last -= 1
+            del self.held[last:]
+
+    def end(self) -> list[logs.Record]:
+        held, self.held = self.held, []
+        return held
+
+
 class Codex(Agent):
     name = "codex"
     label = "Codex"
+    log_reader = CodexLog
     directory = directory_after("<cwd>")
     toolkit = ScriptedToolkit(skill_block=re.compile(r"<skill>\s*+<name>([^<]*+)</name>"))
     injected = Injected(

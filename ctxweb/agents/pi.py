@@ -2,8 +2,11 @@
 
 import json
 import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
+from ctxweb.agents import logs
 from ctxweb.agents.base import Agent, Headers, Purpose, Thread, directory_after
 from ctxweb.agents.injected import EVENT, SUMMARY, Injected
 from ctxweb.agents.setup import (
@@ -22,7 +25,10 @@ from ctxweb.agents.setup import (
     text_at,
 )
 from ctxweb.core.config import ProtocolName
-from ctxweb.core.messages import Kind, Part, Role
+from ctxweb.core.messages import Kind, Message, Part, Role
+from ctxweb.core.usage import Usage
+from ctxweb.protocols import content
+from ctxweb.protocols.wire import Json, at, number, object_in
 
 SHELL_RUN = re.compile(r"Ran `.*`\n(?:```\n|\(no output\))")  # the person's `!command`
 PROMPT_OPENINGS = ("operating inside pi", "You are a context summarization assistant")
@@ -65,9 +71,66 @@ export default function (pi) {
 RESERVE = 16_384  # tokens
 
 
+class PiLog(logs.LogReader):
+    @staticmethod
+    def folder(env: Mapping[str, str], home: Path) -> Path:
+        return Path(env.get("PI_CODING_AGENT_DIR") or home / ".pi/agent") / "sessions"
+
+    @staticmethod
+    def recognises(line: Json) -> bool:
+        return line.get("type") == "message" and at(line, "message", "role") is not None
+
+    def read(self, line: Json) -> Iterator[logs.Record]:
+        said = object_in(line.get("message"))
+        record = logs.Record(
+            time=logs.moment(line.get("timestamp")),
+            id=logs.text(line.get("id")),
+            parent=logs.text(line.get("parentId")),
+        )
+        if said.get("role") != "assistant":
+            parts = self.from_the_user_side(line, said)
+            yield replace(record, message=Message(Role.USER, tuple(parts)))
+            return
+        blocks = content.blocks_of(said.get("content"))
+        names = ("input", "cacheRead", "cacheWrite", "output")
+        plain, read, written, output = (number(at(said, "usage", name)) for name in names)
+        yield replace(
+            record,
+            message=Message(Role.ASSISTANT, tuple(p for b in blocks for p in self.said_in(b))),
+            reply=record.id or logs.text(line.get("timestamp")),
+            usage=Usage(plain + read + written, read, written, output),
+            model=logs.text(said.get("model")),
+            provider=logs.text(said.get("provider")),
+        )
+
+    def said_in(self, block: Json) -> list[Part]:
+        if block.get("type") == "toolCall":
+            arguments = block.get("arguments") or "{}"
+            return [content.part(Kind.CALL, arguments, block.get("id"), block.get("name"))]
+        if block.get("type") == "thinking":
+            return [content.thinking(block.get("thinking"), block.get("thinkingSignature"))]
+        return content.read_block(block, Role.ASSISTANT)
+
+    def from_the_user_side(self, line: Json, said: Json) -> list[Part]:
+        match said.get("role") or line.get("type"):
+            case "user":
+                return content.read(said.get("content"), Role.USER)
+            case "toolResult":
+                return content.read_result(said.get("toolCallId"), said.get("content"))
+            case "bashExecution" if not said.get("excludeFromContext"):
+                ran = f"Ran `{said.get('command')}`\n{logs.text(said.get('output'))}"
+                return [content.part(Kind.EVENT, ran)]
+            case "custom_message":
+                return [content.part(Kind.EVENT, content.text_of(line.get("content")))]
+            case "branch_summary":
+                return [content.part(Kind.EVENT, line.get("summary"))]
+        return []
+
+
 class Pi(Agent):
     name = "pi"
     label = "pi"
+    log_reader = PiLog
     directory = directory_after("^Current working directory: ")
     injected = Injected(
         openings={

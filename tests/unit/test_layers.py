@@ -11,7 +11,8 @@ PACKAGE = Path(ctxweb.__file__).parent
 # A package may import those of the layers before its own.
 LAYERS = [
     {"core", "access", "settings", "throwaway"},
-    {"protocols", "agents"},
+    {"protocols"},
+    {"agents"},
     {"gate"},
     {"prompt"},
     {"policy"},
