@@ -176,7 +176,7 @@ function setUpGate(dialog) {
     form.elements.forced.value = true;
     part("filter").focus();
   });
-  on(part("template"), "htmx:afterSwap", ({ detail }) => followDefault(detail.requestConfig.parameters.reset === true));
+  on(part("template"), "htmx:afterSwap", ({ detail }) => followDefault(detail.requestConfig.formData.get("reset") === "true"));
   draw();
   makeMovable(dialog, part("grip"), part("corner"));
 }

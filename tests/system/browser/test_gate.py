@@ -352,6 +352,19 @@ def test_a_waiting_session_takes_the_default_that_is_saved_from_it(page, open_ga
     assert gates_of_others == [{"group:browser": False}, {}]
 
 
+def test_reset_takes_a_waiting_session_along_but_not_unsaved_ticks(page, open_gate):
+    gates.save_template("/work/shop", {"tool:fetch": False}, 0)
+    open_gate()
+    press(page, "Reset")
+    expect(box(page, "fetch")).to_be_checked()
+
+    box(page, "browser").uncheck()
+    with page.expect_response("**/template"):
+        press(page, "Reset")
+    press(page, "Apply")
+    assert saved(page) == {"group:browser"}
+
+
 def test_new_session_is_made_once_with_its_own_agents_last_catalog(server, page):
     seed.configure()
     seed.session(agent="codex", workspace="/elsewhere", catalog=seed.catalog())
