@@ -20,6 +20,10 @@ TAKEOVER = phrase("not connected"), phrase("pending restart"), phrase("active"),
 FATES = phrase("sent"), phrase("pruned"), phrase("folded"), phrase("earlier"), phrase("rewound")
 CHART_RULES = (phrase("window"),)
 CHECKPOINT_PARTS = (
+    phrase("Summary"),
+    phrase("The Agent's Summary"),
+    phrase("Conclusions"),
+    phrase("Pinned Notes"),
     phrase("Steps Since the Summary"),
     phrase("User Messages"),
     phrase("Plan"),

@@ -5,10 +5,19 @@ import gettext
 import re
 from html.parser import HTMLParser
 from io import BytesIO
+from typing import get_args
 
 import pytest
 from django.template.base import Lexer, TokenType
+from django.utils import translation
 
+from ctxweb.core import config
+from ctxweb.core.gate import OWN_GROUPS, Channel
+from ctxweb.core.window import Source
+from ctxweb.policy import checkpoint
+from ctxweb.takeover import status
+from ctxweb.web.language import translated
+from ctxweb.web.sessions.conversation import FATES
 from tools import messages
 
 TEMPLATES = sorted((messages.ROOT / "templates").rglob("*.html"))
@@ -133,3 +142,12 @@ def test_notices_and_errors_are_phrases():
     packages = ("policy", "store", "service", "worker", "gateway", "web")
     paths = (path for name in packages for path in messages.ROOT.glob(f"ctxweb/{name}/**/*.py"))
     assert [each for path in paths for each in bare_sentences_in(path.read_bytes())] == []
+
+
+def test_every_value_that_a_page_shows_as_a_word_has_its_chinese():
+    values = [
+        *(*Channel, *OWN_GROUPS.values(), *Source, *checkpoint.LAYOUT, *config.PRESETS, *FATES),
+        *(*get_args(config.LawName), *get_args(status.State)),
+    ]
+    with translation.override("zh-hans"):
+        assert [value for value in values if translated(value) == value] == []
