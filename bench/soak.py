@@ -198,6 +198,7 @@ def compactions(faults):
     jobs = Compaction.objects.all()
     paid = jobs.annotate(written=Count("attempts", filter=Q(attempts__error="")))
     unused = paid.filter(written__gt=0, state__in=["skipped", "failed"])
+    interrupted, unused = unused.filter(claims__gt=1), unused.filter(claims__lte=1)
     faults.add("summaries paid for and dropped", unused.count())
     for job in unused[:20]:
         print(f"unused in {job.session.workspace}: {job.trigger}: {job.error}", file=sys.stderr)
@@ -211,6 +212,7 @@ def compactions(faults):
         "compactions": Counter(jobs.values_list("state", flat=True)),
         "checkpoints": Counter(applied.values_list("trigger", flat=True)),
         "checkpoints without a model": applied.filter(route="").count(),
+        "summaries lost with a killed node": interrupted.count(),
         "compactions claimed more than once": jobs.filter(claims__gt=1).count(),
     }
 

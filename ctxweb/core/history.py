@@ -44,10 +44,11 @@ class Outline(Struct, frozen=True, gc=False):
     digest: str
 
 
-def outline(part: Part) -> Outline:
+def outline(part: Part, estimated: bool = False) -> Outline:
     size = part.tokens
     if size is None:
-        size = tokens.count(part.text) + (CALL_OVERHEAD if part.call_id else 0)
+        size = tokens.estimate(part.text) if estimated else tokens.count(part.text)
+        size += CALL_OVERHEAD if part.call_id else 0
     return Outline(part.kind, part.call_id, part.name, len(part.text), size, digest_of(part.text))
 
 
@@ -58,8 +59,8 @@ class Entry(Struct, frozen=True, gc=False):
     parts: tuple[Outline, ...]
 
     @classmethod
-    def of(cls, message: Message) -> "Entry":
-        return cls(message.role, tuple(map(outline, message.parts)))
+    def of(cls, message: Message, estimated: bool = False) -> "Entry":
+        return cls(message.role, tuple([outline(part, estimated) for part in message.parts]))
 
     @property
     def tokens(self) -> int:

@@ -61,7 +61,10 @@ class Relay:
     async def run(self) -> None:
         started, outcome = time.monotonic(), "left"
         try:
-            with self.services.in_flight.share(bodies.LARGEST_BODY) as share:
+            with (
+                self.services.in_flight.share(bodies.LARGEST_BODY) as share,
+                self.services.writes.open_call(),
+            ):
                 self.received = await share.receive(
                     self.receive, self.headers.get("content-length", "")
                 )
@@ -197,7 +200,7 @@ class Relay:
             account=client.account_of(self.headers),
             login=client.is_login(self.headers, self.url),
         )
-        read = partial(self.services.reader.read, origin=origin)
+        read = partial(self.services.reader.read, origin=origin, may_estimate=True)
         try:
             conversation = read(request)
         except HiddenHistory:

@@ -17,6 +17,8 @@ from ctxweb.protocols.wire import Json, Raw, Unreadable
 
 OPENING = 12  # messages in which the working directory is looked for
 LONGEST_MODEL = 200
+# New bytes. Fewer are soon counted; more are mostly images, which are dear to read twice.
+WORTH_ESTIMATING = range(300_000, 50_000_000)
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Branch:
     history: History = field(default_factory=History)
     directory: str = ""
     preamble_digest: str = ""
+    estimated: bool = False
 
     def shared_with(self, fingerprints: list[bytes]) -> int:
         shortest = min(len(fingerprints), len(self.fingerprints))
@@ -73,6 +76,7 @@ def continued(
     opening: int,
     agent: Agent,
     preamble: Preamble,
+    may_estimate: bool = False,
 ) -> Branch:
     """The request's branch, built on the known one that shares most with it."""
     protocol, items = request.protocol, request.items[lead:]
@@ -82,14 +86,17 @@ def continued(
     seen = dict(zip(before.fingerprints[kept:], before.history.entries[kept:], strict=True))
     if protocol.pairs_by_position:
         seen.clear()
+    unread = items.ends[-1] - items.starts[kept] if kept < len(items) else 0
+    estimated = may_estimate and unread in WORTH_ESTIMATING
     added = [
-        seen.get(mark) or Entry.of(agent.sorted(protocol.read(checked(request, at))))
+        seen.get(mark) or Entry.of(agent.sorted(protocol.read(checked(request, at))), estimated)
         for at, mark in enumerate(fingerprints[kept:], lead + kept)
     ]
     directory = before.directory
     if before.preamble_digest != preamble.digest:
         directory = directory_in(protocol, agent, preamble, items[: min(opening - lead, OPENING)])
-    return Branch(fingerprints, before.history.continued(kept, added), directory, preamble.digest)
+    history = before.history.continued(kept, added)
+    return Branch(fingerprints, history, directory, preamble.digest, estimated)
 
 
 def conversation_of(
@@ -111,6 +118,7 @@ def conversation_of(
         preamble,
         lead,
         branch.history,
+        branch.estimated,
     )
 
 

@@ -28,6 +28,8 @@ from ctxweb.store.models import Compaction
 SUMMARY_WAIT_SECONDS = 20.0  # of a request that does not fit
 DISCOVERY_WAIT_SECONDS = 0.9
 POLL_SECONDS = 0.05
+# A step whose reply ends this soon after its body is sent is recorded once, not twice.
+QUICK_REPLY, BYTES_A_SECOND = 0.05, 100_000_000
 
 
 @dataclass
@@ -41,7 +43,7 @@ class Call:
     _guessed: Window | None = None  # no error has stated it
     _retreated: tuple[Exchange, Try] | None = None  # the refused exchange, and what is left out
     _discovering: asyncio.Task[None] | None = None
-    _drop_early_record: Callable[[], None] | None = None
+    _early_record: Work | None = None
 
     # Before the provider
 
@@ -68,9 +70,10 @@ class Call:
                     shared.callers.credentials[session.pk] = credentials
                 self._discovering = shared.discovery.start(exchange, credentials.headers)
             self.exchange, self.sent_at = await self._with_summary(exchange), time.monotonic()
-            if self.exchange.stepping:
-                early = self._work(self.exchange, None)
-                self._drop_early_record = shared.writes.write_soon(conversation.key, early)
+            if self.exchange.stepping or self.exchange.unrecorded:
+                self._early_record = self._work(self.exchange, None)
+                self._early_record.due_at += QUICK_REPLY + self.request_size / BYTES_A_SECOND
+                shared.writes.write(conversation.key, self._early_record)
 
     async def _with_summary(self, exchange: Exchange) -> Exchange:
         """Waits for the summary that a request needs in order to fit, but not for long."""
@@ -115,10 +118,11 @@ class Call:
 
     async def _mend(self, change: Callable[[Exchange], Awaitable[Exchange | None]]) -> bool:
         """True: there is another prompt to send."""
-        refused = self.exchange
+        shared, refused = self.shared, self.exchange
         assert refused is not None
         try:
-            async with self.shared.writes.turn(refused.conversation.key):
+            async with shared.writes.turn(refused.conversation.key):
+                refused = await shared.slow_threads.run(shared.planner.counted, refused)
                 mended = await change(refused)
         except Exception as error:
             notices.failure("mend a request that the provider refused", error)
@@ -163,15 +167,16 @@ class Call:
 
     def answered(self, reply: Reply, refused: bool = False) -> None:
         shared, exchange = self.shared, self.exchange
-        if self._drop_early_record:
-            self._drop_early_record()
-            self._drop_early_record = None  # a cycle, which would keep the body in memory
+        if self._early_record:
+            shared.writes.call_off(self._early_record)
+            self._early_record = None  # a cycle, which would keep the body in memory
         if self.unmanaged:
             run = partial(shared.writers.run, record.unmanaged, self.unmanaged, reply.usage)
             shared.writes.write(self.unmanaged.key, Work(run, self.request_size))
-        if not (exchange and (session := exchange.stepping)):
+        if not (exchange and (exchange.stepping or exchange.unrecorded)):
             return
-        if reply.started and session.is_own and not exchange.conversation.origin.login:
+        session = None if exchange.conversation.origin.login else exchange.stepping
+        if reply.started and session and session.is_own:
             shared.callers.keep_prompt(session.pk, as_sent(exchange))
         exchange = replace(exchange, refused=refused)
         shared.writes.write(exchange.conversation.key, self._work(exchange, reply.usage))
@@ -195,6 +200,10 @@ class Call:
             known = await shared.writers.run(shared.memory.known)
             window = conditions.window_for(conversation, known)
             exchange = replace(exchange, conditions=replace(exchange.conditions, window=window))
+        if conversation.estimated or exchange.unrecorded:
+            exchange = await shared.writers.run(shared.planner.for_the_record, exchange)
+            if not exchange.stepping:
+                return
         outcome = await shared.writers.run(record.step, exchange, usage, at, seconds)
         if outcome.started:
             shared.wake_worker()

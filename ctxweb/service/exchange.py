@@ -29,6 +29,7 @@ class Exchange:
     gate: Gate | None = None  # as selected
     served: bool = True
     awaited: int | None = None  # the compaction that it needs in order to fit
+    unrecorded: bool = False  # a step whose session the database could not give it in time
     excess: int = 0  # tokens that are taken from its largest message
     refused: bool = False  # in the end, by the provider
 

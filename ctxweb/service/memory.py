@@ -13,6 +13,7 @@ from ctxweb.core.edits import Checkpoint, Edit, EditKind, InForce, along, in_for
 from ctxweb.core.gate import Gate
 from ctxweb.core.history import History
 from ctxweb.core.meter import Meter
+from ctxweb.service.breaker import Breaker
 from ctxweb.service.cache import MEGABYTE, Cache
 from ctxweb.store import edits, notices, settings, sql, windows
 from ctxweb.store.models import Session
@@ -48,12 +49,14 @@ class Remembered:
 class Memory:
     def __init__(self) -> None:
         self._known: tuple[object, windows.Windows] | None = None
+        self._reading = Breaker()
         self._sessions: Cache[int, Remembered] = Cache(MOST_BYTES, REMEMBERED_SECONDS)
 
     def known(self) -> windows.Windows:
         """The settings and the windows, as they are now."""
         try:
-            revisions = sql.row("SELECT revision, models_revision FROM store_settingsdocument")
+            with self._reading.guarding():
+                revisions = sql.row("SELECT revision, models_revision FROM store_settingsdocument")
             if self._known is None or self._known[0] != revisions:
                 self._known = revisions, windows.load(settings.load().settings)
         except Error as error:

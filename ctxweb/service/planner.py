@@ -29,9 +29,11 @@ from ctxweb.policy.state import Conditions, State
 from ctxweb.prompt.conversation import Conversation
 from ctxweb.protocols.errors import Overflow
 from ctxweb.service import conditions
+from ctxweb.service.breaker import Breaker
 from ctxweb.service.exchange import Exchange, SessionKey
 from ctxweb.service.memory import Memory
-from ctxweb.service.views import RequestView
+from ctxweb.service.reader import Reader
+from ctxweb.service.views import NotCounted, RequestView
 from ctxweb.store import (
     compactions,
     edits,
@@ -47,21 +49,33 @@ from ctxweb.store.models import Session
 from ctxweb.store.windows import Windows
 
 RACES = 3
+SURELY_FITS = 0.7  # of the room, by an estimate
 
 
 class Planner:
-    def __init__(self, memory: Memory) -> None:
-        self.memory = memory
+    def __init__(self, memory: Memory, reader: Reader) -> None:
+        self.memory, self.reader = memory, reader
+        self._reading, self._writing = Breaker(), Breaker()
 
     def plan(self, conversation: Conversation, known: Windows, must_fit: bool = True) -> Exchange:
         def attempt() -> Exchange:
-            return self.ask(self.load(conversation, known), must_fit=must_fit)
+            exchange = self.load(conversation, known)
+            if conversation.estimated and not needs_no_count(exchange):
+                exchange = self.counted(exchange)
+            return self.ask(exchange, must_fit)
 
-        def fall_back() -> Exchange:
+        def without_writing() -> Exchange:
+            return self.ask_unrecorded(self.as_it_stands(conversation, known), must_fit)
+
+        def without_reading() -> Exchange:
             given = conditions.for_request(conversation, known, None)
-            return self.ask(self.remembered(conversation, given), must_fit=must_fit)
+            return self.ask_unrecorded(self.remembered(conversation, given), must_fit)
 
-        return with_database(attempt, fall_back)
+        return (
+            tried(attempt, self._writing)
+            or tried(without_writing, self._reading)
+            or without_reading()
+        )
 
     def plan_again(self, exchange: Exchange, may_wait: bool, must_fit: bool = True) -> Exchange:
         """With whatever has been written or pinned for its session since."""
@@ -69,10 +83,26 @@ class Planner:
         def attempt() -> Exchange:
             return self.ask(self.reload(exchange), must_fit, may_wait)
 
-        def fall_back() -> Exchange:
-            return self.ask(replace(exchange, session=None), must_fit)
+        return tried(attempt, self._writing) or self.ask_unrecorded(exchange, must_fit)
 
-        return with_database(attempt, fall_back)
+    def counted(self, exchange: Exchange) -> Exchange:
+        if not exchange.conversation.estimated:
+            return exchange
+        conversation = self.reader.counted(exchange.conversation)
+        return replace(exchange, view=RequestView(conversation, exchange.view.session_id))
+
+    def for_the_record(self, exchange: Exchange) -> Exchange:
+        """With the exact count and the session that it may have been sent without."""
+        exchange = self.counted(exchange)
+        if not exchange.unrecorded:
+            return exchange
+        loaded = replace(self.load(exchange.conversation, self.memory.known()), served=True)
+        with suppress(edits.Outdated):
+            loaded = self.ask(loaded, must_fit=False)  # which pins a new session's gate
+        key = loaded.stepping
+        if key and loaded.state.in_force.checkpoint != exchange.state.in_force.checkpoint:
+            key = replace(key, edit_count=-1)  # it is billed, but the session does not follow it
+        return replace(exchange, session=key)
 
     def overflowed(self, exchange: Exchange, overflow: Overflow) -> tuple[Exchange, Resize | None]:
         """The exchange as the provider's error shows it to be: too large."""
@@ -107,9 +137,8 @@ class Planner:
 
     def withdraw(self, exchange: Exchange, trial: Try, words: str) -> Exchange:
         """If that cannot be stored, the next request is refused and tried again."""
-        return with_database(
-            lambda: self.act(exchange, Tolerated(trial.edits, words)), lambda: exchange
-        )
+        event = Tolerated(trial.edits, words)
+        return tried(lambda: self.act(exchange, event), self._writing) or exchange
 
     def repair(self, exchange: Exchange) -> Exchange:
         def attempt() -> Exchange:
@@ -117,9 +146,7 @@ class Planner:
             is_mended = current.state.in_force != exchange.state.in_force  # by a retry
             return current if is_mended else self.act(current, SignatureRefused())
 
-        return with_database(
-            attempt, lambda: self.act(replace(exchange, session=None), SignatureRefused())
-        )
+        return tried(attempt, self._writing) or self.act(unrecorded(exchange), SignatureRefused())
 
     # Loading
 
@@ -175,6 +202,19 @@ class Planner:
         state = replace(current.state, meter=exchange.state.meter)
         return replace(current, view=exchange.view, state=state, served=True)
 
+    def as_it_stands(self, conversation: Conversation, known: Windows) -> Exchange:
+        """As `load`, but it starts no session."""
+        caller, history = conversation.caller, conversation.history
+        found = identity.identify(conversation)
+        given = conditions.for_request(conversation, known, found.session)
+        if found.session:
+            return self.of_session(conversation, given, found.session, found.is_own)
+        shared = edits.of_origin(caller.workspace, history) if history.newest_step else []
+        first = Gate.of(sessions.first_selections(caller))
+        gate = first if conversation.preamble.has_tools else None
+        state = State(edits.in_force(history, shared))
+        return Exchange(RequestView(conversation), given, state, gate=gate)
+
     def remembered(self, conversation: Conversation, given: Conditions) -> Exchange:
         held = self.memory.last(conversation.key, conversation.history)
         state = State(held.in_force(conversation.history), meter=held.meter)
@@ -191,11 +231,19 @@ class Planner:
             exchange, Asked(exchange.served, exchange.gate, purpose, must_fit, may_wait)
         )
 
+    def ask_unrecorded(self, exchange: Exchange, must_fit: bool) -> Exchange:
+        return self.ask(unrecorded(self.counted(exchange)), must_fit)
+
     def act(self, exchange: Exchange, event: Event) -> Exchange:
         state, actions = decide(exchange, event)
         excess = sum(each.excess for each in actions if isinstance(each, Shorten))
         decided = replace(exchange, state=state, excess=excess, awaited=None)
-        if not (actions and (key := exchange.stepping)):
+        if not (key := exchange.stepping):
+            return decided
+        if not actions:
+            # One process stores a session's steps in order, but it may be killed in between.
+            if not exchange.served and (state.jobs or connection.vendor == "postgresql"):
+                edits.mark_sent(key.pk, key.edit_count, exchange.view.history.end)
             return decided
         session, compaction_id = self.store(key, exchange.state, decided, actions)
         held = self.memory.of(
@@ -221,6 +269,10 @@ class Planner:
             pins = any(isinstance(each, Pin) for each in actions)
             if pins and session.edit_count != key.edit_count:
                 raise edits.Outdated
+            if not decided.served:
+                if pins and conversation.history.end.digest in session.sent:
+                    raise edits.Outdated  # another process has just sent it without them
+                edits.mark_sent(key.pk, key.edit_count, conversation.history.end)
             if starts:
                 vars(session).update(conversation.route, **vars(decided.state.meter))
                 session.tokens = decided.occupancy
@@ -231,15 +283,34 @@ def decide(exchange: Exchange, event: Event) -> tuple[State, list[Action]]:
     return policy.decide(exchange.state, exchange.view, exchange.conditions, event, time.time())
 
 
-def with_database(attempt: Callable[[], Exchange], fall_back: Callable[[], Exchange]) -> Exchange:
+def tried(attempt: Callable[[], Exchange], breaker: Breaker) -> Exchange | None:
     try:
         for _ in range(RACES):
-            with suppress(edits.Outdated):
+            with breaker.guarding(), suppress(edits.Outdated):
                 return attempt()
     except (Error, ObjectDoesNotExist) as error:
         connection.close()
         notices.failure("use its database, and forwarded with the edits that it knew", error)
-    return fall_back()
+    return None
+
+
+def unrecorded(exchange: Exchange) -> Exchange:
+    """Nothing can be pinned, so it takes no edit that it can do without."""
+    is_step = exchange.conversation.purpose is Purpose.STEP
+    return replace(exchange, session=None, served=True, unrecorded=is_step)
+
+
+def needs_no_count(exchange: Exchange) -> bool:
+    """A step that is far from the limit and takes no new edit is counted once it is sent."""
+    room = exchange.conditions.room
+    if not exchange.stepping or exchange.state.jobs:
+        return False
+    if room and exchange.occupancy > SURELY_FITS * room:
+        return False
+    try:
+        return not decide(exchange, Asked(exchange.served, exchange.gate))[1]
+    except NotCounted:
+        return False
 
 
 def inherit(session: Session, conversation: Conversation) -> Session:

@@ -4,6 +4,8 @@ An agent resends everything at each step, so only messages with new bytes are de
 counted.
 """
 
+from dataclasses import replace
+
 from ctxweb import agents
 from ctxweb.agents.base import Agent
 from ctxweb.core.phrases import phrase
@@ -33,8 +35,17 @@ class Reader:
             HISTORY_BYTES, REMEMBERED_SECONDS
         )
 
-    def read(self, request: Request, origin: Origin, agent: Agent | None = None) -> Conversation:
-        """`agent` sorts the text in place of the one that the request comes from."""
+    def read(
+        self,
+        request: Request,
+        origin: Origin,
+        agent: Agent | None = None,
+        may_estimate: bool = False,
+    ) -> Conversation:
+        """`agent` sorts the text in place of the one that the request comes from.
+
+        With `may_estimate`, much new text is not counted, which would take most of the time.
+        """
         lead, opening = request.opening()
         fingerprints = request.items.fingerprints
         preamble = self._preamble(request, fingerprints[:lead])
@@ -43,12 +54,20 @@ class Reader:
         # Up to the model's first step, a conversation is unlike others and stays as it is.
         key = request.protocol.name, agent, fingerprint(b"".join(fingerprints[lead:opening]))
         known = self._branches.get(key) or []
-        branch = reading.continued(known, request, lead, opening, agent, preamble)
+        branch = reading.continued(known, request, lead, opening, agent, preamble, may_estimate)
+        if branch.estimated:
+            return reading.conversation_of(request, origin, agent, preamble, lead, branch)
         if branch.history.newest_step > opening:
             self.hits, self.misses = self.hits + bool(known), self.misses + (not known)
         others = [each for each in known if each.history.settled not in branch.history]
         self._keep(key, [branch, *others][:MOST_BRANCHES])
         return reading.conversation_of(request, origin, agent, preamble, lead, branch)
+
+    def counted(self, conversation: Conversation) -> Conversation:
+        if not conversation.estimated:
+            return conversation
+        exact = self.read(conversation.request, conversation.origin, conversation.agent)
+        return replace(conversation, history=exact.history, estimated=False)
 
     def _keep(self, key: tuple[str, Agent, bytes], branches: list[Branch]) -> None:
         crowded_out = self._branches.crowded_out

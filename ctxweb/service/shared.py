@@ -11,7 +11,9 @@ from ctxweb.service.pauses import Pauses
 from ctxweb.service.planner import Planner
 from ctxweb.service.reader import Reader
 from ctxweb.service.write_queue import WriteQueue
-from ctxweb.store.threads import Threads
+from ctxweb.store.threads import PersistentThreads, Threads
+
+LOCK_WAIT_SECONDS = 1  # where an agent waits too
 
 
 class Shared:
@@ -20,17 +22,18 @@ class Shared:
     ) -> None:
         self.callers, self.wake_worker = callers, wake_worker
         # Apart, so that neither a slow write nor a huge checkpoint holds up a first byte.
-        self.threads = Threads("planner", 4)
-        self.writers = Threads("writer", 2)
-        self.slow_threads = Threads("recovery", 2)
+        self.threads = Threads("planner", 4, LOCK_WAIT_SECONDS)
+        self.writers = PersistentThreads("writer", 2)
+        self.slow_threads = Threads("recovery", 2, LOCK_WAIT_SECONDS)
         self.reader = Reader()
         self.memory = Memory()
-        self.planner = Planner(self.memory)
+        self.planner = Planner(self.memory, self.reader)
         self.writes = WriteQueue()
         self.discovery = Discovery(http, self.writers)
         self.pauses = Pauses(self.memory, self.writers, wake_worker)
 
     async def aclose(self) -> None:
+        self.writers.stopping = True
         await self.discovery.stop()
         await self.writes.aclose()
         await self.pauses.aclose()

@@ -5,11 +5,12 @@ from dataclasses import replace
 from functools import cached_property
 
 from django.db import Error, connection
+from msgspec import structs
 
 from ctxweb import agents
 from ctxweb.core.edits import Edit, InForce
 from ctxweb.core.history import History, Place
-from ctxweb.core.messages import Kind, Role
+from ctxweb.core.messages import Kind, Message, Role
 from ctxweb.core.size import Size
 from ctxweb.policy.view import Originals, View
 from ctxweb.prompt.conversation import Conversation
@@ -18,6 +19,10 @@ from ctxweb.store import notes, notices, originals
 from ctxweb.store.models import Original, Session
 
 Line = Original.Line
+
+
+class NotCounted(Exception):
+    """Nothing may be stored or built on a history whose tokens are only estimated."""
 
 
 class RequestView(View):
@@ -55,8 +60,8 @@ class RequestView(View):
         return self.conversation.protocol.add_line(self.conversation.item(position), "-")
 
     def originals(self) -> Originals:
-        messages = [self.conversation.message(at) for at in range(len(self.history))]
-        return replace(self._stored, messages=messages)
+        messages = map(self.conversation.message, range(len(self.history)))
+        return replace(self._stored, messages=list(map(without_media_data, messages)))
 
     def notes(self) -> Sequence[str]:
         try:
@@ -69,6 +74,8 @@ class RequestView(View):
     @cached_property
     def _stored(self) -> Originals:
         """The agent goes on, with a poorer checkpoint, if the database fails."""
+        if self.conversation.estimated:
+            raise NotCounted
         try:
             if session := self.session_id and Session.objects.filter(pk=self.session_id).first():
                 originals.keep(session, self.history, self.conversation.message)
@@ -77,6 +84,12 @@ class RequestView(View):
             connection.close()
             notices.failure("read a session's earlier history for a checkpoint", error)
         return Originals()
+
+
+def without_media_data(message: Message) -> Message:
+    """All of it together may be as large as the request, and no checkpoint reads it."""
+    parts = (structs.replace(p, text="") if p.kind is Kind.MEDIA else p for p in message.parts)
+    return Message(message.role, tuple(parts))
 
 
 def beside_the_history(session_id: int) -> Originals:
@@ -89,11 +102,11 @@ def beside_the_history(session_id: int) -> Originals:
 
 
 def stored(session: Session) -> View:
-    messages = originals.load(session.pk)
+    loaded = list(originals.load_with_entries(session.pk))
+    messages = [message for message, _ in loaded]
+    history = History().continued(0, [entry for _, entry in loaded])
     text = replace(beside_the_history(session.pk), messages=messages)
-    return View(
-        History.of(messages), Size(), agents.named(session.agent), text, notes.of(session.pk)
-    )
+    return View(history, Size(), agents.named(session.agent), text, notes.of(session.pk))
 
 
 def sized(view: View, session: Session, in_force: InForce) -> View:

@@ -1,8 +1,10 @@
-"""Keeps a session's writes in order, and off the path to the first byte."""
+"""Keeps each session's writes in order, and out of the way of first bytes and of streams."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
-from contextlib import asynccontextmanager, suppress
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
@@ -10,44 +12,56 @@ from ctxweb.core.phrases import phrase
 from ctxweb.store import notices
 from ctxweb.store.models import Session
 
-WRITE_WAIT_SECONDS = 1.0  # how long a request or a page waits for earlier writes
-QUICK_REPLY = 0.05  # seconds: a step that ends within them is recorded once, not twice
-# Seconds: while requests arrive closer than the first, their first bytes go before the writes.
-LULL, LONGEST_BURST = 0.25, 4.0
+WRITE_WAIT_SECONDS = 1.0  # how long a request or a page waits for a write
+# Python runs one thread at a time, so with this many calls open, each write delays many chunks.
+CROWD = 20
+CROWD_SECONDS = 10.0  # for which a write that nobody waits for then stands back
+PACE_SECONDS = 0.05
 MOST_HELD = 512 * 2**20  # bytes of requests that wait to be written
 OVERHEAD = 100_000  # bytes that a waiting write holds beside its request
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Work:
     run: Callable[[], Awaitable[None]]
     request_size: int
+    due_at: float = field(default_factory=time.monotonic)
 
 
-@dataclass
+@dataclass(eq=False)
 class SessionQueue:
     planning: asyncio.Condition = field(default_factory=asyncio.Condition)
-    last_write: asyncio.Task[None] | None = None
-    put_off: Work | None = None
-    overdue: Work | None = None  # put off for longer, because of a burst
+    waiting: deque[Work] = field(default_factory=deque)
+    writing: asyncio.Task[None] | None = None
+    writing_since: float = 0  # of the one write that is under way
 
 
 class WriteQueue:
     def __init__(self) -> None:
         self._queues: WeakValueDictionary[Hashable, SessionQueue] = WeakValueDictionary()
-        self._writes: set[asyncio.Task[None]] = set()
-        self._last_arrival = 0.0
-        self._held = 0
+        self._waiting: dict[Work, SessionQueue] = {}  # oldest first
+        self._writing: set[asyncio.Task[None]] = set()
+        self._has_work = asyncio.Event()
+        self._pacing = asyncio.create_task(self._write_one_by_one())
+        self._held = self._open_calls = 0
 
     def queue(self, key: Hashable) -> SessionQueue:
         return self._queues.setdefault(key, SessionQueue())
+
+    @contextmanager
+    def open_call(self) -> Iterator[None]:
+        self._open_calls += 1
+        try:
+            yield
+        finally:
+            self._open_calls -= 1
 
     @asynccontextmanager
     async def turn(self, key: Hashable) -> AsyncIterator[None]:
         """One request of a session is planned at a time, on what the one before has written."""
         queue = self.queue(key)
         async with queue.planning:
-            self._write_put_off(key, queue.put_off)
+            self._start(queue)
             await self.written(key)
             yield
 
@@ -58,68 +72,80 @@ class WriteQueue:
                 await self.queue(key).planning.wait()
 
     async def written(self, key: Hashable) -> None:
-        queue = self.queue(key)
-        self._write_put_off(key, queue.overdue)
-        write, queue.overdue = queue.last_write, None
-        if write and not write.done():
-            await asyncio.wait([write], timeout=WRITE_WAIT_SECONDS)
-
-    def write_soon(self, key: Hashable, work: Work) -> Callable[[], None]:
-        """In a moment, or before the session's next turn. Returns what calls it off."""
-        queue, loop = self.queue(key), asyncio.get_running_loop()
-        self._write_put_off(key, queue.put_off)
-        queue.put_off = work
-        arrival = self._last_arrival = loop.time()
-
-        def write_in_a_lull() -> None:
-            lull = min(self._last_arrival + LULL, arrival + LONGEST_BURST)
-            if queue.put_off is work and self._last_arrival > arrival and loop.time() < lull:
-                queue.overdue = work
-                loop.call_later(QUICK_REPLY, write_in_a_lull)
-            else:
-                self._write_put_off(key, work)
-
-        def call_off() -> None:
-            if queue.put_off is work:
-                queue.put_off = None
-
-        loop.call_later(QUICK_REPLY, write_in_a_lull)
-        return call_off
-
-    def _write_put_off(self, key: Hashable, work: Work | None) -> None:
-        queue = self.queue(key)
-        if work and queue.put_off is work:
-            queue.put_off = None
-            self.write(key, work)
+        """Waits for the session's writes that have begun, unless one of them is stuck."""
+        if (queue := self._queues.get(key)) and queue.writing:
+            seconds = queue.writing_since + WRITE_WAIT_SECONDS - time.monotonic()
+            await asyncio.wait([queue.writing], timeout=max(seconds, 0))
 
     def write(self, key: Hashable, work: Work) -> None:
-        queue = self.queue(key)
+        """When it is due and there is time, or else before the session's next turn."""
         if self._held > MOST_HELD:
             notices.add(
                 phrase("The database is too slow to record every step, so totals will be low.")
             )
             return
         self._held += work.request_size + OVERHEAD
+        self._waiting[work] = queue = self.queue(key)
+        queue.waiting.append(work)
+        self._has_work.set()
 
-        async def after(earlier: asyncio.Task[None] | None) -> None:
-            if earlier:
-                await asyncio.wait([earlier])
+    def call_off(self, work: Work) -> None:
+        if queue := self._waiting.pop(work, None):
+            queue.waiting.remove(work)
+            self._held -= work.request_size + OVERHEAD
+
+    async def _write_one_by_one(self) -> None:
+        while True:
+            self._has_work.clear()
+            if queue := self._next_due():
+                await asyncio.wait([self._write_all(queue)], timeout=PACE_SECONDS)
+            else:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(PACE_SECONDS / 2 if self._waiting else None):
+                        await self._has_work.wait()
+
+    def _next_due(self) -> SessionQueue | None:
+        latest = time.monotonic() - CROWD_SECONDS * (self._open_calls >= CROWD)
+        for work, queue in self._waiting.items():
+            if work.due_at <= latest and not queue.writing:
+                return queue
+            if work.due_at > latest + CROWD_SECONDS / 2:  # and so are all that came after it
+                break
+        return None
+
+    def _start(self, queue: SessionQueue) -> None:
+        if queue.waiting and not queue.writing:
+            self._write_all(queue)
+
+    def _write_all(self, queue: SessionQueue) -> asyncio.Task[None]:
+        queue.writing_since = time.monotonic()
+        queue.writing = asyncio.create_task(self._drain(queue))
+        self._writing.add(queue.writing)
+        queue.writing.add_done_callback(self._writing.discard)
+        return queue.writing
+
+    async def _drain(self, queue: SessionQueue) -> None:
+        while queue.waiting:
+            work, queue.writing_since = queue.waiting.popleft(), time.monotonic()
+            del self._waiting[work]
             try:
                 with suppress(Session.DoesNotExist):  # it was deleted meanwhile
                     await work.run()
             except Exception as error:
                 notices.failure("record a step: the next stores its text, but not its cost", error)
             self._held -= work.request_size + OVERHEAD
-            if queue.last_write is asyncio.current_task():
-                queue.last_write = None
-
-        queue.last_write = asyncio.create_task(after(queue.last_write))
-        self._writes.add(queue.last_write)
-        queue.last_write.add_done_callback(self._writes.discard)
+        queue.writing = None
 
     async def settled(self) -> None:
-        if self._writes:
-            await asyncio.wait(self._writes, timeout=WRITE_WAIT_SECONDS)
+        """Waits for all that is due, but not for long."""
+        now = time.monotonic()
+        for queue in [queue for work, queue in self._waiting.items() if work.due_at <= now]:
+            self._start(queue)
+        if self._writing:
+            await asyncio.wait(self._writing, timeout=WRITE_WAIT_SECONDS)
 
     async def aclose(self) -> None:
-        await asyncio.gather(*self._writes)
+        self._pacing.cancel()
+        for queue in list(self._waiting.values()):
+            self._start(queue)
+        await asyncio.gather(self._pacing, *self._writing, return_exceptions=True)

@@ -8,6 +8,7 @@ from ctxweb.core.history import History, Place
 from ctxweb.store import models, sql
 
 PLACES_A_QUERY = 900
+SENT_LENGTH = 8 * 32  # characters: eight digests
 
 
 class Outdated(Exception):
@@ -63,7 +64,18 @@ def rows_of_origin(workspace: str, history: History) -> list[models.Edit]:
     return sorted(closest, key=lambda row: row.pk)
 
 
+def mark_sent(session_id: int, edit_count: int, place: Place) -> None:
+    """So that no process pins an edit here that the first try of this request did not get."""
+    mark = f"UPDATE store_session SET sent = substr(%s || sent, 1, {SENT_LENGTH})"
+    if not sql.update(
+        f"{mark} WHERE id = %s AND edit_count = %s", place.digest, session_id, edit_count
+    ):
+        raise Outdated
+
+
 def was_served(session: models.Session, place: Place) -> bool:
+    if place.digest and place.digest in session.sent:
+        return True
     here = "WHERE digest = %s AND session_id = %s"
     query = f"SELECT 1 FROM store_step {here} UNION ALL SELECT 1 FROM store_edit {here}"
     return bool(sql.row(query, place.digest, session.pk, place.digest, session.pk))

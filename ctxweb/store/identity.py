@@ -105,6 +105,11 @@ def start(conversation: Conversation, found: Found, caller: Caller | None = None
     if found.session and found.is_rival:
         return start_branch(found.session, conversation)
     fields: dict[str, object] = dict(conversation.route)
+    if caller.anonymous:  # no constraint can tell that two rows are one conversation
+        with sql.writing():
+            sql.lock_name(f"{caller.workspace} {history.root}")
+            known = identify(conversation, caller).session
+            return known or sessions.create(caller, history, fields)
     try:
         return sessions.create(caller, history, fields)
     except IntegrityError:  # another process was first, with this thread or with this id

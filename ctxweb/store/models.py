@@ -1,5 +1,6 @@
 from django.db import models
 from django.db.models import Q
+from django.db.models.functions import Now
 from django.utils import timezone
 
 from ctxweb.core.edits import Checkpoint
@@ -105,6 +106,8 @@ class Session(Billed):
     digest = models.TextField(default="", db_index=True)
     settled_depth = models.PositiveIntegerField(default=0)  # see History.settled
     settled_digest = models.TextField(default="")
+    # The digests of the last few places that were sent on, which their steps' rows may lag.
+    sent = models.TextField(default="")
     message_count = models.PositiveIntegerField(default=0)
     trail = models.TextField(default="")
     step_count = models.PositiveIntegerField(default=0)  # 0: not started
@@ -281,7 +284,7 @@ class Compaction(models.Model):
     finished_at = models.DateTimeField(null=True)
     error = PhraseField(default="")
 
-    lease_until = models.DateTimeField(default=timezone.now)
+    lease_until = models.DateTimeField(default=Now)  # by the database's clock
     claims = models.PositiveIntegerField(default=0)  # fences a holder that was taken over
     needs_key = models.BooleanField(default=False)  # only a process with the caller's can go on
 

@@ -4,13 +4,18 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 from operator import itemgetter
 
-from ctxweb.core.history import History
+from django.db import IntegrityError
+from django.db.models import Case, Value, When
+
+from ctxweb.core.history import Entry, History, Outline
 from ctxweb.core.messages import Kind, Message, Part, Role
 from ctxweb.store import sessions
 from ctxweb.store.models import Content, Original, Session
+from ctxweb.store.packing import PackedText
 
 Line = Original.Line
 BATCH = 100_000  # tokens a transaction, so that a huge history never holds the database for long
+BATCH_CHARACTERS = 2_000_000  # images have many for their tokens
 
 
 def keep(session: Session, history: History, read: Callable[[int], Message]) -> bool:
@@ -45,9 +50,11 @@ def shared_length(session: Session, history: History) -> int:
 
 
 def batch_from(history: History, start: int) -> Iterator[int]:
+    characters = 0
     for at in range(start, len(history)):
         yield at
-        if history.tokens_between(start, at + 1) > BATCH:
+        characters += sum(part.characters for part in history.entries[at].parts)
+        if characters > BATCH_CHARACTERS or history.tokens_between(start, at + 1) > BATCH:
             return
 
 
@@ -72,6 +79,8 @@ def append(session: Session, history: History, messages: dict[int, Message]) -> 
     # In one order, so that two writers of the same texts cannot wait for each other.
     Content.objects.bulk_create(map(contents.__getitem__, sorted(contents)), ignore_conflicts=True)
     ids = dict(Content.objects.filter(digest__in=contents).values_list("digest", "pk"))
+    if len(ids) < len(contents):
+        raise IntegrityError("a text was deleted while it was being stored")
     Original.objects.bulk_create(
         Original(
             session=session,
@@ -100,9 +109,19 @@ def drop_what_moved(session: Session) -> None:
 
 
 def load(session_id: int, line: str = Line.CURRENT) -> list[Message]:
+    return [message for message, _ in load_with_entries(session_id, line)]
+
+
+def load_with_entries(session_id: int, line: str = Line.CURRENT) -> Iterator[tuple[Message, Entry]]:
+    """Images and files come without their data, which no summary or checkpoint reads."""
+    no_media = When(kind=Kind.MEDIA, then=Value(""))
+    texts = Case(no_media, default="content__text", output_field=PackedText())
+    outline = ("kind", "call_id", "name", "characters", "tokens", "content__digest")
     rows = Original.objects.filter(session_id=session_id, line=line).order_by("pk")
-    columns = ("position", "role", "kind", "content__text", "call_id", "name", "tokens")
-    return [
-        Message(Role(role), tuple(Part(Kind(row[2]), *row[3:]) for row in parts))
-        for (_, role), parts in groupby(rows.values_list(*columns), itemgetter(0, 1))
-    ]
+    by_message = groupby(rows.values_list("position", "role", texts, *outline), itemgetter(0, 1))
+    for (_, role), group in by_message:
+        parts, outlines = [], []
+        for _, _, text, kind, *rest in group:
+            outlines.append(each := Outline(Kind(kind), *rest))
+            parts.append(Part(each.kind, text, each.call_id, each.name, each.tokens))
+        yield Message(Role(role), tuple(parts)), Entry(Role(role), tuple(outlines))

@@ -167,11 +167,11 @@ def purge() -> None:
 
 def delete_unused(unused: QuerySet[Model], candidates: list[list[int]]) -> None:
     for ids in candidates:
-        with transaction.atomic(), connection.cursor() as cursor:
-            if connection.vendor == "postgresql":
-                # Waits for a request that found one of these rows and is about to use it.
-                cursor.execute(f"LOCK {unused.model._meta.db_table} IN SHARE ROW EXCLUSIVE MODE")
-            unused.filter(pk__in=ids).only("pk").delete()
+        with transaction.atomic():
+            # A request that is about to use one of these rows either holds it, or tries again.
+            rows = unused.model._default_manager.filter(pk__in=ids)
+            held = list(rows.select_for_update(skip_locked=True).values_list("pk", flat=True))
+            unused.filter(pk__in=held).only("pk").delete()
         time.sleep(PAUSE_SECONDS)
 
 

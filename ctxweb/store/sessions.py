@@ -100,19 +100,25 @@ def create(caller: Caller, history: History, fields: dict[str, object]) -> Sessi
 
     parent = parent_of(caller, named)
     workspace = parent.workspace if parent else caller.workspace
-    template = parent or latest_choice(workspace, caller.given_id, named)
     wanted = (caller.given_id, caller.thread.id)
     free = (name for name in wanted if is_id(name) and not by_public_id(name))
     session = Session(
         public_id=next(free, secrets.token_hex(6)),
         workspace=workspace,
         parent=parent,
-        selections=template.selections if template else {},
+        selections=first_selections(caller),
         **fields,
     )
     with sql.queued():
         sql.save(session)
     return session
+
+
+def first_selections(caller: Caller) -> dict[str, bool]:
+    """The gate that this caller's new session starts with."""
+    named = by_public_id(caller.given_id)
+    template = parent_of(caller, named) or latest_choice(caller.workspace, caller.given_id, named)
+    return template.selections if template else {}
 
 
 def latest_choice(

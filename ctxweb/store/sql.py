@@ -27,6 +27,13 @@ def value(query: str, *values: Any) -> Any:
     return found[0] if found else None
 
 
+def update(query: str, *values: Any) -> bool:
+    """Whether it changed a row."""
+    with queued(), connection.cursor() as cursor:
+        cursor.execute(query, values)
+        return cursor.rowcount > 0
+
+
 def insert(query: str, values: Sequence[Any]) -> int:
     """The new row's id. Debian 11 and RHEL 9 have an SQLite without RETURNING."""
     if connection.vendor == "postgresql":
@@ -100,3 +107,9 @@ def queued() -> Iterator[None]:
 def writing() -> Iterator[None]:
     with queued(), transaction.atomic():
         yield
+
+
+def lock_name(name: str) -> None:
+    """Until the transaction ends. On SQLite, one that writes is alone anyway."""
+    if connection.vendor == "postgresql":
+        row("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", name)

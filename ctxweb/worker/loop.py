@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import math
+import time
 from contextlib import suppress
 
 import httpx
@@ -12,7 +14,7 @@ from ctxweb.service import jobs
 from ctxweb.service.callers import Callers
 from ctxweb.store import leases, notices, retention, settings
 from ctxweb.store.models import Compaction, Session
-from ctxweb.store.threads import Threads
+from ctxweb.store.threads import PersistentThreads, Threads
 from ctxweb.worker.chain import Chain, NeedsKey, NoSummary
 from ctxweb.worker.task import Task
 
@@ -28,10 +30,11 @@ class Worker:
     def __init__(self, http: httpx.AsyncClient) -> None:
         self.callers = Callers()
         self._http = http
-        self._threads = Threads("worker", 2)
+        self._threads = PersistentThreads("worker", 2)
         self._leases = Threads("leases", 1)  # so that a long index never delays a renewal
         self._running: dict[int, asyncio.Task[None]] = {}
         self._woken = asyncio.Event()
+        self._failed_at = -math.inf
 
     def wake(self) -> None:
         self._woken.set()
@@ -46,6 +49,7 @@ class Worker:
                     await self._claim_jobs()
                     await self._tidy()
                 except Exception as error:
+                    self._failed_at = time.monotonic()
                     notices.failure("look for compactions", error)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(POLL_SECONDS):
@@ -61,8 +65,10 @@ class Worker:
     async def _claim_jobs(self) -> None:
         self._running = {pk: task for pk, task in self._running.items() if not task.done()}
         while len(self._running) < AT_ONCE:
+            # While the database was out of reach, no holder could renew its lease.
+            takes_over = time.monotonic() - self._failed_at > leases.LEASE.total_seconds()
             job = await self._leases.run(
-                leases.claim, set(self.callers.credentials), set(self._running)
+                leases.claim, set(self.callers.credentials), set(self._running), takes_over
             )
             if job is None:
                 return

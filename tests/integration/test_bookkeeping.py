@@ -4,7 +4,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import patch
 
-from ctxweb.core.history import History
+from ctxweb.core import tokens
+from ctxweb.core.history import CALL_OVERHEAD, History
 from ctxweb.core.messages import Kind, Message, Part, Role
 from ctxweb.service import record, write_queue
 from ctxweb.store import originals
@@ -116,3 +117,34 @@ def test_two_threads_that_keep_one_history_write_it_once(transactional_db, monke
     assert [each.parts[0].text for each in originals.load(session.pk)] == [
         each.parts[0].text for each in messages
     ]
+
+
+def test_a_long_history_is_sent_before_it_is_counted_and_stored_with_its_count(server, provider):
+    provider.window, agent = 1_000_000, server.agent()
+    for _ in range(200):
+        agent.add_step()
+    sent, count, counted_early = [], tokens.count, []
+    provider.on_step = sent.append
+
+    def counting(text):
+        counted_early.extend([] if sent else [text])
+        return count(text)
+
+    with patch.object(tokens, "count", counting):
+        agent.send()
+    server.drain()
+
+    result = agent.history[2]["result"]
+    assert result not in counted_early
+    stored = Original.objects.filter(kind="result").order_by("pk").first()
+    assert stored.tokens == count(result) + CALL_OVERHEAD
+    assert server.state()["tokens"] == sent[0].size
+
+
+def test_writes_stand_back_for_a_crowd_but_not_when_a_session_needs_them(server, monkeypatch):
+    monkeypatch.setattr(write_queue, "CROWD", 0)
+    monkeypatch.setattr(write_queue, "CROWD_SECONDS", 600)
+    agent = server.agent()
+    agent.step(), server.agent(session="s2").step(), agent.step()
+    assert list(Session.objects.order_by("pk").values_list("step_count", flat=True)) == [1, 0]
+    assert [each["steps"] for each in server.sessions()] == [2, 1]

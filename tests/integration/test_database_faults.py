@@ -5,10 +5,11 @@ import time
 from contextlib import contextmanager
 
 import pytest
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
 
-from ctxweb.store import originals, retention
-from ctxweb.store.models import Session
+from ctxweb.service import breaker
+from ctxweb.store import notices, originals, retention
+from ctxweb.store.models import Compaction, Session, Step, Workspace
 from tests.support.servers import Process, until
 
 
@@ -59,6 +60,58 @@ def test_a_locked_database(impatient, server, provider, monkeypatch):
     until(lambda: "lock" in server.text())
     assert "while it was locked" in server.text("/sessions/s1/conversation", q="while it was")
     assert provider.refusals == [] and len(server.sessions()) == 2
+
+
+def test_steps_under_a_lock_keep_their_usage_and_their_gate(
+    impatient, server, provider, monkeypatch
+):
+    running, newcomer = server.agent(), server.agent(session="s2")
+    Workspace.objects.create(name="default", selections={"tool:bash": False})
+    running.step()
+    server.drain()
+    with monkeypatch.context() as patched, transaction.atomic():
+        patched.setattr("ctxweb.service.write_queue.WRITE_WAIT_SECONDS", 0.2)
+        if connection.vendor == "postgresql":
+            connection.cursor().execute("LOCK TABLE store_session IN EXCLUSIVE MODE")
+        running.step(), newcomer.step(), newcomer.step()
+        until(lambda: any("keeps trying" in each.text for each in notices.unsaved()))
+
+    until(lambda: Step.objects.filter(prompt_tokens__gt=0).count() == 4)
+    newcomer.step()
+    billed = Session.objects.get(public_id="s1").prompt_tokens
+    assert billed == provider.steps[0].size + provider.steps[1].size
+    assert not any("bash" in call.text for call in provider.steps)
+    assert extends(provider.steps[-1], provider.steps[-2])
+
+
+def test_a_summary_that_returns_under_a_lock_is_kept(impatient, server, provider):
+    agent, is_locked = server.agent(), threading.Event()
+    provider.on_summary = lambda call: is_locked.wait(30) and None
+    while not Compaction.objects.exists():
+        agent.step()
+        server.sessions()
+    until(lambda: provider.summaries)
+    with locked():
+        is_locked.set()
+        until(lambda: any("keeps trying" in each.text for each in notices.unsaved()))
+
+    server.drain()
+    agent.step()
+    assert provider.steps[-1].checkpoint and len(provider.summaries) == 1
+
+
+def test_after_a_wait_in_vain_the_next_requests_do_not_wait(monkeypatch):
+    guard, tries = breaker.Breaker(), []
+
+    def query():
+        with pytest.raises(OperationalError, match="locked"), guard.guarding():
+            tries.append(1)
+            raise OperationalError("database is locked")
+
+    query(), query()
+    monkeypatch.setattr(breaker, "SLOW_SECONDS", 0)
+    query(), query(), query()
+    assert len(tries) == 3
 
 
 def test_a_reply_does_not_end_before_its_request_is_stored(server, provider, monkeypatch):

@@ -7,6 +7,7 @@ from ctxweb.store.models import Compaction
 def wait_for_every_write(monkeypatch):
     """However loaded the machine, a step or a page sees all that the steps before it found out."""
     monkeypatch.setattr("ctxweb.service.write_queue.WRITE_WAIT_SECONDS", 30)
+    monkeypatch.setattr("ctxweb.service.shared.LOCK_WAIT_SECONDS", 5)
     monkeypatch.setattr("ctxweb.service.call.DISCOVERY_WAIT_SECONDS", 20)
 
 

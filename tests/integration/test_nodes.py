@@ -1,0 +1,85 @@
+"""Two nodes on one database."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import timedelta
+
+import pytest
+from django.db import connection, transaction
+from django.utils import timezone
+
+from ctxweb.service import record
+from ctxweb.store import identity, leases, retention
+from ctxweb.store.models import Compaction, Content, Session
+from tests.support import seed, servers
+from tests.support.originals import session_with
+from tests.support.servers import until
+
+
+@pytest.fixture
+def other(server):
+    with servers.InThread() as second:
+        yield second
+
+
+def test_a_retry_on_another_node_gets_the_same_bytes(server, other, provider, monkeypatch):
+    agent, summarised = server.agent(), threading.Event()
+    provider.on_summary = lambda call: summarised.wait(30) and None
+    while not Compaction.objects.exists():
+        agent.step()
+        server.sessions()
+    with monkeypatch.context() as killed:
+        killed.setattr(record, "step", lambda *_: record.Outcome(False, None))
+        agent.send()
+        server.sessions()
+    summarised.set()
+    server.drain()
+
+    agent.base_url = other.agent().base_url
+    agent.step(), agent.step()
+
+    first, retry, next_step = provider.steps[-3:]
+    assert retry.raw == first.raw and next_step.checkpoint
+
+
+def test_a_conversation_without_an_id_that_reaches_both_is_one_session(server, other, monkeypatch):
+    both_looked, start = threading.Barrier(2), identity.start
+
+    def together(*arguments):
+        with suppress(threading.BrokenBarrierError):
+            both_looked.wait(30)
+        return start(*arguments)
+
+    monkeypatch.setattr(identity, "start", together)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda node: node.agent(session=None).send(), [server, other]))
+    assert Session.objects.count() == 1
+
+
+@pytest.mark.parametrize("hours", [-1, 1])
+def test_a_lease_does_not_depend_on_a_nodes_clock(db, monkeypatch, hours):
+    session, now = seed.session(), timezone.now
+    with monkeypatch.context() as skewed:
+        skewed.setattr(timezone, "now", lambda: now() + timedelta(hours=hours))
+        seed.checkpoint(session, state="queued")
+        job = leases.claim({session.pk}, ())
+        assert job and leases.renew(job)
+    assert leases.claim({session.pk}, ()) is None
+
+    monkeypatch.setattr(timezone, "now", lambda: now() - timedelta(hours=hours))
+    assert leases.claim({session.pk}, ()) is None
+    monkeypatch.setattr(leases, "LEASE", timedelta(seconds=-1))
+    leases.renew(job)
+    assert leases.claim({session.pk}, (), takes_over=False) is None
+    assert leases.claim({session.pk}, ()).claims == 2
+
+
+def test_a_deletion_holds_up_no_other_sessions_step(server):
+    if connection.vendor != "postgresql":
+        pytest.skip("SQLite has one writer at a time")
+    session = session_with("old", "an old text")
+    with transaction.atomic():
+        retention.delete(session)
+        server.agent().send()
+        until(lambda: Content.objects.filter(text="Mend the invoice parser.").exists())
