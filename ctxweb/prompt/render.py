@@ -6,6 +6,7 @@ Items that no edit touches keep their bytes.
 from collections import ChainMap
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import takewhile
 
 from ctxweb.core import cut, prune, tokens
 from ctxweb.core.cut import Fold
@@ -227,12 +228,22 @@ class Draft:
         if self.protocol.edit_user_text(self.open(at), lambda text: tokens.within(text, left)):
             self.size = self.size.plus(rest=-excess)
 
+    def system_waits_for(self) -> int | None:
+        """No user message may follow a system message, and the person may type after a fold."""
+        if not self.head or self.protocol.speaker(self.head[-1]) is not Role.SYSTEM:
+            return None
+        tail, entries = range(self.fold.cut, len(self.history)), self.history.entries
+        return max(takewhile(lambda at: entries[at].role is Role.USER, tail), default=None)
+
     def finish(self) -> Prompt:
         request, lead = self.conversation.request, self.conversation.lead
-        items, position = [*self.lead, *(Raw(encode(item)) for item in self.head)], self.fold.cut
-        for at in sorted(self.opened.keys() | self.removed):
+        head, position = [Raw(encode(item)) for item in self.head], self.fold.cut
+        late = {at: [head.pop()]} if (at := self.system_waits_for()) is not None else {}
+        items = [*self.lead, *head]
+        for at in sorted(self.opened.keys() | self.removed | late.keys()):
             items += request.items.stretch(lead + position, lead + at)
-            items += [] if at in self.removed else [Raw(encode(self.opened[at]))]
+            items += [] if at in self.removed else [Raw(encode(self.open(at)))]
+            items += late.get(at, [])
             position = at + 1
         items += request.items.stretch(lead + position, len(request.items))
         tail = len(self.history) - self.fold.cut - len(self.removed)

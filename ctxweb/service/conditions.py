@@ -4,7 +4,7 @@ import re
 
 from ctxweb.core.config import Settings
 from ctxweb.core.prices import Rates
-from ctxweb.core.window import Window
+from ctxweb.core.window import Source, Window
 from ctxweb.policy.state import Conditions
 from ctxweb.prompt import caching
 from ctxweb.prompt.conversation import Conversation
@@ -41,14 +41,15 @@ def for_request(conversation: Conversation, known: Windows, session: Session | N
 def window_for(conversation: Conversation, known: Windows, served: int = 0) -> Window | None:
     """No larger than the agent lets a conversation grow before it compacts by itself."""
     agent, origin, model = conversation.agent, conversation.origin, conversation.model
-    if not (window := known.find(origin.provider, model, origin.account, served)):
-        return None
-    own = agent.own_window(model, origin.headers, window)
+    window = known.find(origin.provider, model, origin.account, served)
+    own = agent.own_window(model, origin.headers, window or Window(0, Source.AGENT))
     if WHOLE_NUMBER.fullmatch(stated := origin.headers.get(AGENT_WINDOW, "")):
         own = int(stated)
     output_cap = conversation.protocol.output_cap(conversation.request.fields)
     ceiling = own and agent.compacts_at(own, output_cap)
-    return window.within(own, max(ceiling, own // 2) if ceiling else 0)
+    if not window and origin.login and ceiling:  # no model list can be asked for
+        window = Window(own, Source.AGENT)
+    return window and window.within(own, max(ceiling, own // 2) if ceiling else 0)
 
 
 def has_model(settings: Settings, provider: str, login: bool) -> bool:

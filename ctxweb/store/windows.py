@@ -51,6 +51,8 @@ class Windows:
 
     def of(self, session: Session) -> Window | None:
         found = self.find(session.provider, session.model, session.account, session.largest_served)
+        if not found and session.login and session.agent_window:
+            found = Window(session.agent_window, Source.AGENT)
         return found and found.within(session.agent_window, session.ceiling)
 
     def models_of(self, provider_name: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -79,10 +79,14 @@ async def fetch(
     tagged = bool(entries) and all(":" in name and not size for name, size in listing.sizes.items())
     if "llamacpp" in owners or "library" in owners or tagged:
         served = served_by_llama_cpp if "llamacpp" in owners else served_by_ollama
-        listing = Listing(dict.fromkeys(listing.sizes), local=True)
-        with suppress(Unavailable):
-            ask = partial(get, http, headers=headers)
-            listing.sizes |= await served(ask, provider.base_url, [*listing.sizes], in_use)
+        names, ask = [*listing.sizes], partial(get, http, headers=headers)
+        try:
+            sizes = await served(ask, provider.base_url, names, in_use)
+        except Unavailable:
+            if "llamacpp" not in owners and "library" not in owners:  # so it is no Ollama
+                return listing
+            sizes = {}
+        return Listing(dict.fromkeys(names) | sizes, local=True)
     return listing
 
 

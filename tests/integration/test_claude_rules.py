@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.integration.test_gate import start
-from tests.support.agent import rewriting
+from tests.support.agent import rewriting, source_file
 from tests.support.climbing import cache_breaks, climb_to_checkpoint
 from tests.support.provider import as_json
 
@@ -105,3 +105,17 @@ def test_a_reminder_goes_inside_the_result_and_never_after_it(server, provider):
     assert listed["content"][0]["content"][0]["text"].startswith("In a list.\n\nContext window: ")
     assert "Context window" not in json.dumps(reference)
     assert provider.refusals == [] and cache_breaks(provider.steps) == []
+
+
+def test_a_carried_system_message_follows_what_is_typed_right_after_a_fold(server, provider):
+    agent = changing_tools(server.agent("messages"), [change("removal", "edit")])
+    agent.send()
+    agent.history.append({"said": source_file(1, 90_000), "calls": [], "signature": None})
+    agent.history.append({"user": "Go on."})
+    agent.send()  # nothing can stay beside the checkpoint
+    agent.history.append({"user": "No, stop."})
+    agent.step()
+    agent.send()
+
+    roles = [message["role"] for message in provider.steps[-1].body["messages"]]
+    assert roles == ["user", "user", "system", "assistant", "user"] and provider.refusals == []

@@ -104,3 +104,10 @@ def test_without_a_list_the_catalog_stands_in(server, provider):
     agent.options["model"] = "claude-haiku-4-5"
     agent.send()
     assert until(lambda: server.state()["window"]) == 200_000 and provider.calls == provider.steps
+
+
+def test_for_a_model_that_no_catalog_knows_the_agents_own_window_does(server, provider):
+    agent = server.agent("responses", headers=CHATGPT | {"originator": "codex_exec"})
+    agent.options["model"] = "brand-new"
+    agent.send()
+    assert server.settled()["window"] == 272_000 and provider.calls == provider.steps

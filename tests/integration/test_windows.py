@@ -224,3 +224,12 @@ def test_a_document_that_was_miscounted_does_not_scale_later_text(server, provid
     agent.step(long_result)
     agent.send()
     assert provider.calls[-1].body["messages"][-1]["content"][0]["content"] == long_result
+
+
+def test_a_colon_in_each_name_does_not_make_a_proxy_a_local_server(server, provider):
+    listing = as_json({"data": [{"id": "team:gpt-4o"}]})
+    provider.on_other = lambda call: listing if call.path == "/v1/models" else failure(404, "No")
+    agent = server.agent()
+    agent.options["model"] = "gpt-4o"
+    agent.send()
+    assert until(lambda: server.state()["window"]) == 128_000
