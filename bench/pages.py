@@ -1,21 +1,26 @@
 """Times each page with 1,000 sessions, one of them of 5,000 steps: python -m bench.pages
 
 A refresh asks for the same URL as its page, so one figure stands for both. Every session has
-a gate, over one of 10 catalogs of 500 rows.
+a gate, over one of 10 catalogs of 500 rows. The Usage page has a year of 1,000 steps a day.
 CTXWEB_TEST_DATABASE_URL picks PostgreSQL.
 """
 
 import statistics
 import sys
 import time
+from collections import Counter
+from datetime import timedelta
+from random import Random
 
-from django.db import connection
+from django.db import connection, transaction
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
 from tests.support import seed
 
 SESSIONS, STEPS, STEPS_A_CHECKPOINT, RUNS = 1_000, 5_000, 50, 15
+STEPS_A_DAY = 1_000
 LIMIT_MS, SEARCH_LIMIT_MS = 100, 200  # a search reads all of the session's 10 MB
 PAGES = [
     "/",
@@ -29,6 +34,11 @@ PAGES = [
     "/sessions/long/conversation?q=src/step_2500/",
     "/sessions/long/conversation?q=passed",
     "/sessions/long/inject",
+    "/usage",
+    "/usage?range=365&tz=Asia/Kathmandu",
+    "/usage?range=365&tz=America/New_York&by=workspace",
+    "/api/usage?tz=Europe/Berlin",
+    "/metrics",
     "/settings",
     "/release",
     "/api/sessions",
@@ -66,6 +76,24 @@ def fill() -> None:
     seed.conversation(long, parts)
 
 
+@transaction.atomic
+def spend_a_year() -> None:
+    """Each day's steps fall at random into 14 hours, and on 5 of 30 workspaces and 3 models."""
+    random, today = Random(1), timezone.now().replace(hour=7, minute=0)
+    for day in range(365):
+        workspaces = [f"/home/dev/app{number}" for number in random.sample(range(30), 5)]
+        steps = Counter(
+            (random.randrange(14 * 4), random.choice(workspaces), random.choice("abc"))
+            for _ in range(STEPS_A_DAY)
+        )
+        for (quarter, workspace, model), count in steps.items():
+            at = today - timedelta(days=day + 1, minutes=-15 * quarter)
+            counts = dict.fromkeys(["steps", "calls", "priced"], count)
+            tokens = {"prompt_tokens": 60_000 * count, "cache_read_tokens": 55_000 * count}
+            money = {"cost": 0.04 * count, "stock_cost": 0.06 * count}
+            seed.spend(at, workspace=workspace, model=model, **counts, **tokens, **money)
+
+
 def measure(client: Client, url: str) -> float:
     times, cpu_times = [], []
     for _ in range(RUNS):
@@ -86,6 +114,7 @@ def main() -> None:
     connection.creation.create_test_db(verbosity=0, autoclobber=True, serialize=False)
     try:
         fill()
+        spend_a_year()
         print(f"{'ms on ' + connection.vendor:48}  median     CPU   first  queries    kB")
         slow = [
             url

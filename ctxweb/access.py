@@ -33,7 +33,7 @@ def is_loopback(host: str) -> bool:
 
 
 def is_page(path: str) -> bool:
-    return not path.startswith(("/p/", "/api/")) or path == "/api/docs"
+    return not path.startswith(("/p/", "/api/", "/metrics")) or path == "/api/docs"
 
 
 def same_secret(given: str, expected: str) -> bool:

@@ -15,6 +15,7 @@ A context gateway for coding agents.
   run        start an agent through ctxweb, for one run
   connect    point an agent's own configuration at ctxweb
   release    give every agent its configuration back
+  usage      print tokens, cost and savings
   settings   import or export the settings as YAML
   recall     search what a session said before it was compacted
   mcp        offer recall to an agent, as an MCP server

@@ -25,6 +25,7 @@ from ctxweb.gateway.relay import Relay
 from ctxweb.gateway.services import Services
 from ctxweb.store import notices
 from ctxweb.upstream import client
+from ctxweb.web.usage import metrics
 from ctxweb.worker.loop import Worker
 
 SECONDS_TO_FINISH = 600  # for open streams, after SIGTERM
@@ -86,6 +87,7 @@ class Application:
             pass
         else:
             await self.catch_up()
+            scope = {**scope, metrics.PROCESS: self.services.metrics}
             await self.pages(scope, asgi.replaying(body, receive), send)
 
     async def catch_up(self) -> None:

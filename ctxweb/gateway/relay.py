@@ -78,6 +78,7 @@ class Relay:
         except ClientLeft:
             if self.stream and self.stream.ended:  # SDKs hang up as soon as they have read it all
                 outcome = str(self.stream.status)
+        self.services.metrics.requests.labels(self.provider, outcome).inc()
         session = self.exchange and self.exchange.session
         log.info(
             "%s %s %s %s %.2fs session=%s tokens=%s",
@@ -105,8 +106,11 @@ class Relay:
         return work.result()
 
     async def answer(self, share: Share) -> str:
+        failure, arrived = "", time.monotonic()
         try:
             await self.prepare(share)
+            if self.protocol:
+                self.services.metrics.waits.observe(time.monotonic() - arrived)
             stream = await self.call_provider()
             if self.lists_models_for_a_login() and stream.status == 200:
                 await overheard.relay(stream, self.send, self.services, self.provider, share)
@@ -117,15 +121,25 @@ class Relay:
             await self.send({"type": "http.response.body"})
             return str(stream.status)
         except client.FAILURES as error:
-            reason = f"the provider {self.provider} failed: {client.describe(error)}"
+            failure = client.describe(error)
+            reason = f"the provider {self.provider} failed: {failure}"
             if self.stream and self.stream.committed:
                 return "cut"  # the agent's connection is dropped too, which it knows to retry
             raise Refusal(502, reason) from None
         finally:
+            failure = failure or self.providers_error()
             refused = self.stream is None or self.stream.status >= 400
-            self.call.answered(self.stream.reply if self.stream else Reply(), refused)
+            self.call.answered(self.stream.reply if self.stream else Reply(), refused, failure)
+            if self.protocol and not (refused or self.counts_tokens):
+                self.call.count_if_unread(self.provider)
             if self.stream:
                 await self.stream.close()
+
+    def providers_error(self) -> str:
+        if not (self.stream and (error := self.stream.reply.error)):
+            return ""
+        words = errors.message_of(error, client.secrets_in(self.headers, urlsplit(self.url).query))
+        return f"HTTP {self.stream.status}: {words}" if self.stream.status >= 300 else words
 
     def lists_models_for_a_login(self) -> bool:
         lists = self.scope["method"] == "GET" and self.scope["path"].endswith("/models")

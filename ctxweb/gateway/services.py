@@ -6,6 +6,7 @@ import httpx
 
 from ctxweb.gateway import heap
 from ctxweb.gateway.bodies import InFlight
+from ctxweb.gateway.metrics import Metrics
 from ctxweb.gateway.splitter import Splitter
 from ctxweb.service.shared import Shared
 from ctxweb.worker.loop import Worker
@@ -17,6 +18,7 @@ class Services(Shared):
         self.http = http
         self.in_flight = InFlight()
         self.splitter = Splitter()
+        self.metrics = Metrics(self.reader)
         self._trimming = asyncio.create_task(heap.trim_when_idle(self.in_flight))
 
     async def aclose(self) -> None:

@@ -84,6 +84,10 @@ class Conversation:
         return self.request.protocol
 
     @property
+    def counts_tokens(self) -> bool:
+        return self.protocol.counts_tokens(self.origin.path.rstrip("/"))
+
+    @property
     def key(self) -> tuple[str, str]:
         """The same for all requests that may be of one session."""
         caller = self.caller

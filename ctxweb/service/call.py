@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
@@ -17,9 +17,9 @@ from ctxweb.policy.state import Trigger
 from ctxweb.prompt.conversation import Conversation
 from ctxweb.protocols.base import Reply
 from ctxweb.protocols.errors import Overflow
-from ctxweb.service import conditions, record
+from ctxweb.service import billing, conditions, record
 from ctxweb.service.callers import PROMPT_SECONDS, Credentials, SentPrompt
-from ctxweb.service.exchange import Exchange
+from ctxweb.service.exchange import Ending, Exchange
 from ctxweb.service.shared import Shared
 from ctxweb.service.write_queue import Work
 from ctxweb.store import notices, windows
@@ -165,21 +165,32 @@ class Call:
                 learn_window, self.exchange.conversation, self._guessed
             )
 
-    def answered(self, reply: Reply, refused: bool = False) -> None:
-        shared, exchange = self.shared, self.exchange
+    def answered(self, reply: Reply, refused: bool = False, failure: str = "") -> None:
+        shared, sent = self.shared, self.exchange
+        ending = Ending(reply.usage, reply.started, reply.complete, failure)
         if self._early_record:
             shared.writes.call_off(self._early_record)
             self._early_record = None  # a cycle, which would keep the body in memory
         if self.unmanaged:
-            run = partial(shared.writers.run, record.unmanaged, self.unmanaged, reply.usage)
-            shared.writes.write(self.unmanaged.key, Work(run, self.request_size))
-        if not (exchange and (exchange.stepping or exchange.unrecorded)):
+            self._write(self.unmanaged.key, record.unmanaged, self.unmanaged, ending)
+        if sent is None or sent.conversation.counts_tokens:
+            return
+        exchange = replace(sent, refused=refused, ending=ending)
+        if not (exchange.stepping or exchange.unrecorded):
+            self._write(exchange.conversation.key, billing.side_call, exchange, timezone.now())
             return
         session = None if exchange.conversation.origin.login else exchange.stepping
         if reply.started and session and session.is_own:
-            shared.callers.keep_prompt(session.pk, as_sent(exchange))
-        exchange = replace(exchange, refused=refused)
+            shared.callers.keep_prompt(session.pk, as_sent(sent))
         shared.writes.write(exchange.conversation.key, self._work(exchange, reply.usage))
+
+    def count_if_unread(self, provider: str) -> None:
+        if not (self.exchange or self.unmanaged):
+            self._write(None, billing.unread, provider, timezone.now())
+
+    def _write(self, key: Hashable, write: Callable[..., None], *arguments: object) -> None:
+        run = partial(self.shared.writers.run, write, *arguments)
+        self.shared.writes.write(key, Work(run, self.request_size))
 
     async def recorded(self) -> None:
         """No later step may come, so if this one is still being stored, it is not over yet."""
@@ -202,7 +213,9 @@ class Call:
             exchange = replace(exchange, conditions=replace(exchange.conditions, window=window))
         if conversation.estimated or exchange.unrecorded:
             exchange = await shared.writers.run(shared.planner.for_the_record, exchange)
-            if not exchange.stepping:
+            if not exchange.stepping:  # it has turned out to be a side call
+                if usage is not None:
+                    await shared.writers.run(billing.side_call, exchange, at)
                 return
         outcome = await shared.writers.run(record.step, exchange, usage, at, seconds)
         if outcome.started:

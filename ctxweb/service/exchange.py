@@ -1,10 +1,12 @@
 """One request on its way through the gateway, and what was decided for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from ctxweb.agents.base import Purpose
+from ctxweb.core import meter
 from ctxweb.core.gate import Gate
+from ctxweb.core.usage import Usage
 from ctxweb.policy.state import Conditions, State
 from ctxweb.prompt.conversation import Conversation
 from ctxweb.prompt.render import Prompt, render
@@ -21,6 +23,20 @@ class SessionKey:
 
 
 @dataclass(frozen=True)
+class Ending:
+    """How a call ended."""
+
+    usage: Usage = field(default_factory=Usage)
+    started: bool = False  # content came
+    complete: bool = False
+    failure: str = ""  # the provider's error, without keys
+
+    @property
+    def has_usage(self) -> bool:
+        return meter.believable(self.usage.prompt, 0, None)
+
+
+@dataclass(frozen=True)
 class Exchange:
     view: RequestView
     conditions: Conditions
@@ -32,6 +48,7 @@ class Exchange:
     unrecorded: bool = False  # a step whose session the database could not give it in time
     excess: int = 0  # tokens that are taken from its largest message
     refused: bool = False  # in the end, by the provider
+    ending: Ending = field(default_factory=Ending)
 
     @property
     def conversation(self) -> Conversation:

@@ -10,7 +10,6 @@ from django.utils import timezone
 
 from ctxweb import policy
 from ctxweb.agents.base import Thread
-from ctxweb.core import prices, savings
 from ctxweb.core.edits import Checkpoint
 from ctxweb.core.gate import Channel
 from ctxweb.core.history import digest_of
@@ -26,9 +25,10 @@ from ctxweb.policy.view import View
 from ctxweb.prompt import gating
 from ctxweb.prompt.conversation import Conversation
 from ctxweb.prompt.gating import Offer
-from ctxweb.service.exchange import Exchange
+from ctxweb.service import billing
+from ctxweb.service.exchange import Ending, Exchange
 from ctxweb.service.pauses import Pause
-from ctxweb.store import bills, identity, originals, sessions, sql, states
+from ctxweb.store import identity, originals, sessions, settings, sql, states
 from ctxweb.store.models import Catalog, Session, Step, Use
 
 LONGEST_TITLE = 120
@@ -71,8 +71,8 @@ def step(exchange: Exchange, usage: Usage | None, at: datetime, seconds: float) 
             count_uses(conversation, session, offer)
         if row.pk is None or usage is not None:
             row.tokens, row.unedited_tokens = exchange.occupancy, unedited_tokens(exchange)
-        for bill in (each for each in actions if isinstance(each, Bill)):
-            charge(exchange, session, row, bill.usage)
+        is_measured = any(isinstance(each, Bill) for each in actions)
+        figures = None if usage is None else billing.step(exchange, session, row, is_measured)
         sql.save(row)
         if is_latest:
             describe(exchange, session, offer)
@@ -80,6 +80,8 @@ def step(exchange: Exchange, usage: Usage | None, at: datetime, seconds: float) 
             is_first = session.step_count == 1 and not session.prompt_tokens
             session.only_refused = exchange.refused and (is_first or session.only_refused)
         session.active_at = max(session.active_at, at)  # writes of two sessions may overtake
+        if figures:
+            billing.tally(conversation, session, figures, at)
     wake_at = next((each.time for each in actions if isinstance(each, WakeAt)), None)
     return Outcome(bool(started), pause_of(exchange, key.pk, wake_at) if wake_at else None)
 
@@ -170,36 +172,18 @@ def title_from(words: str) -> str:
     return whole_words if long_enough else f"{words[: LONGEST_TITLE - 1]}…"
 
 
-def charge(exchange: Exchange, session: Session, step: Step, usage: Usage) -> None:
-    conversation, ratio = exchange.conversation, exchange.state.meter.ratio
-    history, preamble = conversation.history, conversation.preamble
-    base_url = exchange.conditions.settings.all_providers[conversation.provider].base_url
-    cost = prices.cost_of(base_url, conversation.model, usage)
-    bills.charge(step, usage, cost)
-    bills.charge(session, usage, cost)
-
-    sizes = savings.Sizes(
-        unedited=step.unedited_tokens,
-        fixed=round((preamble.system_tokens + preamble.tool_tokens) * ratio),
-        new=round(history.tokens_between(history.newest_step, len(history)) * ratio),
-        room=exchange.conditions.room,
-    )
-    calls, session.stock_folded = savings.stock_calls(usage, sizes, session.stock_folded)
-    for call in calls:
-        session.stock_prompt_tokens += call.prompt
-        stock_cost = cost if call == usage else prices.cost_of(base_url, conversation.model, call)
-        session.stock_cost = bills.plus(session.stock_cost, stock_cost)
-
-
-def unmanaged(conversation: Conversation, usage: Usage) -> None:
+def unmanaged(conversation: Conversation, ending: Ending) -> None:
     """The provider keeps this history, so all that can be shown is that it passed."""
     caller = conversation.caller
     if caller.anonymous:  # and nothing in its requests links one to the next
         caller = replace(caller, thread=Thread(f"unmanaged-{digest_of(caller.workspace)[:12]}"))
     found = identity.identify(conversation, caller)
     known = found.session or identity.start(conversation, found, caller)
+    current = settings.load().settings
     with sessions.changing(known.pk) as session:
         session.title = session.title or title_of(conversation)
         session.unmanaged, session.active_at = True, timezone.now()
         session.step_count += 1
-        session.tokens = usage.prompt or session.tokens
+        session.tokens = ending.usage.prompt or session.tokens
+        figures = billing.unmanaged(conversation, current, session, ending)
+        billing.tally(conversation, session, figures, session.active_at)

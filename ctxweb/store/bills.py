@@ -1,19 +1,61 @@
-"""Adding a call's usage to the rows that total it."""
+"""Adding a call's figures to the rows that total them."""
 
-from ctxweb.core.usage import Usage
-from ctxweb.store.models import Billed
+from datetime import datetime
+from typing import NamedTuple
 
-COLUMNS = ["prompt_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens", "cost"]
+from ctxweb.core.figures import NAMES, TOKEN_NAMES, Figures, values_of
+from ctxweb.core.history import digest_of
+from ctxweb.store import sql
+from ctxweb.store.models import Billed, Session, Spender, Tally
+
+ONE_TALLY = f"({', '.join(['%s'] * (3 + len(NAMES)))})"
+ADD_TO_TALLIES = (
+    f"INSERT INTO store_tally (span, start, spender_id, {', '.join(NAMES)}) "
+    f"VALUES {', '.join([ONE_TALLY] * len(Tally.SPANS))} "
+    "ON CONFLICT (span, start, spender_id) DO UPDATE SET "
+    + ", ".join(f"{name} = store_tally.{name} + excluded.{name}" for name in NAMES)
+)
+
+
+class Payer(NamedTuple):
+    workspace: str
+    agent: str
+    provider: str
+    model: str
+    summaries: bool = False  # ctxweb's own calls
 
 
 def plus(total: float | None, cost: float | None) -> float | None:
     return total if cost is None else (total or 0) + cost
 
 
-def charge(row: Billed, usage: Usage, cost: float | None) -> None:
+def charge(row: Billed, figures: Figures) -> None:
     """Changes the instance; the caller holds the row's lock and saves it."""
-    row.prompt_tokens += usage.prompt
-    row.cache_read_tokens += usage.cache_read
-    row.cache_write_tokens += usage.cache_write
-    row.output_tokens += usage.output
-    row.cost = plus(row.cost, cost)
+    for name in TOKEN_NAMES:
+        setattr(row, name, getattr(row, name) + getattr(figures, name))
+    row.cost = plus(row.cost, figures.cost if figures.priced else None)
+
+
+def charge_session(session: Session, figures: Figures) -> None:
+    charge(session, figures)
+    session.stock_prompt_tokens += figures.stock_prompt_tokens
+    if figures.priced and figures.stock_prompt_tokens:
+        session.stock_cost = plus(session.stock_cost, figures.stock_cost)
+    session.unpriced += figures.unpriced
+    session.unreported += figures.unreported
+    session.approximate += figures.approximate
+
+
+def tally(payer: Payer, figures: Figures, at: datetime) -> None:
+    """Last in its transaction: other sessions wait for these rows until it ends."""
+    spender, second = spender_id(payer, bool(figures.unpriced)), int(at.timestamp())
+    rows = [(span, second - second % span, spender, *values_of(figures)) for span in Tally.SPANS]
+    sql.row(ADD_TO_TALLIES, *(value for row in rows for value in row))
+
+
+def spender_id(payer: Payer, lacks_price: bool) -> int:
+    digest = digest_of(*map(str, (*payer, lacks_price)))
+    if known := sql.value("SELECT id FROM store_spender WHERE digest = %s", digest):
+        return known
+    about = payer._asdict() | {"lacks_price": lacks_price}
+    return Spender.objects.get_or_create(digest=digest, defaults=about)[0].pk

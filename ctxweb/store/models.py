@@ -145,6 +145,12 @@ class Session(Billed):
     stock_folded = models.BigIntegerField(default=0)
     stock_prompt_tokens = models.BigIntegerField(default=0)
     stock_cost = models.FloatField(null=True)
+    # Calls that make its cost inexact: see core.figures.
+    unpriced = models.PositiveIntegerField(default=0)
+    unreported = models.PositiveIntegerField(default=0)
+    approximate = models.PositiveIntegerField(default=0)
+    failures = models.PositiveIntegerField(default=0)  # requests in a row, up to the latest...
+    failure = PhraseField(default="")  # ...and why that one failed
 
     class Meta:
         constraints = [
@@ -184,10 +190,65 @@ class Step(Billed):
     digest = models.TextField()
     tokens = models.BigIntegerField()  # the prompt as sent
     unedited_tokens = models.BigIntegerField()  # the prompt as the agent wrote it
+    answered = models.BooleanField(default=False)  # from then on the tallies count it
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["digest", "session"], name="one_per_point")]
         indexes = [models.Index(fields=["session", "number"])]
+
+
+class Spender(models.Model):
+    """What the tallies are kept apart by. It outlives the sessions."""
+
+    digest = models.TextField(unique=True)  # of the rest, which may be too long for an index
+    workspace = models.TextField()
+    agent = models.TextField()
+    provider = models.TextField()
+    model = models.TextField()
+    summaries = models.BooleanField()  # ctxweb's own calls
+    lacks_price = models.BooleanField()  # it did when they were made
+
+
+class Tally(models.Model):
+    """A spender's core.figures.Figures for one span of time.
+
+    Each call is added to a row of every span, so that any range is the sum of a few rows.
+    """
+
+    # In seconds. Every time zone's midnight falls on a quarter of an hour.
+    SPANS = (8 * 86_400, 6 * 3_600, 3_600, 900)
+
+    span = models.PositiveIntegerField()
+    start = models.BigIntegerField()  # Unix time, a multiple of the span
+    spender = models.ForeignKey(Spender, models.PROTECT, related_name="+", db_index=False)
+
+    steps = models.BigIntegerField(default=0)
+    calls = models.BigIntegerField(default=0)
+    failed = models.BigIntegerField(default=0)
+    prompt_tokens = models.BigIntegerField(default=0)
+    cache_read_tokens = models.BigIntegerField(default=0)
+    cache_write_tokens = models.BigIntegerField(default=0)
+    long_write_tokens = models.BigIntegerField(default=0)
+    output_tokens = models.BigIntegerField(default=0)
+    stock_prompt_tokens = models.BigIntegerField(default=0)
+    stock_cache_read_tokens = models.BigIntegerField(default=0)
+    stock_cache_write_tokens = models.BigIntegerField(default=0)
+    stock_output_tokens = models.BigIntegerField(default=0)
+    cost = models.FloatField(default=0)
+    summary_cost = models.FloatField(default=0)
+    stock_cost = models.FloatField(default=0)
+    priced = models.BigIntegerField(default=0)
+    unpriced = models.BigIntegerField(default=0)
+    unreported = models.BigIntegerField(default=0)
+    approximate = models.BigIntegerField(default=0)
+    subscribed = models.BigIntegerField(default=0)
+    undated = models.BigIntegerField(default=0)
+    unreported_tokens = models.BigIntegerField(default=0)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["span", "start", "spender"], name="one_per_span")
+        ]
 
 
 class Content(models.Model):

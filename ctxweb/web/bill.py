@@ -17,7 +17,10 @@ class Bill:
     stock_prompt_tokens: int
     cost: float | None
     saved: float | None
-    unpriced: int  # sessions that `cost` and `saved` leave out
+    unpriced: int  # these three count calls, as in core.figures
+    unreported: int
+    approximate: int
+    subscribed: int  # sessions
 
     @classmethod
     def of(cls, session: Session) -> Self:
@@ -30,19 +33,31 @@ class Bill:
             session.stock_prompt_tokens,
             cost,
             saved=None if cost is None or stock is None else stock - cost,
-            unpriced=int(cost is None),
+            unpriced=session.unpriced,
+            unreported=session.unreported,
+            approximate=session.approximate,
+            subscribed=session.login,
         )
 
     @classmethod
     def total(cls, sessions: QuerySet[Session]) -> Self:
         counts = [field.name for field in fields(cls) if field.name.endswith("_tokens")]
+        counts += ["unpriced", "unreported", "approximate"]
         sums = sessions.aggregate(
             saved=Sum(F("stock_cost") - F("cost")),
-            unpriced=Count("pk", filter=Q(cost=None, prompt_tokens__gt=0)),
+            subscribed=Count("pk", filter=Q(login=True)),
             **{name: Sum(name, default=0) for name in counts},
             cost=Sum("cost"),
         )
         return cls(**sums)
+
+    @property
+    def left_out(self) -> int:
+        return self.unpriced + self.unreported
+
+    @property
+    def partial(self) -> bool:
+        return bool(self.left_out or self.approximate)
 
     @property
     def saved_tokens(self) -> int:

@@ -1,13 +1,13 @@
 """The routes that may write a session's summary, in order, and the record of their tries."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
 from ctxweb.core import prices
 from ctxweb.core.config import Provider
+from ctxweb.core.figures import Figures
 from ctxweb.core.phrases import phrase
 from ctxweb.core.usage import Usage
 from ctxweb.service.callers import Credentials
@@ -107,13 +107,15 @@ def record(task: Task, link: Link, answer: Answer, usages: list[Usage], seconds:
         retry_at=answer.retry_at,
         seconds=seconds,
     )
-    priced = [
-        (each, prices.cost_of(link.base_url, link.model, each)) for each in usages if each.prompt
-    ]
-    with transaction.atomic():
-        session = sessions.locked(task.session.pk)
-        for usage, cost in priced:
-            bills.charge(attempt, usage, cost)
-            bills.charge(session, usage, cost)
+    tariff = prices.tariff(task.known.settings.all_providers.get(link.provider), link.model)
+    calls = [Figures.of_call(each, tariff, stock=[]) for each in usages if each.prompt]
+    if not answer.error:  # so each of its calls was answered
+        calls += [Figures(calls=1, unreported=1) for each in usages if not each.prompt]
+    with sessions.changing(task.session.pk) as session:
+        for figures in calls:
+            bills.charge(attempt, figures)
+            bills.charge_session(session, figures)
         attempt.save()
-        session.save(update_fields=bills.COLUMNS)
+        payer = bills.Payer(session.workspace, session.agent, link.provider, link.model, True)
+        for figures in sorted(calls, key=lambda each: each.unpriced):  # one order for all locks
+            bills.tally(payer, replace(figures, summary_cost=figures.cost), attempt.created_at)

@@ -43,11 +43,11 @@ def test_an_unknown_window_is_asked_for(client):
 
 def test_savings_may_be_negative_and_are_tokens_where_no_price_is_known(client):
     seed.session(cost=3, stock_cost=2.5, prompt_tokens=1_000_000, cache_read_tokens=900_000)
-    seed.session(prompt_tokens=1_000_000, stock_prompt_tokens=1_400_000)
+    seed.session(prompt_tokens=1_000_000, stock_prompt_tokens=1_400_000, unpriced=4)
     page = read(client.get("/"))
 
     assert page.texts("saved")[1:] == ["Saved, est. 400k tokens", "Saved, est. −$0.50"]
-    assert "2M 45% read from cache Cost $3.00 Without 1 unpriced session" in page.text
+    assert "2M 45% read from cache Cost at least $3.00 Without 4 calls" in page.text
     assert "Saved, estimated −$0.50" in page.text
 
 

@@ -1,5 +1,6 @@
 """Sessions written straight into the database, for the pages to show."""
 
+from datetime import timedelta
 from itertools import count
 
 import msgspec
@@ -7,9 +8,10 @@ from django.utils import timezone
 
 from ctxweb.core import config
 from ctxweb.core.checkpoint import CLOSING, OPENING
+from ctxweb.core.figures import Figures
 from ctxweb.core.gate import OWN_GROUPS, Channel, Row
 from ctxweb.core.history import digest_of
-from ctxweb.store import settings
+from ctxweb.store import bills, settings
 from ctxweb.store.models import Catalog, Compaction, Content, Original, Session, Step
 
 WINDOW = 200_000
@@ -27,6 +29,12 @@ def configure(**rich_indexing):
 def session(public_id=None, **fields):
     defaults = {"provider": "example", "model": "large", "step_count": 1, "tokens": 50_000}
     return Session.objects.create(public_id=public_id or f"s{next(serial)}", **defaults | fields)
+
+
+def spend(at=None, days_ago=0, workspace="default", model="large", agent="claude", **figures):
+    usual = {"steps": 1, "calls": 1, "prompt_tokens": 1_000, "stock_prompt_tokens": 1_000}
+    at = at or timezone.now() - timedelta(days=days_ago)
+    bills.tally(bills.Payer(workspace, agent, "example", model), Figures(**usual | figures), at)
 
 
 def row(key, group=None, tokens=100, **flags):

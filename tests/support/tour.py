@@ -17,6 +17,9 @@ DATA = "|".join([r"\w*long\w*|very_|_name", *sorted(NAMES, key=len, reverse=True
 PAGES = [
     "/",
     "/release",
+    "/usage",
+    "/usage?by=workspace&show=tokens",
+    "/usage?since=2020-01-01&until=2020-01-02",
     "/sessions/waiting",
     "/sessions/s",
     "/sessions/s/checkpoints",
@@ -40,6 +43,9 @@ def fill():
     session.notes.create(text=UNBROKEN)
     session.notices.create(text=UNBROKEN)
     seed.conversation(session, [(kind, UNBROKEN) for kind in ("typed", "call", "result", "said")])
+    doubts = dict.fromkeys(["unreported", "approximate", "undated", "subscribed", "failed"], 2)
+    seed.spend(days_ago=3, workspace=UNBROKEN, cost=2, summary_cost=0.5, priced=9, **doubts)
+    seed.spend(model=UNBROKEN, unpriced=1)
     return session
 
 
@@ -83,6 +89,11 @@ def stops(server, page, deployment):
     go("/")
     click("#new-session", "dialog[open]")
     yield "new session"
+
+    go("/usage")
+    click(".set-price", "dialog[open]")
+    click("#save-price", "dialog .error")
+    yield "price"
 
     go("/settings")
     click(".provider[open] [value^=add-model]", ".own-model:nth-of-type(2)")

@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from ninja import NinjaAPI, Swagger
 from ninja.errors import HttpError, ValidationError
 
-from ctxweb.web.api import context_trim, rich_indexing, sessions, settings
+from ctxweb.web.api import context_trim, rich_indexing, sessions, settings, usage
 from ctxweb.web.api.base import Invalid, Problem
 
 PROBLEMS_LISTED = 20
@@ -29,6 +29,7 @@ api = NinjaAPI(
 )
 api.add_router("", settings.router)
 api.add_router("", sessions.router)
+api.add_router("", usage.router)
 api.add_router("rich-indexing", rich_indexing.router)
 api.add_router("context-trim", context_trim.router)
 

@@ -21,6 +21,7 @@ class Usage(Shape):
     cost: float | None = Field(description="US dollars; null where the price is unknown.")
     saved: float | None = Field(description="US dollars against the stock policy: an estimate.")
     saved_tokens: int = Field(description="Prompt tokens against the stock policy: an estimate.")
+    partial: bool = Field(description="Some calls had no usage, no price or no exact price.")
 
 
 class Summary(Shape):
@@ -39,6 +40,7 @@ class Summary(Shape):
     fraction: float | None = Field(description="Pressure: tokens over room.")
     tier_pointer: int
     usage: Usage
+    error: str | None = Field(description="Why its latest request failed, if it did.")
     created_at: datetime
     active_at: datetime
 
@@ -72,6 +74,7 @@ def summary(level: pressure.Pressure) -> Summary:
         fraction=level.fraction,
         tier_pointer=session.tier_pointer,
         usage=Usage.model_validate(Bill.of(session)),
+        error=session.failure or None,
         created_at=session.created_at,
         active_at=session.active_at,
     )

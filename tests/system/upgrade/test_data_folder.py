@@ -8,6 +8,7 @@ import re
 import subprocess
 import threading
 import time
+from collections import Counter
 from contextlib import ExitStack
 from os.path import commonprefix
 
@@ -115,3 +116,17 @@ def test_each_session_goes_on_with_the_releases_bytes_and_its_job_is_done(
     summaries_released.set()
     upgraded.drain("queued")
     assert "Reading its modules." in sent_upstream(upgraded, provider, recorded["after the job"])
+
+
+def test_steps_without_a_time_count_under_their_sessions_last_day(upgrade):
+    server = upgrade()
+    sessions, usage = server.sessions(), server.get("/api/usage", tz="UTC").json()
+
+    days = Counter()
+    for session in sessions:
+        days[session["activeAt"][:10]] += session["steps"]
+    assert {row["key"]: row["undatedSteps"] for row in usage["rows"] if row["steps"]} == +days
+    assert usage["total"]["partial"] and usage["total"]["promptTokens"]
+    for name in ("promptTokens", "cacheReadTokens", "outputTokens", "savedTokens"):
+        assert usage["total"][name] == sum(session["usage"][name] for session in sessions)
+    assert "from an earlier release have no time" in server.text("/usage", range="all")

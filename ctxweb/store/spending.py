@@ -1,0 +1,131 @@
+"""Reading the tallies: what was used over a range of days, in anybody's time zone."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta, tzinfo
+from functools import cached_property
+from itertools import pairwise
+from typing import Literal
+
+from django.db import connection
+
+from ctxweb.core import prices
+from ctxweb.core.config import Settings
+from ctxweb.core.figures import NAMES, Figures
+from ctxweb.store import sql
+from ctxweb.store.models import Spender, Tally
+
+By = Literal["day", "workspace", "model", "agent"]
+DAY = timedelta(days=1)
+SUMS = ", ".join(
+    f"SUM({name})" if name.endswith("cost") else f"CAST(SUM({name}) AS BIGINT)" for name in NAMES
+)
+
+
+@dataclass(frozen=True)
+class Report:
+    settings: Settings
+    since: date | None = None
+    until: date | None = None  # included
+    zone: tzinfo | None = None  # None: this machine's
+    prices_late: bool = True  # calls that had no price get the one that is known by now
+
+    def rows(self, by: By) -> dict[str, Figures]:
+        """Days in their order, and the rest with the dearest first. None is empty."""
+        if by == "day":
+            return {day.isoformat(): figures for day, figures in self.by_day.items()}
+        rows: dict[str, Figures] = defaultdict(Figures)
+        for spender, figures in self.by_spender.items():
+            rows[getattr(spender, by)] += figures
+        return dict(sorted(rows.items(), key=lambda r: (-r[1].cost, -r[1].prompt_tokens, r[0])))
+
+    @cached_property
+    def total(self) -> Figures:
+        return sum(self.by_spender.values(), Figures())
+
+    @cached_property
+    def by_day(self) -> dict[date, Figures]:
+        days: dict[date, Figures] = {}
+        # Only those that have a price by now are summed apart, which keeps the rows few.
+        apart = ", ".join(map(str, [0, *self.late_prices]))
+        spender = f"CASE WHEN spender_id IN ({apart}) THEN spender_id ELSE 0 END"
+        for at, _, figures in self.summed(self.midnights, spender):
+            day = self.days[at]
+            days[day] = days[day] + figures if day in days else figures
+        return days
+
+    @cached_property
+    def by_spender(self) -> dict[Spender, Figures]:
+        ends = [*self.midnights[:1], *self.midnights[-1:]]
+        summed = list(self.summed(ends, "spender_id"))
+        spenders = Spender.objects.in_bulk()
+        return {spenders[spender]: figures for _, spender, figures in summed}
+
+    @cached_property
+    def days(self) -> list[date]:
+        """Those of the range that lie between the first call and the last."""
+        ends = (
+            sql.value(f"SELECT {end}(start) FROM store_tally WHERE span = %s", Tally.SPANS[-1])
+            for end in ("MIN", "MAX")
+        )
+        known = [datetime.fromtimestamp(end, self.zone).date() for end in ends if end is not None]
+        if len(known) < 2:
+            return []
+        first, last = max(known[0], self.since or date.min), min(known[1], self.until or date.max)
+        return [first + number * DAY for number in range((last - first).days + 1)]
+
+    @cached_property
+    def midnights(self) -> list[int]:
+        """The start of each day, and the end of the last."""
+        days = [*self.days, *(last + DAY for last in self.days[-1:])]
+        return [int(datetime.combine(day, time(), self.zone).timestamp()) for day in days]
+
+    @cached_property
+    def late_prices(self) -> dict[int, tuple[prices.Tariff, bool]]:
+        """Of the spenders that had no price then, and have one now."""
+        if not self.prices_late:
+            return {}
+        providers = self.settings.all_providers
+        tariffs = (
+            (spender, prices.tariff(providers.get(spender.provider), spender.model))
+            for spender in Spender.objects.filter(lacks_price=True)
+        )
+        return {each.pk: (tariff, each.summaries) for each, tariff in tariffs if tariff.is_known}
+
+    def summed(self, bounds: Sequence[int], spender: str) -> Iterator[tuple[int, int, Figures]]:
+        """For each stretch between two bounds, by its number, and each value of `spender`."""
+        stretches = ", ".join(
+            f"({at}, {span}, {low}, {high})"
+            for at, (start, end) in enumerate(pairwise(bounds))
+            for span, low, high in covering(start, end, Tally.SPANS)
+        )
+        if not stretches:
+            return
+        late_prices = self.late_prices
+        with connection.cursor() as cursor:
+            cursor.execute(  # CROSS JOIN fixes the order in SQLite: a look-up for each stretch
+                f"WITH stretch (number, length, low, high) AS (VALUES {stretches}) "
+                f"SELECT number, {spender}, {SUMS} FROM stretch CROSS JOIN store_tally "
+                "WHERE span = length AND start >= low AND start < high GROUP BY 1, 2 ORDER BY 1"
+            )
+            rows = cursor.fetchall()
+        for at, who, *sums in rows:
+            figures = Figures(*sums)
+            if who in late_prices:
+                figures = figures.priced_later(*late_prices[who])
+            yield at, who, figures
+
+
+def covering(start: int, end: int, spans: Sequence[int]) -> Iterator[tuple[int, int, int]]:
+    """The fewest tallies that make up a stretch of time, as runs of one span: long ones first."""
+    if start >= end or not spans:
+        return
+    span = spans[0]
+    low, high = start + -start % span, end - end % span
+    if low >= high:
+        yield from covering(start, end, spans[1:])
+        return
+    yield span, low, high
+    yield from covering(start, low, spans[1:])
+    yield from covering(high, end, spans[1:])

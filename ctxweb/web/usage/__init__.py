@@ -1,0 +1,1 @@
+"""What was used and what it cost, as a page, a table and Prometheus metrics."""

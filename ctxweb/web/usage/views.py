@@ -1,0 +1,150 @@
+"""The Usage page, its download, and the dialog that sets a missing price."""
+
+from collections import Counter
+from datetime import date, datetime, timedelta
+from typing import Any
+
+from django.core.paginator import Paginator
+from django.db import transaction
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+from django.views.decorators.http import require_http_methods, require_safe
+from pydantic import ValidationError
+
+from ctxweb.core import config
+from ctxweb.store import settings
+from ctxweb.store.models import Spender
+from ctxweb.store.spending import Report
+from ctxweb.web.api import usage
+from ctxweb.web.sessions import frame
+from ctxweb.web.usage import chart
+from ctxweb.web.usage.query import Query, zone_named
+
+ZONE_COOKIE = "ctxweb_zone"  # static/usage.js sets it
+PAGE_SIZE, UNPRICED_SHOWN, USUAL_RANGE = 31, 5, "30"
+LONGEST_CHART = timedelta(days=3_660)
+RANGES = {
+    "7": gettext_lazy("7 days"),
+    "30": gettext_lazy("30 days"),
+    "90": gettext_lazy("90 days"),
+    "365": gettext_lazy("A year"),
+    "all": gettext_lazy("All time"),
+}
+GROUPINGS = {
+    "day": gettext_lazy("Day"),
+    "workspace": gettext_lazy("Workspace"),
+    "model": gettext_lazy("Model"),
+    "agent": gettext_lazy("Agent"),
+}
+PRICES = {
+    "input": gettext_lazy("Input"),
+    "output": gettext_lazy("Output"),
+    "cacheRead": gettext_lazy("Cache read"),
+    "cacheWrite": gettext_lazy("Cache write"),
+}
+
+
+def asked_in(request: HttpRequest) -> tuple[Query, str, date]:
+    """With the ready-made range that it stands for, if any, and the viewer's today."""
+    cookie = request.COOKIES.get(ZONE_COOKIE, "")
+    query = Query.model_validate({"tz": cookie if zone_named(cookie) else ""} | request.GET.dict())
+    today = datetime.now(zone_named(query.tz)).date()
+    if query.since or query.until:
+        return query, "", today
+    chosen = request.GET.get("range", "")
+    chosen = chosen if chosen in RANGES else USUAL_RANGE
+    if chosen != "all":
+        query.since, query.until = today - timedelta(days=int(chosen) - 1), today
+    return query, chosen, today
+
+
+def problem_in(error: ValidationError) -> str:
+    return {
+        "day": _("A date must look like 2026-12-31."),
+        "order": _("The last day must not be before the first."),
+        "zone": _("This time zone is not known."),
+    }.get(error.errors()[0]["type"], _("Usage is grouped by day, workspace, model or agent."))
+
+
+@require_safe
+def page(request: HttpRequest) -> HttpResponse:
+    context: dict[str, Any] = {"ranges": RANGES, "groupings": GROUPINGS}
+    try:
+        query, chosen, today = asked_in(request)
+    except ValidationError as error:
+        context |= {"problem": problem_in(error), "dates": request.GET}
+        return render(request, "usage/page.html", context, status=422)
+    report = query.report()
+    rows = list(report.rows(query.by).items())
+    rows = rows[::-1] if query.by == "day" else rows
+    context |= {
+        "query": query,
+        "chosen": chosen,
+        "dates": {"since": str(query.since or ""), "until": str(query.until or "")},
+        "total": report.total,
+        "unpriced": unpriced_in(report),
+        "page": Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page")),
+    }
+    if rows:
+        first, last = report.days[0], report.days[-1]
+        last = max(last, min(query.until or today, today))
+        first = min(first, max(query.since or first, last - LONGEST_CHART))
+        in_money = report.total.cost > 0 and request.GET.get("show") != "tokens"
+        context["chart"] = chart.draw(report.by_day, first, last, in_money)
+    return render(request, "usage/page.html", context)
+
+
+def unpriced_in(report: Report) -> list[tuple[Spender, int, bool]]:
+    """One spender for each model, the model's calls, and whether a price can be set for it."""
+    calls: Counter[tuple[str, str]] = Counter()
+    spenders = {}
+    for spender, figures in report.by_spender.items():
+        calls[spender.provider, spender.model] += figures.unpriced
+        spenders[spender.provider, spender.model] = spender
+    return [
+        (spenders[name, model], count, bool(model) and name in report.settings.all_providers)
+        for (name, model), count in calls.most_common(UNPRICED_SHOWN)
+        if count
+    ]
+
+
+@require_safe
+def download(request: HttpRequest) -> HttpResponse:
+    try:
+        query = asked_in(request)[0]
+    except ValidationError as error:
+        return HttpResponse(problem_in(error), "text/plain; charset=utf-8", status=422)
+    text = usage.as_csv(query.report(), query.by)
+    headers = {"Content-Disposition": f'attachment; filename="ctxweb-usage-by-{query.by}.csv"'}
+    # The byte order mark is how Excel tells UTF-8.
+    return HttpResponse(text.encode("utf-8-sig"), "text/csv; charset=utf-8", headers=headers)
+
+
+@require_http_methods(["GET", "POST"])
+def price(request: HttpRequest, spender_id: int) -> HttpResponse:
+    spender = Spender.objects.filter(pk=spender_id).first()
+    if spender is None or spender.provider not in settings.load().settings.all_providers:
+        raise Http404
+    typed = {name: request.POST.get(name, "").strip() for name in PRICES}
+    problems = {}
+    if request.method == "POST":
+        try:
+            save_price(spender, {name: text for name, text in typed.items() if text})
+        except config.InvalidSettings as invalid:
+            problems = {path.rpartition(".")[2]: rule for path, rule in invalid.problems.items()}
+        else:
+            return frame.changed()
+    fields = [(name, label, typed[name], problems.pop(name, "")) for name, label in PRICES.items()]
+    context = {"spender": spender, "fields": fields, "others": problems.values()}
+    return render(request, "usage/price.html", context, status=422 if request.POST else 200)
+
+
+@transaction.atomic
+def save_price(spender: Spender, typed: dict[str, str]) -> None:
+    """Under the lock, and nothing but this price, so that no other change can be lost."""
+    providers = settings.lock().settings.model_dump(mode="json")["providers"]
+    models = providers.setdefault(spender.provider, {}).setdefault("models", {})
+    models.setdefault(spender.model, {})["price"] = typed
+    settings.replace_parts({"providers": providers})
