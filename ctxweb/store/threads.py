@@ -37,6 +37,7 @@ class Threads:
     def _prepare_connection(self) -> None:
         own = connections[DEFAULT_DB_ALIAS]
         self._connections.append(own)
+        own.execute_wrappers.append(closing_on_failure)
         if self._lock_seconds:
             options = waiting_at_most(self._lock_seconds, own.settings_dict["OPTIONS"])
             own.settings_dict = own.settings_dict | {"OPTIONS": options}
@@ -84,6 +85,18 @@ class PersistentThreads(Threads):
             return await super().run(work, *arguments)
         except IntegrityError:
             return await super().run(work, *arguments)
+
+
+def closing_on_failure(execute: Callable[..., Any], *query: Any) -> Any:
+    """Else the error keeps the cursor until some other thread collects garbage.
+
+    That thread would then wait for this one's connection, which may be waiting for a lock.
+    """
+    try:
+        return execute(*query)
+    except OperationalError:
+        query[-1]["cursor"].close()
+        raise
 
 
 def waiting_at_most(seconds: int, options: dict[str, Any]) -> dict[str, Any]:
