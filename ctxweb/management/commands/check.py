@@ -85,13 +85,10 @@ def key_of(provider: Provider) -> str:
 
 
 def cost(provider: Provider, model: str) -> str:
-    usage, listed = trial.LIKELY_USAGE, provider.models.get(model)
+    usage = trial.LIKELY_USAGE
     size = f"They take about {usage.prompt:,} tokens in and {usage.output:,} out"
-    if listed and listed.price:
-        dollars: float | None
-        dollars = (usage.prompt * listed.price.input + usage.output * listed.price.output) / 1e6
-    else:
-        dollars = None if provider.private else prices.cost_of(provider.base_url, model, usage)
-    if dollars is None:
+    if (dollars := prices.tariff(provider, model).cost(usage)) is None:
         return f"{size}, at a price that ctxweb does not know."
+    if not dollars:
+        return f"{size}, and cost nothing."
     return f"{size}, which is likely to cost ${max(dollars, 0.01):.2f} or less."
