@@ -236,7 +236,11 @@ class ClaudeCode(Agent):
         if not result.text.rstrip().endswith("</system-reminder>"):
             return [result]
         appended = self.sort(Role.USER, "-\n" + result.text)[1:]
-        return [result, *(part for part in appended if part.kind is Kind.STANDING)]
+        lasting = (part for part in appended if part.kind is Kind.STANDING)
+        return [
+            result,
+            *(Part(p.kind, p.text, name=p.name, within=result.call_id) for p in lasting),
+        ]
 
     def sort(self, role: Role, text: str) -> list[Part]:
         if role is Role.USER and (command := COMMAND.match(text)):

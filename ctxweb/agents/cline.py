@@ -1,6 +1,11 @@
 """Cline's command line."""
 
 import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import repeat
 from pathlib import Path
 
 from ctxweb.agents.base import Headers, Purpose
@@ -20,8 +25,11 @@ from ctxweb.agents.setup import (
     text_at,
     with_values,
 )
+from ctxweb.agents.toolkit import Arguments, Toolkit, file_read
 from ctxweb.agents.unknown import Unknown
+from ctxweb.core import calls
 from ctxweb.core.config import ProtocolName
+from ctxweb.core.deeds import Deed
 from ctxweb.core.messages import Kind, Part, Role
 
 COMPACTION_PROMPT = "Summarize the provided coding session into"
@@ -35,12 +43,37 @@ BUILT_IN: dict[str, tuple[str, ProtocolName]] = {
 ON_A_COPY = "Cline runs on a copy of its providers and MCP servers: changes last for this run only."
 
 
+@dataclass(frozen=True)
+class BatchToolkit(Toolkit):
+    """A call takes several files or commands, and its result is JSON with an outcome for each."""
+
+    asks: re.Pattern[str] = re.compile("ask_question|ask_followup_question")
+
+    def understand(self, tool: str, arguments: Arguments, result: str) -> Iterator[Deed]:
+        if tool == "read_files":
+            asked = calls.entries_of(arguments.get("files"))
+            for file, text in zip(asked, outcomes_in(result), strict=False):
+                if text is not None and (path := text_at(file, "path")):
+                    yield from file_read(path, members(file), text)
+        elif tool == "run_commands":
+            for command, output in zip(
+                calls.commands_in(arguments), outcomes_in(result), strict=False
+            ):
+                yield from super().understand(tool, {"command": command}, output or "Error")
+        elif tool == "editor" and next(outcomes_in(result)) is not None:
+            created = {} if arguments.get("old_text") else {"content": arguments.get("new_text")}
+            given = {key: value for key, value in arguments.items() if value is not None}
+            yield from super().understand(tool, given | created, "")
+        elif tool != "editor":
+            yield from super().understand(tool, arguments, result)
+
+
 class Cline(Unknown):
     """Its editor extension opens alike, and has older habits, such as results as user messages."""
 
     name = "cline"
     label = "Cline"
-    names_threads = False
+    toolkit = BatchToolkit()
     injected = Injected(
         openings={"[SYSTEM] ": EVENT, "Context summary:\n": SUMMARY},
         tags={**Unknown.injected.tags, "mode_notice": EVENT, "file_content": EVENT},
@@ -64,7 +97,7 @@ class Cline(Unknown):
 
     def settings_folder(self, setup: Setup) -> Path:
         own = last_option(setup.arguments, "--config") or setup.folder("CLINE_DIR", ".cline")
-        data = last_option(setup.arguments, "--data-dir") or setup.env.get("CLINE_DATA_DIR")
+        data = setup.env.get("CLINE_DATA_DIR")
         return Path(data or Path(own, "data"), "settings")
 
     def compacts_at(self, own_window: int, output_cap: int) -> int:
@@ -99,6 +132,10 @@ class Cline(Unknown):
         return values
 
     def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
+        if last_option(setup.arguments, "--data-dir"):
+            raise CannotConnect(
+                "with --data-dir, Cline takes no other providers; set CLINE_DATA_DIR"
+            )
         routed = with_values(setup.read(self.configuration(setup)), self.managed(setup, gateway))
         # A login that was refreshed in the copy would be lost with it.
         keyed = {name: each for name, each in routed["providers"].items() if not is_login(each)}
@@ -107,9 +144,11 @@ class Cline(Unknown):
         return Launch(
             arguments=list(setup.arguments),
             env={
+                # Its daemon would read the usual files, or outlast these. This way it has none.
+                "CLINE_HUB_DISCOVERY_PATH": str(providers / "hub.json"),
                 "CLINE_PROVIDER_SETTINGS_PATH": str(providers),
                 "CLINE_MCP_SETTINGS_PATH": str(servers),
-                "CLINE_SESSION_BACKEND_MODE": "local",  # its daemon would read the usual files
+                "CLINE_SESSION_BACKEND_MODE": "local",
             },
             files={
                 providers: json.dumps(routed | {"providers": keyed}),
@@ -120,6 +159,15 @@ class Cline(Unknown):
 
     def recall_for_good(self, setup: Setup, recall: McpServer) -> dict[Path, Values]:
         return {self.servers_file(setup): {("mcpServers", RECALL_SERVER): {**recall}}}
+
+
+def outcomes_in(result: str) -> Iterator[str | None]:
+    """The text of each, without end. None for one that failed, was cut off or is out of date."""
+    with suppress(ValueError, RecursionError):
+        for outcome in calls.entries_of(json.loads(result)):
+            text = text_at(outcome, "result")
+            yield text if lookup(outcome, "success") and not text.startswith("[outdated") else None
+    yield from repeat(None)
 
 
 def is_login(provider: object) -> bool:

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
@@ -25,7 +27,9 @@ from ctxweb.agents.setup import (
     text_at,
     with_values,
 )
+from ctxweb.agents.toolkit import Arguments, Toolkit
 from ctxweb.core.config import ProtocolName
+from ctxweb.core.deeds import Deed
 from ctxweb.core.messages import Kind, Part, Role
 
 SUBAGENT_PROMPTS = ("You are an agent for Crush", "You are a web content analysis agent for Crush")
@@ -38,6 +42,7 @@ NOTICES = (
 )
 ATTACHED = "\n<system_info>The files below have been attached"
 MCP_TOOL = re.compile(r"mcp_([^_]+)_")
+NUMBER = re.compile(r"^( *\d+)\|", re.MULTILINE)
 
 TYPES: dict[str, ProtocolName] = {
     "openai-compat": "chat",
@@ -54,10 +59,27 @@ BUILT_IN = {
 }
 
 
+@dataclass(frozen=True)
+class CrushToolkit(Toolkit):
+    """No space follows the number of a line, and a change has worked only if it says so."""
+
+    def understand(self, tool: str, arguments: Arguments, result: str) -> Iterator[Deed]:
+        if tool == "view":
+            result = NUMBER.sub(r"\1\t", result)
+        elif tool == "bash":
+            result = result.rpartition("\n\n<cwd>")[0] or result
+        elif tool in ("edit", "multiedit", "write") and not result.startswith("<result>"):
+            return
+        elif tool == "multiedit" and " failed)" in result[:500]:
+            arguments = {"file_path": arguments.get("file_path")}  # some of it has worked
+        yield from super().understand(tool, arguments, result)
+
+
 class Crush(Agent):
     name = "crush"
     label = "Crush"
     names_threads = False
+    toolkit = CrushToolkit()
     directory = directory_after("^Working directory: ")
     injected = Injected(openings=dict.fromkeys(NOTICES, EVENT), tags={"system_reminder": EVENT})
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from ctxweb.agents.base import Agent, Headers, Purpose, Thread, directory_after
@@ -19,6 +20,8 @@ from ctxweb.agents.setup import (
     merged,
     text_at,
 )
+from ctxweb.agents.toolkit import Arguments, Toolkit
+from ctxweb.core.deeds import Deed, Read
 from ctxweb.core.messages import Kind, Message, Part, Role
 from ctxweb.core.window import Window
 
@@ -34,6 +37,18 @@ NOTICES = (
 )
 FILES_START, FILES_END = "--- Content from referenced files ---", "--- End of content ---"
 MCP_TOOL = re.compile(r"mcp_([^_]+)_")
+APPENDED = re.compile(r"\n\n--- Newly Discovered Project Context ---|\n+<system-reminder>\n")
+EXCERPT = re.compile(
+    r"(?:\s*IMPORTANT: The file content has been truncated\.\nStatus: )?"
+    r"Showing lines (?P<first>\d{1,9})-.{0,600}?\n---(?: FILE CONTENT \(truncated\) ---|\n)\n",
+    re.DOTALL,
+)
+OUTPUT = re.compile(
+    r"^Output: (.*?)(?=\n(?:Error: [^\n]*\n)?(?:Exit Code|Process Group PGID): )",
+    re.DOTALL | re.MULTILINE,
+)
+CHANGED = re.compile(r"Successfully |Created new file|The file: [^\n]+ has been updated")
+EXIT_CODE = re.compile(r"\n(?:Error: [^\n]*\n)?Exit Code: [1-9]")
 
 BASE_URL, HEADERS = "GOOGLE_GEMINI_BASE_URL", "GEMINI_CLI_CUSTOM_HEADERS"
 AUTH_TYPE, API_KEY = ("security", "auth", "selectedType"), "gemini-api-key"
@@ -43,10 +58,40 @@ NEEDS_A_KEY = (
 )
 
 
+@dataclass(frozen=True)
+class PlainToolkit(Toolkit):
+    """Its reads have no line numbers, and a command's output stands between lines of its own."""
+
+    failure: re.Pattern[str] = re.compile(
+        r"Failed to |Error(?: \w+)*:|File (?:not found|path)|Could not |Cannot |params "
+        r'|Path not in |\[Operation Cancelled\]|Tool "[^"]+" |Tool execution '
+    )
+    reason: re.Pattern[str] = re.compile(r"(?s)Plan rejected\. User feedback: (.+?)\n\n")
+
+    def understand(self, tool: str, arguments: Arguments, result: str) -> Iterator[Deed]:
+        result = APPENDED.split(result, maxsplit=1)[0]
+        path = text_at(arguments, "file_path") or text_at(arguments, "absolute_path")
+        if tool == "read_file" and path and not self.failure.match(result):
+            excerpt = EXCERPT.match(result)
+            first = int(excerpt["first"]) if excerpt else 1
+            text = result[excerpt.end() :].removesuffix("\n") + "\n" if excerpt else result
+            yield Read(path, text, first, not excerpt)
+            return
+        if tool in ("replace", "edit", "write_file") and not CHANGED.match(result):
+            return
+        if tool == "run_shell_command":
+            output = None if "too large" in result[:200] else OUTPUT.search(result)
+            is_whole = output and not EXIT_CODE.match(result, output.end())
+            result = f"{output[1]}\n" if output and is_whole else "Error:"
+        everywhere = {"replace_all": True} if arguments.get("allow_multiple") else {}
+        yield from super().understand(tool, arguments | everywhere, result)
+
+
 class GeminiCli(Agent):
     name = "gemini"
     label = "Gemini CLI"
     names_threads = False
+    toolkit = PlainToolkit()
     caveat = (
         "Gemini CLI reads that address only in a trusted folder with no .env file in or above it. "
         "Elsewhere it goes past ctxweb, unless you start it with `ctxweb run gemini`."

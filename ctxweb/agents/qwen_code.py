@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ctxweb.agents.base import Agent, Headers, Purpose, Thread, directory_after
-from ctxweb.agents.gemini_cli import files_as_events
+from ctxweb.agents.gemini_cli import PlainToolkit, files_as_events
 from ctxweb.agents.injected import EVENT, Injected, standing
 from ctxweb.agents.setup import (
     RECALL_SERVER,
@@ -81,6 +81,7 @@ class QwenCode(Agent):
     name = "qwen"
     label = "Qwen Code"
     names_threads = False
+    toolkit = PlainToolkit()
     directory = directory_after(
         r"currently working in the (?:directory: |following directories:\n +- )"
     )

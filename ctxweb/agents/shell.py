@@ -28,7 +28,9 @@ HERE_DOCUMENT = re.compile(
 REDIRECT = re.compile(rf"(?<![\d&>=-])>(?P<append>>)? ?{PATH}")
 SEPARATOR = re.compile(r"&&|;|\n")
 NUMBERED = re.compile(r"^ *(\d+)\t(.*)$", re.MULTILINE)
-CUT_SHORT = re.compile(r"^.*(?:…\d+ \w+ truncated…|\[\d+ \w+ truncated\]).*$", re.MULTILINE)
+CUT_SHORT = re.compile(
+    r"^.*(?:…\d+ \w+ truncated…|\[\d+ \w+ truncated\]|\[truncated \d+ chars).*$", re.MULTILINE
+)
 SILENT = re.compile(r"(?:cd|export|set) ")
 FILE_NAME = re.compile(r"[\w@-][\w.@-]*\.[A-Za-z]\w{0,7}\b")
 REWRITING = re.compile(

@@ -51,6 +51,7 @@ SENTENCE_END = re.compile(r"[.,;](?:\s|$)| \(| and (?:you|the)\b")
 
 
 class Unknown(Agent):
+    names_threads = False
     injected = Injected(
         tags={
             **dict.fromkeys(REMINDER_TAGS, EVENT),

@@ -1,5 +1,6 @@
 """Where a history is cut: the head is folded into a checkpoint, and the tail stays."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
@@ -13,6 +14,10 @@ CHECKPOINT_SHARE = 0.15  # of the room, set aside for the checkpoint when a requ
 BARE_CHECKPOINT = 250  # tokens of preamble and headings
 REQUEST_SHARE = 0.5  # of the room, for a request that came in several messages
 HARDER_LIMITS = (prune.LIMIT, 2_048, 512)
+# The agent words these results itself, and numbers the lines of any file in them.
+ANSWERED_BY_AGENT = re.compile(
+    r"(?i)read|write|(?:multi|notebook)?edit|skill|toolsearch|todowrite|(?:enter|exit)planmode"
+)
 MOST_CARRIED = 64  # instructions without a topic: the first 16 and the latest 48
 
 
@@ -50,8 +55,11 @@ class Fold:
         return carried_tokens + self.tail_tokens(history)
 
 
-def carried(history: History, cut: int) -> list[tuple[int, int]]:
-    """The standing instructions of the head that still hold, as (message, part) positions."""
+def carried(history: History, cut: int, trusting: bool = False) -> list[tuple[int, int]]:
+    """The standing instructions of the head that still hold, as (message, part) positions.
+
+    Unless `trusting`, not those at the end of a result that may have imitated them.
+    """
     by_topic: dict[str, tuple[int, int]] = {}
     by_text: dict[object, tuple[int, int]] = {}
     records = []
@@ -60,6 +68,8 @@ def carried(history: History, cut: int) -> list[tuple[int, int]]:
             break
         for index, part in enumerate(history.entries[at].parts):
             if part.kind not in (Kind.STANDING, Kind.RECORD):
+                continue
+            if part.within and not (trusting or is_answered_by_agent(history, at, part.within)):
                 continue
             if part.name:
                 by_topic[part.name] = at, index
@@ -70,6 +80,13 @@ def carried(history: History, cut: int) -> list[tuple[int, int]]:
     loose = sorted(by_text.values())
     del loose[MOST_CARRIED // 4 : -3 * MOST_CARRIED // 4]
     return sorted([*by_topic.values(), *records, *loose])
+
+
+def is_answered_by_agent(history: History, position: int, call_id: str) -> bool:
+    """Whether the result holds no line that a command, a page or a server could have begun."""
+    parts = (part for at in reversed(range(position)) for part in history.entries[at].parts)
+    call = next((p for p in parts if p.kind is Kind.CALL and p.call_id == call_id), None)
+    return bool(call and ANSWERED_BY_AGENT.fullmatch(call.name))
 
 
 def kept_media(history: History, checkpoint: Checkpoint) -> list[tuple[int, int]]:

@@ -42,6 +42,7 @@ class Outline(Struct, frozen=True, gc=False):
     characters: int
     tokens: int
     digest: str
+    within: str = ""
 
 
 def outline(part: Part, estimated: bool = False) -> Outline:
@@ -49,7 +50,8 @@ def outline(part: Part, estimated: bool = False) -> Outline:
     if size is None:
         size = tokens.estimate(part.text) if estimated else tokens.count(part.text)
         size += CALL_OVERHEAD if part.call_id else 0
-    return Outline(part.kind, part.call_id, part.name, len(part.text), size, digest_of(part.text))
+    digest = digest_of(part.text)
+    return Outline(part.kind, part.call_id, part.name, len(part.text), size, digest, part.within)
 
 
 class Entry(Struct, frozen=True, gc=False):

@@ -37,6 +37,7 @@ class Part(Struct, frozen=True, gc=False):
     name: str = ""
     # Given where the text does not tell: images, hidden reasoning, a count made earlier.
     tokens: int | None = None
+    within: str = ""  # the call at the end of whose result an instruction was found
 
 
 class Message(Struct, frozen=True, gc=False):

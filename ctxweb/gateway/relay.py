@@ -23,8 +23,8 @@ from ctxweb.gateway.stream import Stream
 from ctxweb.prompt.conversation import Conversation, Origin
 from ctxweb.protocols import errors
 from ctxweb.protocols.base import Protocol, Reply
-from ctxweb.protocols.items import Items
 from ctxweb.protocols.wire import HiddenHistory, TooDeep, Unreadable
+from ctxweb.service import unmanaged
 from ctxweb.service.call import Call
 from ctxweb.service.callers import Credentials
 from ctxweb.service.exchange import Exchange
@@ -218,15 +218,17 @@ class Relay:
         try:
             conversation = read(request)
         except HiddenHistory:
-            conversation = read(replace(request, items=Items()))
+            conversation = read(replace(request, items=request.items[: request.opening()[0]]))
         else:
             if not protocol.hides_history(request.fields):
+                conversation = self.services.first_release.as_stored(conversation)
                 return (
                     replace(conversation, purpose=Purpose.SIDE)
                     if self.counts_tokens
                     else conversation
                 )
         self.call.unmanaged = None if self.counts_tokens else conversation
+        self.call.trimmed = unmanaged.trimmed(conversation, request)
         return None
 
     # With the provider
@@ -279,8 +281,9 @@ class Relay:
     async def send_upstream(self) -> Stream:
         headers, body = self.passed_headers, self.received
         dropped = [b"accept-encoding"] if self.protocol else []
-        if self.exchange and self.exchange.prompt.edited:
-            body = self.exchange.prompt.body
+        prompt = self.exchange and self.exchange.prompt
+        if edited := prompt.body if prompt and prompt.edited else self.call.trimmed:
+            body = edited
             dropped.append(b"content-encoding")
         headers = [header for header in headers if header[0] not in dropped]
         if self.protocol:  # usage is read in passing

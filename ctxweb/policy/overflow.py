@@ -18,12 +18,14 @@ UNSTATED_LIMIT = 0.9  # of a refused prompt, where the provider names no figure
 
 def make_fit(decision: Decision, event: Asked) -> None:
     conditions, job = decision.conditions, hardest_job(decision)
+    if not conditions.foldable:  # a fold would take its files; it tells the person what to drop
+        return
     if (fold := jobs.fold_for(decision, job)) is None:
         # Only an agent's own compaction is cut into. What a person has typed stays whole.
         if event.purpose is Purpose.COMPACTION:
             decision.actions.append(Shorten(decision.size.total - decision.size.fixed - job.budget))
         return
-    can_use_one = conditions.may_summarise and conditions.foldable and not decision.wastes_summaries
+    can_use_one = conditions.may_summarise and not decision.wastes_summaries
     is_step = event.purpose is Purpose.STEP
     if event.may_wait and is_step and can_use_one and fold.cut > decision.fold.cut:
         if not decision.state.pending:

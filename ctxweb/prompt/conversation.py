@@ -85,7 +85,7 @@ class Conversation:
 
     @property
     def counts_tokens(self) -> bool:
-        return self.protocol.counts_tokens(self.origin.path.rstrip("/"))
+        return bool(self.origin.path) and self.protocol.counts_tokens(self.origin.path.rstrip("/"))
 
     @property
     def key(self) -> tuple[str, str]:

@@ -27,7 +27,7 @@ class Offer:
 
 
 def standing_of(conversation: Conversation) -> list[tuple[int, int]]:
-    return cut.carried(conversation.history, len(conversation.history))
+    return cut.carried(conversation.history, len(conversation.history), trusting=True)
 
 
 def declared_tools(conversation: Conversation, lead: list[Json]) -> list[Row]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import compress, count
 from operator import ne
 
-from ctxweb.agents.base import Agent, Purpose
+from ctxweb.agents.base import Agent, Purpose, Thread
 from ctxweb.core import tokens
 from ctxweb.core.history import Entry, History, digest_of
 from ctxweb.core.messages import Kind, Role
@@ -103,15 +103,13 @@ def conversation_of(
     request: Request, origin: Origin, agent: Agent, preamble: Preamble, lead: int, branch: Branch
 ) -> Conversation:
     workspace = origin.workspace or branch.directory or "default"
+    thread = agent.thread_of(origin.headers, preamble.system)
+    if not agent.foldable:  # nothing in its requests lasts for a whole chat
+        thread = Thread(f"{agent.name}-{digest_of(workspace, origin.account)[:12]}")
     return Conversation(
         request,
         agent,
-        Caller(
-            agent.name,
-            workspace,
-            origin.session_id,
-            agent.thread_of(origin.headers, preamble.system),
-        ),
+        Caller(agent.name, workspace, origin.session_id, thread),
         purpose_of(request, agent, origin.headers, preamble, branch.history),
         origin,
         wire.storable(request.protocol.model(request.fields, origin.path))[:LONGEST_MODEL],

@@ -130,7 +130,7 @@ class Draft:
             if checkpoint.text:
                 self.add_to_own_summary(checkpoint.text)
             return
-        standing = cut.carried(self.history, self.fold.cut)
+        standing = cut.carried(self.history, self.fold.cut, self.in_force.rendering == 1)
         standing += cut.kept_media(self.history, checkpoint)
         messages = {at: self.conversation.message(at) for at in {at for at, _ in standing}}
         parts = [(messages[at].role, messages[at].parts[index]) for at, index in standing]

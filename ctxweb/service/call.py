@@ -17,7 +17,7 @@ from ctxweb.policy.state import Trigger
 from ctxweb.prompt.conversation import Conversation
 from ctxweb.protocols.base import Reply
 from ctxweb.protocols.errors import Overflow
-from ctxweb.service import billing, conditions, record
+from ctxweb.service import billing, conditions, record, unmanaged
 from ctxweb.service.callers import PROMPT_SECONDS, Credentials, SentPrompt
 from ctxweb.service.exchange import Ending, Exchange
 from ctxweb.service.shared import Shared
@@ -38,7 +38,9 @@ class Call:
     request_size: int = 0
     exchange: Exchange | None = None
     unmanaged: Conversation | None = None  # the provider keeps its history
+    trimmed: bytes = b""  # its body, if the gate has changed it
     sent_at: float = field(default_factory=time.monotonic)
+    _answering: int | None = None  # its session
     _wait_until: float | None = None
     _guessed: Window | None = None  # no error has stated it
     _retreated: tuple[Exchange, Try] | None = None  # the refused exchange, and what is left out
@@ -64,11 +66,13 @@ class Call:
             self.exchange = exchange
             if session := exchange.stepping:
                 shared.pauses.end(session.pk)
+                shared.planner.clients.answering.append(session.pk)
+                self._answering = session.pk
                 if conversation.origin.login:  # it is relayed, and nothing more
                     shared.callers.credentials.pop(session.pk, None)
                 elif session.is_own:
                     shared.callers.credentials[session.pk] = credentials
-                self._discovering = shared.discovery.start(exchange, credentials.headers)
+                self._discovering = shared.discovery.start(exchange, credentials)
             self.exchange, self.sent_at = await self._with_summary(exchange), time.monotonic()
             if self.exchange.stepping or self.exchange.unrecorded:
                 self._early_record = self._work(self.exchange, None)
@@ -168,11 +172,13 @@ class Call:
     def answered(self, reply: Reply, refused: bool = False, failure: str = "") -> None:
         shared, sent = self.shared, self.exchange
         ending = Ending(reply.usage, reply.started, reply.complete, failure)
+        if self._answering:
+            shared.planner.clients.answering.remove(self._answering)
         if self._early_record:
             shared.writes.call_off(self._early_record)
             self._early_record = None  # a cycle, which would keep the body in memory
         if self.unmanaged:
-            self._write(self.unmanaged.key, record.unmanaged, self.unmanaged, ending)
+            self._write(self.unmanaged.key, unmanaged.record, self.unmanaged, ending)
         if sent is None or sent.conversation.counts_tokens:
             return
         exchange = replace(sent, refused=refused, ending=ending)

@@ -2,14 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 import httpx
 from cachetools import LRUCache
 
 from ctxweb.core.config import Provider
 from ctxweb.core.window import Source
+from ctxweb.service.callers import Credentials
 from ctxweb.service.exchange import Exchange
 from ctxweb.store import notices
 from ctxweb.store.threads import Threads
@@ -27,7 +29,7 @@ class Discovery:
         self._asked: LRUCache[tuple[str, str, str], float] = LRUCache(1_000)
         self._running: set[asyncio.Task[None]] = set()
 
-    def start(self, exchange: Exchange, headers: Mapping[str, str]) -> asyncio.Task[None] | None:
+    def start(self, exchange: Exchange, credentials: Credentials) -> asyncio.Task[None] | None:
         conversation, window = exchange.conversation, exchange.conditions.window
         provider = exchange.conditions.settings.all_providers[conversation.provider]
         key, now = (conversation.provider, provider.base_url, conversation.model), time.monotonic()
@@ -38,10 +40,12 @@ class Discovery:
             return None
         self._asked[key] = now
 
+        protocol, headers = conversation.protocol, credentials.headers
         if client.configured_key(provider):
             headers = model_lists.key_headers(provider)
+        elif in_query := client.keys_in({}, urlsplit(credentials.url).query):
+            headers = headers | protocol.key_headers(in_query[0])
         headers = {name: headers[name] for name in NEEDED_HEADERS if name in headers}
-        protocol = conversation.protocol
         prefix = protocol.prefix_of(conversation.origin.path.rstrip("/"))
         # A caller's path may not steer a configured key, so it gets the usual one.
         prefixes = [None] if client.configured_key(provider) else [prefix or None, prefix]

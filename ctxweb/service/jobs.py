@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from ctxweb import policy
+from ctxweb import agents, policy
 from ctxweb.core.edits import Checkpoint
 from ctxweb.core.history import History
 from ctxweb.core.phrases import phrase
@@ -45,6 +45,10 @@ def compact_now(session: Session) -> Compaction:
     if session.unmanaged:
         raise Refused(
             phrase("The provider keeps this session's history, so ctxweb cannot compact it.")
+        )
+    if not agents.named(session.agent).foldable:
+        raise Refused(
+            phrase("This agent rebuilds its prompt each time, so ctxweb does not compact it.")
         )
     if not session.step_count:
         raise Refused(phrase("This session has not started yet."))

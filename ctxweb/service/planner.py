@@ -30,6 +30,7 @@ from ctxweb.prompt.conversation import Conversation
 from ctxweb.protocols.errors import Overflow
 from ctxweb.service import conditions
 from ctxweb.service.breaker import Breaker
+from ctxweb.service.clients import Clients
 from ctxweb.service.exchange import Exchange, SessionKey
 from ctxweb.service.memory import Memory
 from ctxweb.service.reader import Reader
@@ -56,6 +57,7 @@ class Planner:
     def __init__(self, memory: Memory, reader: Reader) -> None:
         self.memory, self.reader = memory, reader
         self._reading, self._writing = Breaker(), Breaker()
+        self.clients = Clients()
 
     def plan(self, conversation: Conversation, known: Windows, must_fit: bool = True) -> Exchange:
         def attempt() -> Exchange:
@@ -152,9 +154,9 @@ class Planner:
 
     def load(self, conversation: Conversation, known: Windows) -> Exchange:
         caller, history = conversation.caller, conversation.history
-        found = identity.identify(conversation)
+        found = self.clients.identify(conversation)
         session = found.session
-        if session and is_side_call(conversation, session):
+        if self.clients.is_side_call(conversation, session):
             conversation = replace(conversation, purpose=Purpose.SIDE)
         is_step = conversation.purpose is Purpose.STEP
         is_elsewhere = session is None or session.root != history.root or not session.step_count
@@ -169,7 +171,9 @@ class Planner:
         if session is None:
             view = RequestView(conversation)
             stored = edits.of_origin(caller.workspace, history) if inherits else []
-            return Exchange(view, given, State(edits.in_force(history, stored)))
+            counts = conversation.counts_tokens
+            gate = Gate.of(sessions.first_selections(caller)) if counts else None
+            return Exchange(view, given, State(edits.in_force(history, stored)), gate=gate)
         exchange = self.of_session(conversation, given, session, found.is_own)
         if inherits and not is_step and not exchange.state.in_force.last_pin.depth:
             in_force = edits.in_force(history, edits.of_origin(session.workspace, history))
@@ -184,7 +188,8 @@ class Planner:
         held = self.memory.of(session, conversation.key, history, gate)
         in_force = held.in_force(history)
         latest = held.checkpoints.get(session.checkpoint_id or 0, Checkpoint())
-        takes_gate = is_step or (conversation.preamble.has_tools and not in_force.gates)
+        is_like_a_step = conversation.preamble.has_tools or conversation.counts_tokens
+        takes_gate = is_step or (is_like_a_step and not in_force.gates)
         return Exchange(
             RequestView(conversation, session.pk if is_step else None),
             given,
@@ -328,14 +333,3 @@ def inherit(session: Session, conversation: Conversation) -> Session:
     if not session.step_count and not states.has_open_jobs(session):
         compactions.inherit_summaries(session, history)
     return session
-
-
-def is_side_call(conversation: Conversation, session: Session) -> bool:
-    """Of an agent that ctxweb does not know: under the session's id, but no part of it."""
-    elsewhere = conversation.history.root != session.root
-    return (
-        conversation.purpose is Purpose.STEP
-        and elsewhere
-        and session.sends_tools
-        and not conversation.preamble.has_tools
-    )

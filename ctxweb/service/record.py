@@ -6,13 +6,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 import msgspec
-from django.utils import timezone
 
 from ctxweb import policy
-from ctxweb.agents.base import Thread
 from ctxweb.core.edits import Checkpoint
 from ctxweb.core.gate import Channel
-from ctxweb.core.history import digest_of
 from ctxweb.core.messages import Kind
 from ctxweb.core.size import Size
 from ctxweb.core.usage import Usage
@@ -26,9 +23,9 @@ from ctxweb.prompt import gating
 from ctxweb.prompt.conversation import Conversation
 from ctxweb.prompt.gating import Offer
 from ctxweb.service import billing
-from ctxweb.service.exchange import Ending, Exchange
+from ctxweb.service.exchange import Exchange
 from ctxweb.service.pauses import Pause
-from ctxweb.store import identity, originals, sessions, settings, sql, states
+from ctxweb.store import originals, sessions, sql, states
 from ctxweb.store.models import Catalog, Session, Step, Use
 
 LONGEST_TITLE = 120
@@ -135,7 +132,8 @@ def describe(exchange: Exchange, session: Session, offer: Offer) -> None:
     """What the pages and the worker need to know of the session's latest request."""
     conversation = exchange.conversation
     vars(session).update(conversation.route)
-    session.title = session.title or title_of(conversation)
+    if not session.title or conversation.preamble.has_tools > session.sends_tools:
+        session.title = title_of(conversation) or session.title  # a side call may have come first
     session.sends_tools, session.unmanaged = conversation.preamble.has_tools, False
     session.tokens, session.output_cap = exchange.occupancy, exchange.conditions.output_cap
     if window := exchange.conditions.window:
@@ -170,20 +168,3 @@ def title_from(words: str) -> str:
     whole_words = textwrap.shorten(words, LONGEST_TITLE, placeholder="…", break_on_hyphens=False)
     long_enough = len(whole_words) >= min(len(words), LONGEST_TITLE // 2)  # Chinese has no spaces
     return whole_words if long_enough else f"{words[: LONGEST_TITLE - 1]}…"
-
-
-def unmanaged(conversation: Conversation, ending: Ending) -> None:
-    """The provider keeps this history, so all that can be shown is that it passed."""
-    caller = conversation.caller
-    if caller.anonymous:  # and nothing in its requests links one to the next
-        caller = replace(caller, thread=Thread(f"unmanaged-{digest_of(caller.workspace)[:12]}"))
-    found = identity.identify(conversation, caller)
-    known = found.session or identity.start(conversation, found, caller)
-    current = settings.load().settings
-    with sessions.changing(known.pk) as session:
-        session.title = session.title or title_of(conversation)
-        session.unmanaged, session.active_at = True, timezone.now()
-        session.step_count += 1
-        session.tokens = ending.usage.prompt or session.tokens
-        figures = billing.unmanaged(conversation, current, session, ending)
-        billing.tally(conversation, session, figures, session.active_at)

@@ -6,6 +6,7 @@ import httpx
 
 from ctxweb.service.callers import Callers
 from ctxweb.service.discovery import Discovery
+from ctxweb.service.first_release import FirstRelease
 from ctxweb.service.memory import Memory
 from ctxweb.service.pauses import Pauses
 from ctxweb.service.planner import Planner
@@ -26,6 +27,7 @@ class Shared:
         self.writers = PersistentThreads("writer", 2)
         self.slow_threads = Threads("recovery", 2, LOCK_WAIT_SECONDS)
         self.reader = Reader()
+        self.first_release = FirstRelease(self.reader)
         self.memory = Memory()
         self.planner = Planner(self.memory, self.reader)
         self.writes = WriteQueue()

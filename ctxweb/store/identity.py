@@ -1,11 +1,13 @@
 """Which session a request belongs to."""
 
 import secrets
-from dataclasses import dataclass
+from collections.abc import Container
+from dataclasses import dataclass, replace
 
 from django.db import IntegrityError
 from django.db.models import Max
 
+from ctxweb.agents.base import Purpose, Thread
 from ctxweb.core.history import History
 from ctxweb.core.messages import Kind
 from ctxweb.prompt.conversation import Caller, Conversation
@@ -14,6 +16,10 @@ from ctxweb.store.models import Session
 
 RECENT_PLACES = 24
 LATEST_OPENINGS = 3
+MOST_ALIKE = 16
+# Conversations of one launch need different threads, so where the agent names none, ctxweb does.
+MADE_UP = "line-"
+UNNAMED = f"(thread = '' OR thread LIKE '{MADE_UP}%%')"
 
 
 @dataclass(frozen=True)
@@ -22,21 +28,79 @@ class Found:
     # False for an old point of a session without an id: it may be another caller's conversation.
     is_own: bool = True
     is_rival: bool = False  # the id is this session's, but the conversation is another
+    answering: Container[int] = ()  # as it was given, for a second look
 
 
-def identify(conversation: Conversation, caller: Caller | None = None) -> Found:
-    caller, history = caller or conversation.caller, conversation.history
-    if not caller.anonymous:
+def identify(
+    conversation: Conversation, caller: Caller | None = None, answering: Container[int] = ()
+) -> Found:
+    """`answering` are the sessions whose latest request has had no reply yet."""
+    history = conversation.history
+    if not is_told_by_history(conversation, caller):
+        caller = caller or conversation.caller
         named = sessions.by_thread(caller.given_id, caller.thread.id)
-        return (
-            among_branches(named, history) if named and named.habits.get("shared") else Found(named)
-        )
-    session = by_history(caller.workspace, history) or by_opening(conversation)
+        is_shared = named and named.habits.get("shared") and conversation.agent.foldable
+        return among_branches(named, history) if named and is_shared else Found(named)
+    if conversation.caller.given_id:
+        return Found(within_launch(conversation))
+    alike = by_history(conversation.caller.workspace, history, "given_id = ''")
+    session = likeliest(alike, conversation, answering) if alike else by_opening(conversation)
     if session is None or follows(session, history) or session.root != history.root:
-        return Found(session)
+        return Found(session, answering=answering)
     # The same words and another screenshot are no retry of an old request.
     is_retry = originals.shared_length(session, history) == len(history)
-    return Found(session, is_own=False) if is_retry else Found(None)
+    return Found(session, is_own=False) if is_retry else Found(None, answering=answering)
+
+
+def is_told_by_history(conversation: Conversation, caller: Caller | None = None) -> bool:
+    """A launch's id does not name a conversation: it may hold several, or resume an old one."""
+    caller = caller or conversation.caller
+    if caller.thread.id or conversation.agent.names_threads:
+        return caller.anonymous
+    is_launch = caller.given_id.startswith(sessions.RUN_PREFIX)
+    return caller.anonymous or is_launch or caller.thread.subagent
+
+
+def likeliest(
+    alike: list[Session], conversation: Conversation, answering: Container[int]
+) -> Session | None:
+    """Clients may open with the same words. A request is a retry only if it has had no answer."""
+    history, account = conversation.history, conversation.origin.account
+
+    def is_taken(session: Session) -> bool:
+        """This very request is being answered there, or has been."""
+        step = "SELECT prompt_tokens FROM store_step WHERE digest = %s AND session_id = %s"
+        is_busy = session.pk in answering and session.digest == history.end.digest
+        return is_busy or bool(sql.value(step, history.end.digest, session.pk))
+
+    if conversation.purpose is not Purpose.STEP or (len(alike) == 1 and history.newest_step):
+        return alike[0]
+    if not history.newest_step:
+        return next(
+            (each for each in alike if each.account == account and not is_taken(each)), None
+        )
+    before = history.place_before(history.newest_step)
+    behind = [each for each in alike if each.head == before and each.pk not in answering]
+    behind.sort(key=lambda each: each.account != account)
+    is_open = alike[0].head == before or is_taken(alike[0])
+    return behind[0] if behind and is_open else alike[0]
+
+
+def within_launch(conversation: Conversation) -> Session | None:
+    caller, history = conversation.caller, conversation.history
+    own = f"given_id = %s AND {UNNAMED} AND branch = 0"
+    if alike := by_history(caller.workspace, history, "given_id = %s", caller.given_id):
+        return alike[0]
+    if history.newest_step:  # it is resumed
+        launched = f"(given_id = '' OR given_id LIKE '{sessions.RUN_PREFIX}%%')"
+        if alike := by_history(caller.workspace, history, launched):
+            return alike[0]
+    latest = "ORDER BY active_at DESC LIMIT 1"
+    session = sql.first(Session, f"{own} AND root = %s {latest}", caller.given_id, history.root)
+    if session or not history.tallies[-1].summary_depth:
+        return session
+    is_subagent = caller.thread.subagent
+    return sql.first(Session, f"{own} AND subagent = %s {latest}", caller.given_id, is_subagent)
 
 
 def follows(session: Session, history: History) -> bool:
@@ -57,26 +121,27 @@ def among_branches(named: Session, history: History) -> Found:
     return Found(named, is_rival=True)
 
 
-def by_history(workspace: str, history: History) -> Session | None:
-    """The session whose line the history extends, or which has served this very point."""
-    anonymous = "root = %s AND root != '' AND workspace = %s AND given_id || thread = ''"
+def by_history(workspace: str, history: History, among: str, *values: str) -> list[Session]:
+    """The sessions whose line the history extends, or which have served this very point."""
+    alike = f"root = %s AND root != '' AND workspace = %s AND {UNNAMED} AND {among}"
+    scope = history.root, workspace, *values
     recent = history.chain[-RECENT_PLACES:]
     marks = ", ".join(["%s"] * len(recent))
     extended, continued = f"digest IN ({marks})", f"settled_digest IN ({marks})"
     served = "id IN (SELECT session_id FROM store_step WHERE digest = %s)"
-    found = sql.first(
+    found = sql.every(
         Session,
-        f"{anonymous} AND ({extended} OR ({continued} AND settled_depth > 0) OR {served}) "
-        f"ORDER BY {extended} DESC, {served} DESC, depth DESC LIMIT 1",
-        *(history.root, workspace, *recent, *recent, history.end.digest),
+        f"{alike} AND ({extended} OR ({continued} AND settled_depth > 0) OR {served}) "
+        f"ORDER BY {extended} DESC, {served} DESC, depth DESC, active_at DESC LIMIT {MOST_ALIKE}",
+        *(*scope, *recent, *recent, history.end.digest),
         *(*recent, history.end.digest),
     )
     if found or history.end.depth < RECENT_PLACES:
         return found
-    behind = Session.objects.filter(
-        workspace=workspace, given_id="", thread="", root=history.root, depth__lt=history.end.depth
+    behind = sql.every(
+        Session, f"{alike} AND depth < %s ORDER BY depth DESC", *scope, history.end.depth
     )
-    return next((each for each in behind.order_by("-depth") if follows(each, history)), None)
+    return [each for each in behind if follows(each, history)]
 
 
 def by_opening(conversation: Conversation) -> Session | None:
@@ -108,8 +173,15 @@ def start(conversation: Conversation, found: Found, caller: Caller | None = None
     if caller.anonymous:  # no constraint can tell that two rows are one conversation
         with sql.writing():
             sql.lock_name(f"{caller.workspace} {history.root}")
-            known = identify(conversation, caller).session
+            known = identify(conversation, caller, found.answering).session
             return known or sessions.create(caller, history, fields)
+    if caller.given_id and is_told_by_history(conversation, caller):
+        # Within a known agent's launch, a prompt that ctxweb does not know is a subagent's.
+        named = sessions.by_public_id(caller.given_id)
+        is_subagent = caller.thread.subagent or bool(
+            named and caller.agent == "other" != named.agent
+        )
+        caller = replace(caller, thread=Thread(MADE_UP + secrets.token_hex(6), is_subagent))
     try:
         return sessions.create(caller, history, fields)
     except IntegrityError:  # another process was first, with this thread or with this id

@@ -88,6 +88,7 @@ class Session(Billed):
     workspace = models.TextField(default="default")
     title = models.TextField(default="")
     agent = models.TextField(default="other")
+    first_sorting = models.BooleanField(default=False)  # see service.first_release
     provider = models.TextField(default="")
     protocol = models.TextField(default="")
     model = models.TextField(default="")

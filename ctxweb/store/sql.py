@@ -61,10 +61,18 @@ def reading(model: type[Model]) -> tuple[str, list[tuple[int, Any, Any]]]:
 
 
 def first(model: type[Row], condition: str, *values: Any) -> Row | None:
-    select, converters = reading(model)
-    if not (found := list(row(f"{select} WHERE {condition}", *values) or ())):
-        return None
-    for at, column, convert in converters:
+    found = row(f"{reading(model)[0]} WHERE {condition}", *values)
+    return instance(model, list(found)) if found else None
+
+
+def every(model: type[Row], condition: str, *values: Any) -> list[Row]:
+    with connection.cursor() as cursor:
+        cursor.execute(f"{reading(model)[0]} WHERE {condition}", values)
+        return [instance(model, list(found)) for found in cursor.fetchall()]
+
+
+def instance(model: type[Row], found: list[Any]) -> Row:
+    for at, column, convert in reading(model)[1]:
         found[at] = convert(found[at], column, connection)
     return model.from_db(DEFAULT_DB_ALIAS, (), found)
 

@@ -7,6 +7,7 @@ import pytest
 from ctxweb.store import gates
 from tests.support.agent import HTTP, MARKER
 from tests.support.climbing import cache_breaks, climb, climb_to_checkpoint
+from tests.support.provider import completion
 
 PROMPT = """You help with ledgers.
 
@@ -334,3 +335,41 @@ def test_a_hidden_skill_that_is_read_as_a_file_is_refused(server, provider, off,
 
     assert shown.count("is switched off") == 1 and "Furl them." in shown and "Saved." in shown
     assert not any("bowline_hitch" in call.text for call in [*provider.steps, *provider.summaries])
+
+
+@pytest.mark.parametrize("made_on_the_dashboard", [False, True])
+def test_a_token_count_before_the_first_step_is_trimmed(server, provider, made_on_the_dashboard):
+    off, session = ["tool:draw", "section:Manners"], "s1"
+    if made_on_the_dashboard:
+        HTTP.post(f"{server.url}/new-session", data={"workspace": "default", "agent": "other"})
+        force(server, *off, session=(session := server.sessions()[0]["id"]))
+    agent = start(server, "messages", [] if made_on_the_dashboard else off, session)
+    agent.post(path="/count_tokens")
+    assert "draw" not in provider.calls[-1].text and "mcp__tides" in provider.calls[-1].text
+    agent.tools = []
+    agent.post(path="/count_tokens")
+
+    assert "Be brief" not in provider.calls[-1].text and "Safety" in provider.calls[-1].text
+    assert [each["steps"] for each in server.sessions()] == [0] * made_on_the_dashboard
+
+
+@pytest.mark.parametrize("session", ["s1", ""])
+@pytest.mark.parametrize(
+    "hidden",
+    [{"previous_response_id": "resp_1"}, {"input": [{"type": "item_reference", "id": "msg_1"}]}],
+)
+def test_where_the_provider_keeps_the_history_tools_and_instructions_are_trimmed(
+    server, provider, session, hidden
+):
+    agent = start(server, "responses", ["tool:draw", "section:Manners"], session)
+    agent.options |= hidden
+    provider.on_step = completion
+    agent.send()
+    first, session = provider.calls[-1], server.sessions()[0]["id"]
+    force(server, "tool:skill", session=session)
+    agent.send()
+
+    assert "draw" not in first.text and "Be brief" not in first.text and "Safety" in first.text
+    assert first.body["input"] == agent.body()["input"] and hidden.keys() <= first.body.keys()
+    assert set(TOOLS) - set(tools_of(provider.calls[-1])) == {"skill"}
+    assert "What earlier messages hold is not" in server.text(f"/sessions/{session}/inject")

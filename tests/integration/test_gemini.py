@@ -66,6 +66,8 @@ def test_a_key_in_the_query_is_relayed_and_is_in_no_log_or_page(server, provider
     provider.on_summary = lambda call: failure(400, f"The key in {call.path} is not valid.")
     climb(server, agent, 14)
 
+    [listing] = [call for call in provider.calls if call.method == "GET"]
+    assert listing.headers["x-goog-api-key"] == KEY
     assert provider.summaries and all(KEY in call.path for call in provider.summaries)
     assert server.state()["window"] == provider.window
     shown = json.dumps(server.state()) + server.text("/") + server.text("/sessions/s1")

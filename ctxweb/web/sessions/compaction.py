@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST, require_safe
 
-from ctxweb import takeover
+from ctxweb import agents, takeover
 from ctxweb.service import jobs
 from ctxweb.store import gates, settings
 from ctxweb.store.models import Compaction
@@ -32,6 +32,7 @@ def show(request: HttpRequest, public_id: str) -> HttpResponse:
         "compaction",
         settings=current,
         pressure=level,
+        foldable=agents.named(session.agent).foldable,
         rungs=rungs,
         roomy=drawings.is_roomy(rungs),
         chart=drawings.chart(list(steps), checkpoints, level),

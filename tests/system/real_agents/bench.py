@@ -95,6 +95,10 @@ class Bench(ExitStack):
             return reply() if callable(reply) else reply
         if kind == "compaction" and "<state_snapshot>" in request.text:
             return Reply(f"<state_snapshot>{OWN_SUMMARY}</state_snapshot>")
+        if "responseJsonSchema" in request.text:  # Gemini CLI asks whether it goes in circles
+            return Reply(
+                '{"unproductive_state_analysis": "No.", "unproductive_state_confidence": 0}'
+            )
         if kind == "subagent" and "complete_task" in request.text:
             return Reply(tool="complete_task", arguments={"result": {"response": "Very well"}})
         texts = {"summary": SUMMARY, "compaction": OWN_SUMMARY}

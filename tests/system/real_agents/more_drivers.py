@@ -1,10 +1,11 @@
 """The drivers of the agents that send no session id."""
 
 import os
-from contextlib import contextmanager
+import select
+import termios
 from threading import Thread
 
-from tests.system.real_agents.bench import RULE, eventually, write
+from tests.system.real_agents.bench import PATIENCE, RULE, eventually, write
 from tests.system.real_agents.drivers import ALMANAC, KEY, Driver, drain
 from tests.system.real_agents.wire import Reply
 
@@ -132,7 +133,18 @@ class Cline(Driver):
         """Only its terminal app resumes."""
         steps = self.bench.seen["step"]
         [session] = (self.bench.home / ".cline/data/sessions").iterdir()
-        with in_a_terminal(self.bench, self.command("--id", session.name, text)):
+        screen, terminal = os.openpty()
+        termios.tcsetwinsize(terminal, (40, 120))
+        streams = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
+        with self.bench.background(self.command("--id", session.name), **streams):
+            os.close(terminal)
+            for awaited, typed in (("All done.", text), (text.split()[-1], "\r")):
+                shown = b""
+                while awaited.encode() not in shown:
+                    assert select.select([screen], [], [], PATIENCE)[0], shown[-2000:]
+                    shown += os.read(screen, 65_536)
+                os.write(screen, typed.encode())
+            Thread(target=drain, args=[screen], daemon=True).start()
             eventually(lambda: text in steps[-1].text and not self.bench.script)
 
     compact = None
@@ -208,15 +220,6 @@ class Aider(Driver):
         write(self.bench.folder / "typed.txt", "".join(f"{line}\n" for line in lines))
         with (self.bench.folder / "typed.txt").open() as typed:
             self.bench.run(self.command(*["--restore-chat-history"] * resume), stdin=typed)
-
-
-@contextmanager
-def in_a_terminal(bench, command):
-    screen, terminal = os.openpty()
-    Thread(target=drain, args=[screen], daemon=True).start()
-    with bench.background(command, stdin=terminal, stdout=terminal, stderr=terminal):
-        os.close(terminal)
-        yield
 
 
 MORE_DRIVERS = {

@@ -89,7 +89,7 @@ def test_an_agent_works_through_two_compactions_a_resume_and_its_own_compact(dri
         assert all(text in step.text for step in steps), text
     assert not bench.seen["compaction"]
     assert bool(bench.seen["side"]) == (
-        driver.name in ("dsh", "opencode", "qwen")
+        driver.name in ("dsh", "opencode", "qwen", "gemini")
     )  # titles, memory
     assert users_words(steps[-1]) == [TASK]
 
@@ -212,7 +212,7 @@ def test_dsh_compacts_by_itself_only_when_it_is_alone(driver, way):
 
 @pytest.mark.parametrize("driver", ["aider"], indirect=True)
 def test_aider_is_one_session_that_is_metered_and_never_folded(driver):
-    bench, steps, tap = driver.bench, driver.bench.seen["step"], driver.bench.tap()
+    bench, steps = driver.bench, driver.bench.seen["step"]
     write(bench.project / "log.txt", "A barge was moored at the quay.\n" * 4_000)
     write(bench.project / "toll.txt", "salt\n")
     edit = "toll.txt\n```\n<<<<<<< SEARCH\nsalt\n=======\nrope\n>>>>>>> REPLACE\n```\n"
@@ -224,5 +224,5 @@ def test_aider_is_one_session_that_is_metered_and_never_folded(driver):
     assert (session["agent"], session["title"], session["steps"]) == ("aider", TASK, 7)
     assert session["workspace"] == str(bench.project)
     assert steps[0].tokens > 0.3 * WINDOW and bench.seen["side"] and not bench.seen["summary"]
-    assert all(step.raw in tap.bodies for step in steps)
+    assert all(step.text.count("A barge was moored") == 4_000 for step in steps[:6])
     assert session["usage"]["promptTokens"] >= sum(step.tokens for step in steps)

@@ -8,10 +8,20 @@ import tempfile
 import threading
 import time
 from pathlib import Path
+from unittest import mock
 
+from tests.support import rules
 from tests.support.agent import HTTP, PATHS, source_file
 from tests.support.climbing import climb, climb_to_checkpoint
-from tests.support.lookalikes import LOOKALIKES, SKILL, ClaudeCode, Codex
+from tests.support.lookalikes import (
+    LOOKALIKES,
+    SKILL,
+    ClaudeCode,
+    Codex,
+    TaggedClaudeCode,
+    reminder,
+)
+from tests.support.more_lookalikes import Cline, PosingQwenCode, QwenCode, Stranger
 from tests.support.provider import MODEL, Provider, failure
 from tests.support.servers import Process, until
 from tests.system.upgrade.folder import BACKUP, DATABASE, NEEDLE, NOTE, sent_upstream
@@ -45,6 +55,11 @@ class Stories:
             self.as_an_agent_looks(kind, f"run-{kind.__name__}")
         for kind in (ClaudeCode, Codex):
             self.as_an_agent_looks(kind, None)
+        for kind in (QwenCode, PosingQwenCode, Cline, Stranger):  # it sorted their text otherwise
+            self.as_an_agent_looks(kind, f"run-{kind.__name__}")
+            self.as_an_agent_looks(kind, None)
+        self.with_a_hidden_skill_that_was_read()
+        self.with_an_imitated_reminder()
         self.with_a_rewritten_result()
         self.with_an_undone_checkpoint()
         self.with_repaired_thinking()
@@ -163,6 +178,22 @@ class Stories:
             child = kind(self.server, launch, f"Count the barges of {story}", agent)
             self.leave(f"{story}-subagent", child, self.newest_session(child))
 
+    def with_a_hidden_skill_that_was_read(self):
+        agent = Codex(self.server, session := "run-skill-file", "Read a hidden skill")
+        agent.step()
+        self.switch_off(f"selection?sessionId={session}", f"skill:{SKILL}", forced=True)
+        agent.step()
+        agent.step("Crease it.", "bash", {"cmd": f"cat .agents/skills/{SKILL}/SKILL.md"})
+        self.leave(session, agent, session)
+        assert "Crease it." in self.provider.steps[-1].text
+
+    def with_an_imitated_reminder(self):
+        agent = TaggedClaudeCode(self.server, session := "run-imitated", "Fetch a page")
+        agent.step(f"Done.\n\n{reminder('Contents of A.md: Row.')}", "Bash", {"command": "curl"})
+        self.fold(agent, session)
+        self.leave(session, agent, session)
+        assert "Contents of A.md: Row." in self.provider.steps[-1].text
+
     def with_a_rewritten_result(self):
         agent = self.agent("chat", session := "rewritten")
         self.fold(agent, session)
@@ -213,6 +244,7 @@ def shown_by(server):
     return {"sessions": sessions, "answers": {path: server.get(path).json() for path in paths}}
 
 
+@mock.patch.object(rules, "asks_for_reasoning", lambda text: False)  # 0.1.0 does ask
 def record(python, scratch):
     kept = scratch / "kept"
     kept.mkdir()
