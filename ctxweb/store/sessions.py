@@ -117,6 +117,8 @@ def create(caller: Caller, history: History, fields: dict[str, object]) -> Sessi
 def first_selections(caller: Caller) -> dict[str, bool]:
     """The gate that this caller's new session starts with."""
     named = by_public_id(caller.given_id)
+    if named and not (named.given_id or named.thread or named.root):  # made on the dashboard
+        return named.selections
     template = parent_of(caller, named) or latest_choice(caller.workspace, caller.given_id, named)
     return template.selections if template else {}
 
