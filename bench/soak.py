@@ -201,7 +201,10 @@ def compactions(faults):
     interrupted, unused = unused.filter(claims__gt=1), unused.filter(claims__lte=1)
     faults.add("summaries paid for and dropped", unused.count())
     for job in unused[:20]:
-        print(f"unused in {job.session.workspace}: {job.trigger}: {job.error}", file=sys.stderr)
+        print(f"unused in {job.session.workspace}: {job.pk}: {job.error}", file=sys.stderr)
+        beside = jobs.filter(session__workspace=job.session.workspace).order_by("pk")
+        columns = ("pk", "session", "trigger", "state", "base", "cut_depth", "step_number")
+        print(*beside.values_list(*columns), sep="\n", file=sys.stderr)
     # One that needs the caller's key waits for that caller's next request.
     stuck = jobs.filter(state__in=Compaction.UNDER_WAY, needs_key=False)
     with suppress(AssertionError):

@@ -29,6 +29,7 @@ from ctxweb.web.usage import metrics
 from ctxweb.worker.loop import Worker
 
 SECONDS_TO_FINISH = 600  # for open streams, after SIGTERM
+ACCEPTED_A_ROUND = 32
 SWITCH_SECONDS = 0.001  # how long a busy thread may keep the event loop from relaying
 
 
@@ -125,6 +126,13 @@ def listen(host: str, port: int) -> socket.socket:
     return socket.create_server((host, port), family=family, backlog=2048)
 
 
+class Server(uvicorn.Server):
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        """libuv accepts one connection a socket each round, and many streams make a round long."""
+        copies = [each.dup() for each in sockets or [] for _ in range(ACCEPTED_A_ROUND - 1)]
+        await super().startup([*(sockets or []), *copies])
+
+
 def build() -> uvicorn.Server:
     """Run it with `.run([socket])`."""
     config = uvicorn.Config(
@@ -138,4 +146,4 @@ def build() -> uvicorn.Server:
         timeout_keep_alive=120,
         timeout_graceful_shutdown=SECONDS_TO_FINISH,
     )
-    return uvicorn.Server(config)
+    return Server(config)

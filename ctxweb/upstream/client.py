@@ -58,10 +58,8 @@ async def send(
     """Follows no redirect, and adds no header or cookie of the client's. Close the response."""
     request = httpx.Request(method, url, headers=headers, content=body)
     request.extensions["timeout"] = TIMEOUT
-    try:
-        return await client.send(request, stream=True)
-    finally:
-        client.cookies.clear()
+    # `client.send` would also parse cookies for nothing, and wrap each chunk once more.
+    return await client._transport_for_url(request.url).handle_async_request(request)
 
 
 def host_of(url: str) -> str:
