@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import repeat
 from pathlib import Path
 
+from ctxweb.agents import logs
 from ctxweb.agents.base import Headers, Purpose
 from ctxweb.agents.injected import EVENT, SUMMARY, Injected
 from ctxweb.agents.setup import (
@@ -31,6 +32,10 @@ from ctxweb.core import calls
 from ctxweb.core.config import ProtocolName
 from ctxweb.core.deeds import Deed
 from ctxweb.core.messages import Kind, Part, Role
+from ctxweb.core.usage import Usage
+from ctxweb.protocols.content import is_text
+from ctxweb.protocols.messages import Messages
+from ctxweb.protocols.wire import Json, Unreadable, as_text, at, number, objects_in
 
 COMPACTION_PROMPT = "Summarize the provided coding session into"
 BUILT_IN: dict[str, tuple[str, ProtocolName]] = {
@@ -68,12 +73,47 @@ class BatchToolkit(Toolkit):
             yield from super().understand(tool, arguments, result)
 
 
+class ClineLog(logs.LogReader):
+    """One document, with Anthropic's messages. A result's content is the tool's own value."""
+
+    pattern = "*/*.messages.json"
+
+    @staticmethod
+    def folder(env: Mapping[str, str], home: Path) -> Path:
+        data = env.get("CLINE_DATA_DIR") or Path(env.get("CLINE_DIR") or home / ".cline", "data")
+        return Path(env.get("CLINE_SESSION_DATA_DIR") or Path(data, "sessions"))
+
+    @staticmethod
+    def recognises(line: Json) -> bool:
+        return {"sessionId", "updated_at", "messages"} <= line.keys()
+
+    def read(self, line: Json) -> Iterator[logs.Record]:
+        for said in objects_in(line.get("messages")):
+            for block in objects_in(said.get("content")):
+                value = block.get("content")
+                if block.get("type") == "tool_result" and not any(map(is_text, objects_in(value))):
+                    block["content"] = as_text(value)
+            names = ("inputTokens", "cacheReadTokens", "cacheWriteTokens", "outputTokens")
+            prompt, read, written, output = (number(at(said, "metrics", name)) for name in names)
+            with suppress(Unreadable):
+                yield logs.Record(
+                    Messages().read(said),
+                    logs.moment(said.get("ts")),
+                    subagent=line.get("agent", "lead") != "lead",
+                    reply=logs.text(said.get("id")),
+                    usage=Usage(max(prompt, read + written), read, written, output),
+                    model=logs.text(at(said, "modelInfo", "id")),
+                    provider=logs.text(at(said, "modelInfo", "provider")),
+                )
+
+
 class Cline(Unknown):
     """Its editor extension opens alike, and has older habits, such as results as user messages."""
 
     name = "cline"
     label = "Cline"
     toolkit = BatchToolkit()
+    log_reader = ClineLog
     injected = Injected(
         openings={"[SYSTEM] ": EVENT, "Context summary:\n": SUMMARY},
         tags={**Unknown.injected.tags, "mode_notice": EVENT, "file_content": EVENT},

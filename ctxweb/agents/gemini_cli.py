@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ctxweb.agents.base import Agent, Headers, Purpose, Thread, directory_after
+from ctxweb.agents.gemini_logs import GeminiCliLog
 from ctxweb.agents.injected import EVENT, Injected, standing
 from ctxweb.agents.setup import (
     RECALL_SERVER,
@@ -92,6 +93,7 @@ class GeminiCli(Agent):
     label = "Gemini CLI"
     names_threads = False
     toolkit = PlainToolkit()
+    log_reader = GeminiCliLog
     caveat = (
         "Gemini CLI reads that address only in a trusted folder with no .env file in or above it. "
         "Elsewhere it goes past ctxweb, unless you start it with `ctxweb run gemini`."

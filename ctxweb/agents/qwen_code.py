@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ctxweb.agents.base import Agent, Headers, Purpose, Thread, directory_after
 from ctxweb.agents.gemini_cli import PlainToolkit, files_as_events
+from ctxweb.agents.gemini_logs import QwenCodeLog
 from ctxweb.agents.injected import EVENT, Injected, standing
 from ctxweb.agents.setup import (
     RECALL_SERVER,
@@ -82,6 +83,7 @@ class QwenCode(Agent):
     label = "Qwen Code"
     names_threads = False
     toolkit = PlainToolkit()
+    log_reader = QwenCodeLog
     directory = directory_after(
         r"currently working in the (?:directory: |following directories:\n +- )"
     )
