@@ -13,22 +13,26 @@ from itertools import combinations
 
 from ctxweb.core import calls, tokens
 from ctxweb.core.messages import Kind, Message, Part
-from ctxweb.core.terms import Shape, shape_of, terms_in
+from ctxweb.core.terms import MOST_READ, Shape, shape_of, terms_in
 
 # What the agent or the user wrote counts most; what merely passed by in a result, least.
 WEIGHTS = {Kind.CALL: 9.0, Kind.TYPED: 9.0, Kind.SAID: 4.0, Kind.SUMMARY: 2.0, Kind.EVENT: 0.5}
 RESULT_WEIGHT = 1.0
 FOUND = 3.0  # a file that a search found is often the next to be opened
 HALF_LIFE = 150  # messages
-EDITED, READ = 3.0, 0.8  # how much a file lends to the names in it
-RARE: dict[Shape | None, float] = {Shape.ERROR: 5, Shape.VERSION: 3, Shape.HASH: 2}  # and telling
+EDITED, READ = 1.5, 0.6  # how much a file lends to the names in it
+RARE: dict[Shape | None, float] = {Shape.ERROR: 5, Shape.VERSION: 2}  # and telling
+COMPOUND = 0.6  # agents come back less often for `a.member` or for words-with-hyphens
 STILL_VISIBLE = 0.02  # a name that the tail shows anyway comes last
 COMMANDS_SHARE = 0.05
 HEADING_TOKENS = 60
+# Characters. What was last seen further back would find no room, so it is not read.
+RESULTS_REACH, REACH = 1_500_000, 6_000_000
 LONGEST_COMMAND = 140
 SEARCH_HIT = re.compile(r"^([\w~./@-]{1,200}\.\w{1,8})[:-]\d+[:-](.*)", re.MULTILINE)
 LOOKING_AROUND = re.compile(r"(?:cat|sed|nl|head|tail|ls|rg|grep|find|wc|pwd|echo|sleep)\b")
 WORDS_OR = re.compile(r"[A-Za-z][A-Za-z-]*(?:/[A-Za-z-]+)+")  # "creates/updates", or a folder
+HEX = re.compile(r"[0-9a-f]{6}")  # printed once, it is the number of some chunk of output
 CHANGE_OF_FOLDER = re.compile(r"^cd \S+ && ")
 
 INTRODUCTION = "Exact names from the folded history. After a file come the names seen in it."
@@ -174,12 +178,15 @@ class Index:
     def worth(self, term: str) -> float:
         seen = self.survey.terms[term]
         shape = shape_of(term)
-        if shape is Shape.WORD and seen.times < 2:
+        is_chance = shape is Shape.WORD or (seen.weight <= RESULT_WEIGHT and HEX.fullmatch(term))
+        if is_chance and seen.times < 2:
             return 0.0
         if WORDS_OR.fullmatch(term) and not seen.literal and term not in self.folders:
             return 0.0
         pull = max((self.pull_of(self.full_path.get(home, home)) for home in seen.homes), default=0)
         worth = math.sqrt(seen.weight) * recency(self.now - seen.last) * (1 + pull)
+        if shape is Shape.NAME and not term.startswith("--") and re.search(r"[.-]", term):
+            worth *= COMPOUND
         return worth * RARE.get(shape, 1) / cost_of(term)
 
     def fill(self, budget: int, visible: set[str]) -> None:
@@ -266,12 +273,24 @@ def by_folder(paths: list[str]) -> list[str]:
     return [f"- {' '.join(row)}" for row in rows if row]
 
 
+def reach(messages: Sequence[Message], characters: int) -> int:
+    """The position from which the messages hold so many characters."""
+    for position in reversed(range(len(messages))):
+        characters -= sum(min(len(part.text), MOST_READ) for part in messages[position].parts)
+        if characters < 0:
+            return position
+    return 0
+
+
 def build(folded: Sequence[Message], visible: Iterable[str], budget: int) -> str:
     """`visible` are the texts that stay in the prompt beside the index."""
     survey = Survey()
-    for position, message in enumerate(folded):
-        for part in message.parts:
-            survey.read(position, part)
+    results_from, start = (reach(folded, each) for each in (RESULTS_REACH, REACH))
+    for position in range(len(folded)):
+        for part in folded[position].parts:
+            first = results_from if part.kind is Kind.RESULT else start
+            if position >= first or part.kind is Kind.TYPED:
+                survey.read(position, part)
     index = Index(survey, now=len(folded))
     index.fill(budget, {term for text in visible for term in terms_in(text)})
     return index.text()

@@ -7,6 +7,7 @@ from ctxweb.core import prune, tokens
 
 LIMITS = (4_000, 1_200, 400, 160)  # characters left of a long message, round by round
 HEADING_TOKENS = 6
+RECENT = 3  # messages before the current request
 
 
 def user_messages(typed: Sequence[str], current: int, budget: int) -> str:
@@ -17,17 +18,21 @@ def user_messages(typed: Sequence[str], current: int, budget: int) -> str:
     # A long current request is not paid for by forgetting everything before it.
     excess = sum(sizes[: len(older)]) + min(sum(sizes[len(older) :]), budget // 2) - budget
 
-    # The one before the current request may be the real one, which a "go on" has followed.
-    for limit, number in [*product(LIMITS, older[:-1]), *product(LIMITS, older[-1:])]:
-        if excess > 0 and len(typed[number]) > limit:
-            shown[number] = prune.shorten(typed[number], limit)
-            size = tokens.count(shown[number]) + HEADING_TOKENS
-            excess -= sizes[number] - size
-            sizes[number] = size
-    for number in [*older[1:], *older[:1]]:  # the opening request goes last
-        if excess > 0:
-            excess -= sizes[number]
-            del shown[number]
+    # The real request may be a few back: a "go on" or a notice of the agent's has followed it.
+    recent = [number for number in older[-RECENT:] if len(typed[number]) <= LIMITS[0]]
+    others = [number for number in older if number not in recent]
+    opening_last = [*others[1:], *others[:1]] if others[:1] == [0] else others
+    for group, order in ((others, opening_last), (recent, recent)):
+        for limit, number in product(LIMITS, group):
+            if excess > 0 and len(typed[number]) > limit:
+                shown[number] = prune.shorten(typed[number], limit)
+                size = tokens.count(shown[number]) + HEADING_TOKENS
+                excess -= sizes[number] - size
+                sizes[number] = size
+        for number in order:
+            if excess > 0 and (number or group is recent or not recent):
+                excess -= sizes[number]
+                del shown[number]
 
     blocks = [
         f"### Message {number + 1}{'' if number in older else ' (the current request)'}\n{text}"

@@ -8,11 +8,14 @@ from ctxweb.agents.toolkit import Toolkit
 from ctxweb.core import checkpoint, cut
 from ctxweb.core.cut import Fold
 from ctxweb.core.deeds import Done, Loaded, Read
+from ctxweb.core.files import File, files_of
 from ctxweb.core.gate import Gate
 from ctxweb.core.messages import Kind, Message, Part
 from ctxweb.gate import rows, skills
 from ctxweb.policy import budgets
 from ctxweb.policy.decision import Decision
+
+JUST_READ_STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,10 @@ class Material(checkpoint.Material):
             if not (isinstance(done.deed, Loaded) and self.is_hidden(done.deed))
         ]
 
+    @cached_property
+    def files(self) -> list[File]:
+        return files_of(self.deeds)
+
     def is_hidden(self, loaded: Loaded) -> bool:
         was_refused = loaded.body == skills.refusal(loaded.skill)
         return was_refused or self.gate.hides(rows.skill(loaded.skill, ""))
@@ -68,7 +75,7 @@ class Material(checkpoint.Material):
         return self.history.tallies[max(position + 1, 0)].steps
 
     def worth_sparing(self, fold: Fold) -> frozenset[str]:
-        """The calls whose long results in the tail are a skill or a file, newest first."""
+        """The calls whose long results in the tail are a skill, or a file in hand."""
         long = {
             part.call_id: part.tokens
             for entry in self.history.entries[fold.cut : fold.pruned]
@@ -76,8 +83,16 @@ class Material(checkpoint.Material):
             if part.kind is Kind.RESULT and part.characters > fold.limit
         }
         spared, left = set(), budgets.of(budgets.SPARED, self.room)
+        edited = {
+            done.call_id for file in self.files if file.edited is not None for done in file.deeds
+        }
+        just_now = self.history.tallies[-1].steps - JUST_READ_STEPS
         for done in reversed(self.deeds if long else ()):
-            if isinstance(done.deed, Read | Loaded) and 0 < long.get(done.call_id, 0) <= left:
+            is_in_hand = done.call_id in edited or self.step_of(done.position) >= just_now
+            is_needed = isinstance(done.deed, Loaded) or (
+                isinstance(done.deed, Read) and is_in_hand
+            )
+            if is_needed and 0 < long.get(done.call_id, 0) <= left:
                 spared.add(done.call_id)
                 left -= long.pop(done.call_id)
         return frozenset(spared)

@@ -7,11 +7,11 @@ from ctxweb.core.size import Size
 from ctxweb.policy import budgets
 from ctxweb.policy.decision import Decision
 
-TAIL, TAIL_SHARE = 8_000, 0.06  # tokens that a fold by price keeps; at most this share of the room
+TAIL, TAIL_SHARE = 3_000, 0.06  # tokens that a fold by price keeps; at most this share of the room
 SUMMARY_TOKENS = 2_000
 LOOK_UP_TOKENS = 3_000  # that the agent fetches again after a fold, in one step
-RETURNS = 0.7  # the chance that a session goes on after a pause
-PAYBACK_STEPS = 25
+RETURNS = 0.8  # the chance that a session goes on after a pause
+PAYBACK_STEPS = 40
 FEWEST_STEPS = 10  # over which growth is averaged, so that one large result is no trend
 
 
@@ -73,7 +73,7 @@ def pays_when_cold(decision: Decision, chance: float = 1) -> bool:
     if not (decision.conditions.room and rates.read):
         return False
     ahead = outlook(decision)
-    saved = ahead.freed * (rates.write + rates.read * PAYBACK_STEPS / 2)
+    saved = ahead.freed * (rates.write + rates.read * PAYBACK_STEPS)
     return chance * saved > side_costs(decision, ahead)
 
 

@@ -1,28 +1,35 @@
 """The text of the files that the agent is working on."""
 
+from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from ctxweb.core import tokens
 from ctxweb.core.cut import Fold
 from ctxweb.core.deeds import Read
-from ctxweb.core.files import File, Line, Passage, files_of
+from ctxweb.core.files import File, Line, Passage
 from ctxweb.policy.material import Material
 from ctxweb.policy.parts import fenced
 
-MOST_FILES = 40  # whose text is worked out
+MOST_FILES = 60  # whose text is worked out
 MOST_NAMED = 30
-PIECE = 25  # lines that are kept or left out together
-HEADING_TOKENS, PIECE_TOKENS = 25, 6
-HALF_LIFE = 40  # messages
-EDITED = 4.0  # how much likelier the next edit is in a file that has had one
-NEAR_AN_EDIT = 2.0
-SMALL_FILE = 100  # lines; each line of a larger one is less likely to be needed
+PIECE = 8  # lines that are kept or left out together
+HEADING_TOKENS, PIECE_TOKENS = 22, 3
+# How often a later edit quotes a line, in proportion. Measured on recorded conversations.
+BY_DISTANCE = {0: 12, 8: 7, 60: 3.5}  # lines from an edit of the agent's
+EDITED, READ = 2.2, 2.0  # anywhere else in a file
+TOP, TOP_LINES = 3.0, 24  # the imports change with any other part
+HALF_LIFE, READ_HALF_LIFE = 400, 120  # messages
+LARGE_FILE = 700  # lines; each line of a larger one is less likely to be needed
+UNLIKELY, UNLIKELY_SHARE = 3.0, 0.2  # such lines only fill so much of the budget
+FEW = 4_000  # tokens, which any lines may fill
 LONGEST_COMMAND = 60
 
 INTRODUCTION = (
-    "The last known text of files, with the agent's own edits applied. Read a file again before "
-    "you change or rewrite any part of it that is shown neither here nor below this checkpoint."
+    "The last known text of files, with the agent's own edits applied. ⋮ stands for lines that "
+    "are left out, with the approximate number of the next line. Read a file again before you "
+    "rewrite it, or change a part that is shown neither here nor after this checkpoint."
 )
 
 
@@ -40,7 +47,7 @@ class Piece:
 
 def working_files(material: Material, fold: Fold, budget: int) -> str:
     now = len(material.messages)
-    files = sorted(files_of(material.deeds), key=lambda file: heat(file, now), reverse=True)
+    files = sorted(material.files, key=lambda file: heat(file, now), reverse=True)
     known = {file.path: file.known() for file in files[:MOST_FILES]}
     pruned = {
         done.position
@@ -84,42 +91,47 @@ def within_budget(paths: list[str], budget: int) -> list[str]:
     return paths
 
 
-def recency(age: int) -> float:
-    return HALF_LIFE / (HALF_LIFE + age)
+def recency(age: int, half_life: int) -> float:
+    return 1 / (1 + (age / half_life) ** 2)
 
 
 def heat(file: File, now: int) -> float:
-    edited = EDITED * recency(now - file.edited) if file.edited is not None else 0
-    return recency(now - file.touched) + edited
+    if file.edited is None:
+        return READ * recency(now - file.touched, READ_HALF_LIFE)
+    return BY_DISTANCE[0] * recency(now - file.touched, HALF_LIFE)
 
 
-def pieces_of(file: File, passages: list[Passage], now: int) -> list[Piece]:
+def pieces_of(file: File, passages: list[Passage], now: int) -> Iterator[Piece]:
     size = sum(len(each.lines) for each in passages)
-    of_the_file = heat(file, now) * (SMALL_FILE / max(size, SMALL_FILE)) ** 0.5
-    pieces = []
+    usual, half_life = (READ, READ_HALF_LIFE) if file.edited is None else (EDITED, HALF_LIFE)
     for number, passage in enumerate(passages):
+        written = [at for at, line in enumerate(passage.lines) if line.written >= 0]
         for start in range(0, len(passage.lines), PIECE):
             part = passage.part(start, start + PIECE)
-            around = passage.lines[max(start - PIECE // 2, 0) : start + PIECE * 3 // 2]
-            written = max(line.written for line in around)
-            near = NEAR_AN_EDIT * recency(now - written) ** 0.5 if written >= 0 else 0
-            seen = recency(now - max(line.seen for line in part.lines))
-            pieces.append(Piece(file, (number, start), part, of_the_file * (0.5 + seen + near)))
-    return pieces
+            near = (
+                worth
+                for reach, worth in BY_DISTANCE.items()
+                if bisect_left(written, start - reach) < bisect_left(written, start + PIECE + reach)
+            )
+            worth = next(near, usual)
+            if part.first and part.first <= TOP_LINES and file.edited is not None:
+                worth = max(worth, EDITED * TOP)
+            worth *= recency(now - max(line.seen for line in part.lines), half_life)
+            yield Piece(file, (number, start), part, worth * min(LARGE_FILE / size, 1) ** 0.5)
 
 
 def choose(pieces: list[Piece], budget: int) -> dict[str, list[Piece]]:
     chosen: dict[str, list[Piece]] = {}
+    used = 0
     for piece in sorted(pieces, key=lambda piece: piece.worth, reverse=True):
-        if budget < PIECE_TOKENS + HEADING_TOKENS:
+        most = budget if piece.worth >= UNLIKELY else min(budget, max(budget * UNLIKELY_SHARE, FEW))
+        if used >= most:
             break
         path = piece.file.path
-        heading = 0 if path in chosen else HEADING_TOKENS + tokens.count(path)
-        if piece.tokens + heading <= budget:
+        cost = piece.tokens + (0 if path in chosen else HEADING_TOKENS + tokens.count(path))
+        if used + cost <= most:
             chosen.setdefault(path, []).append(piece)
-            budget -= piece.tokens + heading
-        else:
-            budget -= PIECE_TOKENS  # so that a full budget ends the search
+        used += cost if used + cost <= most else PIECE_TOKENS  # so that the search ends
     return chosen
 
 
@@ -142,11 +154,9 @@ def block(
     ]
     if doubt := next((each.doubt for each in shown if each.doubt), ""):
         facts.append(f"may have been changed since by `{doubt[:LONGEST_COMMAND]}`")
-    texts = [fenced(each.text) if whole else f"{span(each)}\n{fenced(each.text)}" for each in shown]
-    return "\n".join([f"### {file.path} ({'; '.join(facts)})", *texts])
+    text = "\n".join(each.text if whole else f"{span(each)}\n{each.text}" for each in shown)
+    return f"### {file.path} ({'; '.join(facts)})\n{fenced(text)}"
 
 
 def span(passage: Passage) -> str:
-    if passage.first is None:
-        return "Elsewhere:"
-    return f"About lines {passage.first}-{passage.first + len(passage.lines) - 1}:"
+    return "⋮" if passage.first is None else f"⋮ {passage.first}"
