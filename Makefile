@@ -28,6 +28,7 @@ lint: setup
 bench: setup
 	$(BIN)/python -m bench.gateway $(ARGS)
 	$(BIN)/python -m bench.heavy
+	$(BIN)/python -m bench.checkpoint
 	$(BIN)/python -m bench.pages
 
 setup: .venv/.development

@@ -20,9 +20,8 @@ WEIGHTS = {Kind.CALL: 9.0, Kind.TYPED: 9.0, Kind.SAID: 4.0, Kind.SUMMARY: 2.0, K
 RESULT_WEIGHT = 1.0
 FOUND = 3.0  # a file that a search found is often the next to be opened
 HALF_LIFE = 150  # messages
-EDITED, READ = 1.5, 0.6  # how much a file lends to the names in it
+EDITED, READ = 3.0, 0.8  # how much a file lends to the names in it
 RARE: dict[Shape | None, float] = {Shape.ERROR: 5, Shape.VERSION: 2}  # and telling
-COMPOUND = 0.6  # agents come back less often for `a.member` or for words-with-hyphens
 STILL_VISIBLE = 0.02  # a name that the tail shows anyway comes last
 COMMANDS_SHARE = 0.05
 HEADING_TOKENS = 60
@@ -185,8 +184,6 @@ class Index:
             return 0.0
         pull = max((self.pull_of(self.full_path.get(home, home)) for home in seen.homes), default=0)
         worth = math.sqrt(seen.weight) * recency(self.now - seen.last) * (1 + pull)
-        if shape is Shape.NAME and not term.startswith("--") and re.search(r"[.-]", term):
-            worth *= COMPOUND
         return worth * RARE.get(shape, 1) / cost_of(term)
 
     def fill(self, budget: int, visible: set[str]) -> None:

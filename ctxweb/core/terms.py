@@ -3,6 +3,11 @@
 import re
 from enum import Enum, auto
 from functools import lru_cache
+from threading import Lock
+
+from cachetools import LRUCache, cached
+
+from ctxweb.core.history import digest_of
 
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, Japanese, Chinese, Korean
 CANDIDATE = re.compile(r"https?://[^\s\"'`<>()\[\]{}\\,]+|\b[A-Z]:\\[\w.\\-]+|[\w~./@-]{2,}")
@@ -15,6 +20,7 @@ NO_PART_OF_A_NAME = re.compile(
 )
 SCRIPT_CHANGE = re.compile(f"(?<=[{UNSPACED}])(?=[A-Za-z0-9])|(?<=[A-Za-z0-9])(?=[{UNSPACED}])")
 LONGEST = 160  # characters; longer is data, not a name
+REMEMBERED = 8 * 2**20  # characters of names
 MOST_READ = 400_000  # characters of one text, half from each end
 
 
@@ -60,6 +66,12 @@ def shape_of(term: str) -> Shape | None:
 
 def terms_in(text: str) -> list[str]:
     """Each once, in order of appearance."""
+    return remembered_terms(text).split()
+
+
+# Each fold reads the texts of the one before again. The key holds none of them in memory.
+@cached(LRUCache(REMEMBERED, lambda terms: len(terms) + 200), key=digest_of, lock=Lock())
+def remembered_terms(text: str) -> str:
     if len(text) > MOST_READ:
         text = f"{text[: MOST_READ // 2]} {text[-MOST_READ // 2 :]}"
     found: dict[str, None] = {}
@@ -75,7 +87,7 @@ def terms_in(text: str) -> list[str]:
                 term = term[1:]
             if shape_of(term):
                 found[term] = None
-    return list(found)
+    return " ".join(found)
 
 
 def is_plain_word(word: str) -> bool:

@@ -2,11 +2,12 @@
 
 LARGEST_ROOM = 200_000  # what the work in hand needs does not grow with the window
 # Shares of the room.
-PLAN, SKILLS, FILES, INDEX = 0.025, 0.08, 0.17, 0.045
+PLAN, SKILLS, FILES, INDEX = 0.025, 0.08, 0.15, 0.04
 SPARED = 0.2  # of the tail's skills and files, which are not pruned
 CONCLUSIONS, STEPS = 0.0125, 0.0125
+SPARED_FILES = 8_000  # tokens; what is pruned of others can still be among the working files
 SMALLEST_INDEX = 300  # tokens
-OF_THE_FOLDED = 0.6  # the most that a checkpoint grows by, so that every fold frees something
+OF_THE_FOLDED = 0.7  # the most that a checkpoint grows by, so that every fold frees something
 USUAL_GROWTH = 0.15
 SUMMARY_AND_WORDS = 3_000  # tokens, as a rule
 

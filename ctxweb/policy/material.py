@@ -82,19 +82,18 @@ class Material(checkpoint.Material):
             for part in entry.parts
             if part.kind is Kind.RESULT and part.characters > fold.limit
         }
-        spared, left = set(), budgets.of(budgets.SPARED, self.room)
+        spared, used, most = set(), 0, budgets.of(budgets.SPARED, self.room)
         edited = {
             done.call_id for file in self.files if file.edited is not None for done in file.deeds
         }
         just_now = self.history.tallies[-1].steps - JUST_READ_STEPS
         for done in reversed(self.deeds if long else ()):
             is_in_hand = done.call_id in edited or self.step_of(done.position) >= just_now
-            is_needed = isinstance(done.deed, Loaded) or (
-                isinstance(done.deed, Read) and is_in_hand
-            )
-            if is_needed and 0 < long.get(done.call_id, 0) <= left:
+            is_file = isinstance(done.deed, Read) and is_in_hand and used < budgets.SPARED_FILES
+            is_needed = is_file or isinstance(done.deed, Loaded)
+            if is_needed and 0 < long.get(done.call_id, 0) <= most - used:
                 spared.add(done.call_id)
-                left -= long.pop(done.call_id)
+                used += long.pop(done.call_id)
         return frozenset(spared)
 
 

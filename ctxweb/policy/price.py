@@ -7,7 +7,7 @@ from ctxweb.core.size import Size
 from ctxweb.policy import budgets
 from ctxweb.policy.decision import Decision
 
-TAIL, TAIL_SHARE = 3_000, 0.06  # tokens that a fold by price keeps; at most this share of the room
+TAIL, TAIL_SHARE = 2_000, 0.06  # tokens that a fold by price keeps; at most this share of the room
 SUMMARY_TOKENS = 2_000
 LOOK_UP_TOKENS = 3_000  # that the agent fetches again after a fold, in one step
 RETURNS = 0.8  # the chance that a session goes on after a pause
@@ -37,11 +37,14 @@ def outlook(decision: Decision) -> Outlook:
 
 
 def side_costs(decision: Decision, ahead: Outlook) -> float:
-    """The summary call, and looking up what the checkpoint lacks."""
+    """The summary call, and looking up what the checkpoint lacks.
+
+    Without a summary the agent has more to find out again, which is put at the same price.
+    """
     rates = decision.conditions.rates
     look_up = rates.read * ahead.after + rates.write * LOOK_UP_TOKENS
     summary = rates.read * (ahead.after + ahead.freed) + rates.output * SUMMARY_TOKENS
-    return look_up + summary * decision.conditions.may_summarise
+    return look_up + summary
 
 
 def pays_at(decision: Decision) -> int:

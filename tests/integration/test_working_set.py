@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.agent import rewriting
 from tests.support.climbing import cache_breaks, climb, climb_to_checkpoint
-from tests.support.lookalikes import RUN, ClaudeCode
+from tests.support.lookalikes import ClaudeCode
 from tests.support.servers import until
 
 PNG = base64.b64encode(
@@ -22,6 +22,7 @@ IMAGES = {
     "responses": {"type": "input_image", "image_url": f"data:image/png;base64,{PNG}"},
     "gemini": {"inlineData": {"mimeType": "image/png", "data": PNG}},
 }
+RUN = "run-1"
 LOADED = "Skill /mooring is already loaded above; instructions unchanged."
 
 

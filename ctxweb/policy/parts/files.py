@@ -17,13 +17,13 @@ MOST_NAMED = 30
 PIECE = 8  # lines that are kept or left out together
 HEADING_TOKENS, PIECE_TOKENS = 22, 3
 # How often a later edit quotes a line, in proportion. Measured on recorded conversations.
-BY_DISTANCE = {0: 12, 8: 7, 60: 3.5}  # lines from an edit of the agent's
-EDITED, READ = 2.2, 2.0  # anywhere else in a file
-TOP, TOP_LINES = 3.0, 24  # the imports change with any other part
-HALF_LIFE, READ_HALF_LIFE = 400, 120  # messages
-LARGE_FILE = 700  # lines; each line of a larger one is less likely to be needed
-UNLIKELY, UNLIKELY_SHARE = 3.0, 0.2  # such lines only fill so much of the budget
-FEW = 4_000  # tokens, which any lines may fill
+BY_DISTANCE = {0: 12, 8: 10, 60: 3.5}  # lines from an edit of the agent's
+EDITED, READ = 3.3, 4.5  # anywhere else in a file
+TOP, TOP_LINES = 8, 24  # the imports change with any other part
+HALF_LIFE, READ_HALF_LIFE = 500, 115  # messages
+LARGE_FILE, LARGE_READ = 700, 260  # lines; each line of a larger one is less likely to be needed
+UNLIKELY = 3.1
+FEW = 2_000  # tokens, up to which even unlikely lines are kept
 LONGEST_COMMAND = 60
 
 INTRODUCTION = (
@@ -103,7 +103,9 @@ def heat(file: File, now: int) -> float:
 
 def pieces_of(file: File, passages: list[Passage], now: int) -> Iterator[Piece]:
     size = sum(len(each.lines) for each in passages)
-    usual, half_life = (READ, READ_HALF_LIFE) if file.edited is None else (EDITED, HALF_LIFE)
+    usual, half_life, large = EDITED, HALF_LIFE, LARGE_FILE
+    if file.edited is None:
+        usual, half_life, large = READ, READ_HALF_LIFE, LARGE_READ
     for number, passage in enumerate(passages):
         written = [at for at, line in enumerate(passage.lines) if line.written >= 0]
         for start in range(0, len(passage.lines), PIECE):
@@ -115,16 +117,16 @@ def pieces_of(file: File, passages: list[Passage], now: int) -> Iterator[Piece]:
             )
             worth = next(near, usual)
             if part.first and part.first <= TOP_LINES and file.edited is not None:
-                worth = max(worth, EDITED * TOP)
+                worth = max(worth, TOP)
             worth *= recency(now - max(line.seen for line in part.lines), half_life)
-            yield Piece(file, (number, start), part, worth * min(LARGE_FILE / size, 1) ** 0.5)
+            yield Piece(file, (number, start), part, worth * min(large / size, 1) ** 0.7)
 
 
 def choose(pieces: list[Piece], budget: int) -> dict[str, list[Piece]]:
     chosen: dict[str, list[Piece]] = {}
     used = 0
     for piece in sorted(pieces, key=lambda piece: piece.worth, reverse=True):
-        most = budget if piece.worth >= UNLIKELY else min(budget, max(budget * UNLIKELY_SHARE, FEW))
+        most = budget if piece.worth >= UNLIKELY else min(budget, FEW)
         if used >= most:
             break
         path = piece.file.path

@@ -14,7 +14,8 @@ CLAUDE, CODEX = agents.named("claude"), agents.named("codex")
 LINES = [f"def toll_{n}(barge): return barge.weight * {n}" for n in range(1, 13)]
 TEXT = "\n".join(LINES)
 OLD, NEW = LINES[4], "def toll_5(barge): return FLAT_RATE"
-PATCH = f"*** Begin Patch\n*** Update File: src/tolls.py\n@@\n {LINES[3]}\n-{OLD}\n+{NEW}\n*** End Patch"
+HUNK = f"@@\n {LINES[3]}\n-{OLD}\n+{NEW}"
+PATCH = f"*** Begin Patch\n*** Update File: src/tolls.py\n{HUNK}\n*** End Patch"
 SKILL = "Always moor on the left bank, and count the ropes twice."
 HEADER = "Chunk ID: 1\nWall time: 0 seconds\nProcess exited with code 0\nOutput:\n"
 
