@@ -18,6 +18,7 @@ WINDOW_SOURCES = (
 )
 TAKEOVER = phrase("not connected"), phrase("pending restart"), phrase("active"), phrase("cut off")
 FATES = phrase("sent"), phrase("pruned"), phrase("folded"), phrase("earlier"), phrase("rewound")
+FATES_OF_RESULTS = (phrase("replaced"),)
 CHART_RULES = (phrase("window"),)
 CHECKPOINT_PARTS = (
     phrase("Summary"),
