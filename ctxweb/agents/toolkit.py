@@ -57,6 +57,7 @@ class Toolkit:
         r"(?i)<tool_use_error>|error\b|failed\b|apply_patch verification failed|could not "
         r"|exit code: [1-9]|file (?:does not exist|not found)|found \d+ (?:occurrences|matches)"
         r"|the user (?:doesn't want|rejected|denied)|permission\b.{0,40}\bdenied|ENOENT"
+        r"|[a-z ]{1,40} failed\.?\Z"
     )
     reason: re.Pattern[str] = re.compile(  # the person's, for refusing a call
         r"(?s)(?:Error: )?(?:The user|Permission for this tool use)\b.{0,400}?"
@@ -74,13 +75,16 @@ class Toolkit:
         """All that was done, in order. A call counts once its result has come."""
         made: dict[str, Part] = {}
         bodies_due: list[tuple[str, str]] = []
+        skill_files: dict[str, Done] = {}
         for position, message in enumerate(messages):
             for part in message.parts:
                 if part.kind is Kind.CALL:
                     made[part.call_id], bodies_due = part, []
                 elif part.kind is Kind.RESULT and (call := made.pop(part.call_id, None)):
                     for deed in self.deeds_of(call, part):
-                        if isinstance(deed, Loaded) and self.skill_follows.match(deed.body):
+                        if skill := read_as_skill(Done(deed, position, part.call_id), skill_files):
+                            yield skill
+                        elif isinstance(deed, Loaded) and self.skill_follows.match(deed.body):
                             bodies_due.append((deed.skill, part.call_id))
                         else:
                             yield Done(deed, position, part.call_id)
@@ -99,7 +103,7 @@ class Toolkit:
         found = list(self.understand(call.name, arguments_of(call), result.text))
         if result.name == UNCHANGED:
             return [Read(deed.path) for deed in found if isinstance(deed, Read)]
-        return [as_skill(deed) or deed for deed in found]
+        return found
 
     def understand(self, tool: str, arguments: Arguments, result: str) -> Iterator[Deed]:
         folder = text_at(arguments, ("workdir", "cwd", "dir_path")) or ""
@@ -120,7 +124,9 @@ class Toolkit:
             yield from file_changed(path, arguments, result)
         elif command:
             header = self.before_output.match(result)
-            yield from shell.deeds_of(command, result[header.end() if header else 0 :], folder)
+            output = result[header.end() if header else 0 :]
+            if not (shell.PATCH.search(command) and self.failure.match(output)):
+                yield from shell.deeds_of(command, output, folder)
         elif "patch" in tool.lower():
             yield from shell.patched("\n".join(calls.strings_in(arguments)), folder)
         else:
@@ -152,12 +158,20 @@ def disturbances(deeds: Iterator[Deed]) -> Iterator[Deed]:
     return (deed for deed in deeds if isinstance(deed, Disturbed))
 
 
-def as_skill(deed: Deed) -> Loaded | None:
-    """Some agents have no tool for skills, and read a skill's file."""
-    if not (isinstance(deed, Read) and deed.text and deed.first == 1):
+def read_as_skill(done: Done, earlier: dict[str, Done]) -> Done | None:
+    """Some agents have no tool for skills, and read a skill's file, perhaps piece by piece."""
+    read = done.deed
+    if not (isinstance(read, Read) and read.text):
         return None
-    folder, name = posixpath.split(deed.path.replace("\\", "/"))
-    return Loaded(posixpath.basename(folder), deed.text) if name == SKILL_FILE else None
+    folder, name = posixpath.split(read.path.replace("\\", "/"))
+    if name != SKILL_FILE:
+        return None
+    skill, body, position = posixpath.basename(folder), read.text, done.position
+    if read.first != 1 and (before := earlier.get(skill)) and isinstance(before.deed, Loaded):
+        known, position = before.deed.body, before.position
+        body = known if body in known else f"{known}\n{body}"
+    earlier[skill] = Done(Loaded(skill, body), position, done.call_id)
+    return earlier[skill]
 
 
 def file_read(path: str, arguments: Arguments, result: str) -> Iterator[Read]:

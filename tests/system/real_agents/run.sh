@@ -3,6 +3,8 @@
 # Set CTXWEB_TEST_AGENTS, a PATH that holds the agents and Node, to use your own installation.
 set -eu
 
+command -v rg >/dev/null || { echo "opencode needs ripgrep on PATH to load a skill." >&2; exit 1; }
+
 if [ -z "${CTXWEB_TEST_AGENTS:-}" ]; then
     node -e 'process.exit(parseInt(process.versions.node) < 24 ? 1 : 0)' ||
         { echo "The agents need Node 24 or newer on PATH." >&2; exit 1; }

@@ -81,7 +81,8 @@ def test_the_skill_the_plan_and_the_files_current_text_outlast_two_folds(driver)
 
     assert not bench.script and len(checkpoints(steps[:-2])) >= 2
     [checkpoint] = checkpoints([steps[-3]])
-    assert BODY in checkpoint and ITEM in checkpoint.partition("## Plan")[2]
+    assert "Rule 0: moor" in checkpoint and SKILL_END in checkpoint
+    assert ITEM in checkpoint.partition("## Plan")[2]
     assert f"{UNTOUCHED}\n{TOLLS[1]}" in checkpoint and TOLLS[0] not in checkpoint
     assert holds(steps[-1], SKILL_END)
     assert tolls.read_text() == f"{UNTOUCHED}\n{TOLLS[2]}\n"

@@ -16,6 +16,7 @@ def step(result="", tool="read", **arguments):
     ("text", "names"),
     [
         ("See src/a_b.py, then run it with --dry-run.", ["src/a_b.py", "--dry-run"]),
+        ("if self.eof: match(r'[_a-z]+', self.row_count)", ["self.row_count"]),
         ("A KeyError in v2.10.1 at 9fceb02.", ["KeyError", "v2.10.1", "9fceb02"]),
         ("请修改src/tax.py里的parse_row", ["请修改", "src/tax.py", "里的", "parse_row"]),
         (r"C:\temp\new\ledger.cs", [r"C:\temp\new\ledger.cs"]),

@@ -237,6 +237,19 @@ def test_a_loaded_skill_outlasts_two_folds_unless_the_gate_hides_it(way):
     assert SKILL not in play.fold()
 
 
+def test_a_skill_read_in_pieces_is_kept_whole_and_an_error_is_no_skill():
+    text = folded(
+        *called("bash", {"command": "sed -n '1,1p' mooring/SKILL.md"}, SKILL),
+        *called("bash", {"command": "sed -n '2,9p' mooring/SKILL.md"}, "Then lock the cabin."),
+        *called("skill", {"name": "tides"}, "ripgrep execution failed"),
+    )
+
+    assert (
+        section(text, "Skills in Use").strip()
+        == f"### mooring\n```\n{SKILL}\nThen lock the cabin.\n```"
+    )
+
+
 def test_a_skill_that_finds_no_room_is_named():
     text = folded(
         *called("skill", {"name": "tides"}, "Watch the moon. " * 2_000), *LOADS["tool"][1]()
