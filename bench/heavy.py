@@ -129,6 +129,7 @@ async def long_sessions(stage: Stage) -> AsyncIterator[Figure]:
     nine = [conversations.growing(conversations.messages(f"s{n}"), 3_000) for n in range(9)]
     with stage.ctxweb() as server:
         first = await cpu_a_step(stage, server, nine[0], 1)
+        await cpu_a_step(stage, server, nine[0], 3)
         alone = await cpu_a_step(stage, server, nine[0], 18)
         await cpu_a_step(stage, server, in_turn(*nine), 9)
         turns = in_turn(*nine)

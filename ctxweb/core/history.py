@@ -107,7 +107,10 @@ class History:
         chain, ends = self.chain[: tallies[-1].depth + 1], self.ends[: tallies[-1].depth + 1]
         standing = self.standing[: bisect_left(self.standing, kept)]
         for entry in added:
-            if entry.has(Kind.STANDING) or entry.has(Kind.RECORD):
+            sizes: dict[Kind, int] = {}
+            for part in entry.parts:
+                sizes[part.kind] = sizes.get(part.kind, 0) + part.tokens
+            if Kind.STANDING in sizes or Kind.RECORD in sizes:
                 standing.append(len(entries))
             before = tallies[-1]
             new_step = entry.role is Role.ASSISTANT and not (
@@ -121,18 +124,18 @@ class History:
                     chain.append(digest_of(chain[-1], part.kind, part.call_id, body))
                     ends.append(len(entries))
                     summary_depth = len(chain) - 1 if part.kind is Kind.SUMMARY else summary_depth
-            content = (f"{part.kind}{part.call_id}{part.digest}" for part in entry.parts)
+            content = [part.kind + part.call_id + part.digest for part in entry.parts]
             tallies.append(
                 Tally(
                     depth=len(chain) - 1,
                     trail=digest_of(before.trail, entry.role, *content),
-                    tokens=before.tokens + entry.tokens,
-                    result_tokens=before.result_tokens + entry.tokens_of(Kind.RESULT),
-                    thinking_tokens=before.thinking_tokens + entry.tokens_of(Kind.THINKING),
-                    turn_steps=0 if entry.has(Kind.TYPED) else before.turn_steps + new_step,
+                    tokens=before.tokens + MESSAGE_OVERHEAD + sum(sizes.values()),
+                    result_tokens=before.result_tokens + sizes.get(Kind.RESULT, 0),
+                    thinking_tokens=before.thinking_tokens + sizes.get(Kind.THINKING, 0),
+                    turn_steps=0 if Kind.TYPED in sizes else before.turn_steps + new_step,
                     steps=before.steps + new_step,
                     summary_depth=summary_depth,
-                    media_tokens=before.media_tokens + entry.tokens_of(Kind.MEDIA),
+                    media_tokens=before.media_tokens + sizes.get(Kind.MEDIA, 0),
                 )
             )
         return History(entries, tallies, chain, ends, standing)

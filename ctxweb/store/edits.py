@@ -56,6 +56,9 @@ def rows_of_origin(workspace: str, history: History) -> list[models.Edit]:
     by_session: dict[int, list[models.Edit]] = defaultdict(list)
     for start in range(1, len(history.chain), PLACES_A_QUERY):
         places = history.chain[start : start + PLACES_A_QUERY]
+        pinned = f"SELECT 1 FROM store_edit WHERE digest IN ({', '.join(['%s'] * len(places))})"
+        if not sql.row(f"{pinned} LIMIT 1", *places):  # as for most of a long history
+            continue
         for row in models.Edit.objects.filter(digest__in=places, session__workspace=workspace):
             by_session[row.session_id].append(row)
     closest = max(

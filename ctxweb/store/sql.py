@@ -1,4 +1,8 @@
-"""For the few queries that each step runs: the ORM takes far longer to write one than to run it."""
+"""For the few queries that each step runs: the ORM takes far longer to write one than to run it.
+
+With the ORM in place of `first` and `save`, planning and recording a step of 400 kB took 8.0 ms of
+CPU against 4.4. What is not on the way of every step uses the ORM.
+"""
 
 import threading
 from collections.abc import Iterator, Sequence
