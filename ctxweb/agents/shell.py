@@ -8,16 +8,17 @@ from dataclasses import dataclass
 from ctxweb.core.deeds import Deed, Disturbed, Edited, Read, Removed, Wrote
 
 LONGEST = 20_000  # characters of a command that are looked at, beside its here-documents
+MOST_DOCUMENTS = 200
 BARE = r"""[^\s'"|;&<>$*`(-][^\s|;&<>$*`]*"""
 PATH = rf"""(?:'(?P<single>[^'\n]+)'|"(?P<double>[^"\n$]+)"|(?P<bare>{BARE}))"""
-RANGE = r"""sed -n ['"]?(?P<start>\d+),(?P<stop>\d+|\$)p['"]?"""
+RANGE = r"""sed -n ['"]?(?P<start>\d{1,9}),(?P<stop>\d{1,9}|\$)p['"]?"""
 READINGS = [
     re.compile(pattern)
     for pattern in (
         rf"{RANGE} {PATH}",
         rf"(?P<numbered>nl -ba|cat -n) {PATH}(?: *\| *sed -n \S+)?",
-        rf"cat {PATH}(?: *\| *(?:{RANGE}|head -(?:n ?)?(?P<count>\d+)))?",
-        rf"head -(?:n ?)?(?P<count>\d+) {PATH}",
+        rf"cat {PATH}(?: *\| *(?:{RANGE}|head -(?:n ?)?(?P<count>\d{{1,9}})))?",
+        rf"head -(?:n ?)?(?P<count>\d{{1,9}}) {PATH}",
         rf"(?P<tail>tail) -(?:n ?)?\+?\d+ {PATH}",
     )
 ]
@@ -27,7 +28,7 @@ HERE_DOCUMENT = re.compile(
 )
 REDIRECT = re.compile(rf"(?<![\d&>=-])>(?P<append>>)? ?{PATH}")
 SEPARATOR = re.compile(r"&&|;|\n")
-NUMBERED = re.compile(r"^ *(\d+)\t(.*)$", re.MULTILINE)
+NUMBERED = re.compile(r"^ *(\d{1,9})\t(.*)$", re.MULTILINE)
 CUT_SHORT = re.compile(
     r"^.*(?:…\d+ \w+ truncated…|\[\d+ \w+ truncated\]|\[truncated \d+ chars).*$", re.MULTILINE
 )
@@ -60,7 +61,8 @@ def deeds_of(command: str, output: str, folder: str) -> Iterator[Deed]:
     if "*** Begin Patch" in command:
         yield from patched(command, folder)
         return
-    documents = list(HERE_DOCUMENT.finditer(command)) if "<<" in command else []
+    is_worth_searching = 0 < command.count("<<") <= MOST_DOCUMENTS  # each may scan the rest
+    documents = list(HERE_DOCUMENT.finditer(command)) if is_worth_searching else []
     plain = HERE_DOCUMENT.sub(r"\g<line>", command) if documents else command
     bodies = {each["line"].strip(): each["body"] for each in documents}
     readings: list[Reading] = []

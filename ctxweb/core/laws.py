@@ -15,7 +15,10 @@ SECTIONS = {
 }
 NOTES = "Problem-Solving Notes"
 NOTES_HOLD = "the approaches tried, the dead ends, and what each one showed"
-WRITTEN_BY_CTXWEB = ("User Messages", "Keyword Index", "Pinned Notes", "Steps Since the Summary")
+WRITTEN_BY_CTXWEB = (
+    *("User Messages", "Keyword Index", "Pinned Notes", "Steps Since the Summary"),
+    *("Skills in Use", "Working Files"),
+)
 EMPTY = "(none)"
 FEWEST_HEADINGS = 2
 
@@ -71,8 +74,9 @@ def instruction(law: Law, max_tokens: int, guidance: str = "") -> str:
         f"Use exactly these headings, in this order, with {EMPTY} under any that has nothing:",
         headings,
         "Spell paths, names, commands and numbers exactly. Tell what was checked from what was "
-        "only assumed. Write in the user's language. The user's messages and a keyword index are "
-        f"added for you, so copy neither. Stay under {max_tokens // 3} words.",
+        "only assumed. Write in the user's language. The user's messages, the todo list, loaded "
+        "skills, the text of the files in hand and a keyword index are added for you, so copy "
+        f"none of them. Stay under {max_tokens // 3} words.",
         f"The user asks that this checkpoint keep: {guidance}" if guidance else "",
         # Claude refuses a request that seems to ask for its reasoning.
         "Give only the checkpoint, in <summary> tags.",

@@ -12,6 +12,7 @@ from ctxweb.core.messages import Kind
 from ctxweb.policy import budgets
 from ctxweb.policy.material import Material
 from ctxweb.policy.parts import files, person, plan, skills, steps
+from ctxweb.protocols.wire import storable
 
 SUMMARY, NOTES, WORDS = "Summary", "Pinned Notes", "User Messages"
 PLAN, SKILLS, FILES, INDEX = "Plan", "Skills in Use", "Working Files", "Keyword Index"
@@ -124,5 +125,5 @@ def compose(
             used += sizes[part.title]
     body = "\n\n".join(written[title] for title in LAYOUT if title in written)
     part_tokens = tuple((title, sizes[title]) for title in LAYOUT if title in sizes)
-    text = f"{opening}{body}\n{CLOSING}"
+    text = storable(f"{opening}{body}\n{CLOSING}")  # a call's arguments may escape anything
     return replace(made, text=text, tokens=tokens.count(text), part_tokens=part_tokens)
