@@ -12,11 +12,12 @@ A context gateway for coding agents.
   stop       stop the server
   service    keep the server running across reboots: install, remove
   demo       show it at work on scripted agents; needs no key
+  replay     show what it would have done for you, from your agents' logs
   run        start an agent through ctxweb, for one run
   connect    point an agent's own configuration at ctxweb
   release    give every agent its configuration back
   usage      print tokens, cost and savings
-  settings   import or export the settings as YAML
+  settings   import or export the settings as YAML, or use a policy
   recall     search what a session said before it was compacted
   mcp        offer recall to an agent, as an MCP server
   statusline print a session's state, for Claude Code's status line

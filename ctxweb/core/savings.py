@@ -1,10 +1,10 @@
-"""What a step would have used under the stock policy: the baseline that savings are set against.
+"""What a step uses under the stock policy: the baseline of "Saved" and of `ctxweb replay`.
 
-It is an estimate. The stock agent is taken to send its whole history, to find the cache as warm
-as the real step did, and to stop and summarise whenever it passes the stock tier.
+It is an estimate. The stock agent is taken to send its whole history, and to stop and summarise
+whenever it has passed the stock tier.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ctxweb.core.config import STOCK_TIER
 from ctxweb.core.usage import Usage
@@ -22,22 +22,31 @@ class Sizes:
     room: int | None
 
 
-def stock_calls(real: Usage, sizes: Sizes, folded: int) -> tuple[list[Usage], int]:
-    """The stock agent's calls for this step, and how many tokens it has folded after them."""
+def stock_step(sizes: Sizes, folded: int, warm: bool) -> tuple[list[Usage], int]:
+    """The calls for one step, the step's own last, and how many tokens are folded after them."""
     if sizes.unedited - folded < sizes.fixed + sizes.new:
         folded = 0  # the history was rewound, or the agent compacted it
-    prompt = sizes.unedited - folded
+    prompt, room = sizes.unedited - folded, sizes.room
 
-    def call(prompt: int, cached: int, output: int) -> Usage:
-        read = min(max(cached, 0), prompt) if real.cache_read else 0
-        return Usage(prompt, read, prompt - read if real.cache_write else 0, output)
+    def call(prompt: int, cached: int, output: int = 0) -> Usage:
+        read = min(max(cached, 0), prompt)
+        return Usage(prompt, read, prompt - read, output)
 
-    if sizes.room and prompt - sizes.new >= sizes.room * STOCK_TIER.ratio:
-        kept = round(sizes.room * STOCK_TIER.retain_ratio)
-        after, head = sizes.fixed + SUMMARY_TOKENS + kept, min(prompt - kept, sizes.room)
+    if room and (prompt - sizes.new >= room * STOCK_TIER.ratio or prompt > room):
+        kept = max(round(room * STOCK_TIER.retain_ratio), sizes.new)
+        after, head = sizes.fixed + SUMMARY_TOKENS + kept, min(prompt - kept, room)
         if after < prompt:
-            made = [call(head, head, SUMMARY_TOKENS), call(after, sizes.fixed, real.output)]
+            made = [call(head, head * warm, SUMMARY_TOKENS), call(after, sizes.fixed)]
             return made, sizes.unedited - after
-    if prompt == real.prompt:
+    return [call(prompt, (prompt - sizes.new) * warm)], folded
+
+
+def stock_calls(real: Usage, sizes: Sizes, folded: int) -> tuple[list[Usage], int]:
+    """For a step that really took place: the stock agent finds the cache as that step did."""
+    calls, folded = stock_step(sizes, folded, warm=real.cache_read > 0)
+    if [call.prompt for call in calls] == [real.prompt]:
         return [real], folded
-    return [call(prompt, prompt - sizes.new, real.output)], folded
+    calls[-1] = replace(calls[-1], output=real.output)
+    if not (real.cache_read or real.cache_write):
+        calls = [replace(call, cache_read=0) for call in calls]
+    return [call if real.cache_write else replace(call, cache_write=0) for call in calls], folded

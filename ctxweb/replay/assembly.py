@@ -154,7 +154,7 @@ class Thread:
         typed = (p for turn in reversed(self.line) for p in turn.message.parts)
         request = next((p for p in typed if p.kind is Kind.TYPED), Part(Kind.TYPED, "Go on."))
         full = self.script
-        self.script = Script(full.agent, subagent=full.subagent, part=full.part + 1)
+        self.script = Script(full.agent, [], full.subagent, full.part + 1, full.opening)
         self.line, self.positions, self.characters = [], {}, 0
         self.append(Message(Role.USER, (request,)), Record())
         return full

@@ -6,6 +6,7 @@ from ctxweb.core.messages import Kind, Message, Role
 from ctxweb.core.usage import Usage
 
 LONGEST_TITLE = 80
+EARLIEST_DATE = 10**9  # a smaller time counts from the start of its conversation
 
 
 @dataclass(frozen=True)
@@ -30,18 +31,28 @@ class Turn:
     def is_step(self) -> bool:
         return self.message.role is Role.ASSISTANT
 
+    @property
+    def is_dated(self) -> bool:
+        return (self.time or 0) > EARLIEST_DATE
+
 
 @dataclass
 class Script:
     agent: str
     turns: list[Turn] = field(default_factory=list)
     subagent: bool = False
-    prefix: int | None = None  # the provider's tokens of system prompt and tools, where known
-    part: int = 0  # a very long conversation is played in parts
+    part: int = 0  # a very long conversation is played in parts...
+    first_turns: list[Turn] = field(default_factory=list)  # ...which all have the first's opening
 
     @property
     def steps(self) -> list[Turn]:
         return [turn for turn in self.turns if turn.is_step]
+
+    @property
+    def opening(self) -> list[Turn]:
+        """Up to and with the conversation's first step."""
+        first = next(at for at, turn in enumerate(self.turns) if turn.is_step)
+        return self.first_turns or self.turns[: first + 1]
 
     @property
     def title(self) -> str:

@@ -6,6 +6,7 @@ from ctxweb.web.api import api
 
 urlpatterns = [
     path("", include("ctxweb.web.sessions.urls")),
+    path("", include("ctxweb.web.replay.urls")),
     path("", include("ctxweb.web.settings.urls")),
     path("", include("ctxweb.web.usage.urls")),
     path("api/", api.urls),

@@ -61,6 +61,7 @@ class CodexLog(Log):
         self.total = 0
         self.add({"type": "session_meta", "payload": {"id": name, "model_provider": "openai"}})
         self.add({"type": "turn_context", "payload": {"model": model}})
+        self.event(type="task_started", model_context_window=258_400)
 
     def item(self, **payload):
         self.add({"type": "response_item", "payload": payload})
@@ -93,3 +94,29 @@ class PiLog(Log):
     def reply(self, blocks, prompt):
         usage = {"input": 10 * bool(prompt), "cacheRead": max(prompt - 10, 0), "output": 5}
         return self.say("assistant", blocks, model=self.model, provider="anthropic", usage=usage)
+
+
+def source(number, lines):
+    return "\n".join(
+        f"def measure_lock_{number}_{row}(gate): return the level of water at the gate"
+        for row in range(lines)
+    )
+
+
+def work(steps, name="a", lines=60, pause_every=0, **fields):
+    """Claude Code reads a file at each step, and now and then edits one that it read long ago."""
+    log, prompt = ClaudeLog(name, **fields), 3_000
+    for n in range(steps):
+        if n % 15 == 0:
+            log.user(f"Survey the locks of canal {name}, from number {n} on")
+        is_cold = not n or (pause_every and n % pause_every == 0)
+        log.time += 4_000 * bool(is_cold)
+        usage = {"prompt": prompt, "cached": 0 if is_cold else prompt - lines * 18}
+        if n % 10 == 9 and n > 20:
+            old = source(n - 21, lines).splitlines()[7]
+            edit = {"file_path": f"/canal/lock_{n - 21}.py", "old_string": old, "new_string": ""}
+            log.call("Edit", edit, "Edited.", **usage)
+        else:
+            log.call("Read", {"file_path": f"/canal/lock_{n}.py"}, source(n, lines), **usage)
+            prompt += lines * 18
+    return log

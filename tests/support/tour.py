@@ -4,7 +4,7 @@ from ctxweb import agents
 from ctxweb.core import config
 from ctxweb.store import gates
 from ctxweb.store import settings as store
-from tests.support import seed
+from tests.support import replays, seed
 
 UNBROKEN = "very_long_name_" * 12
 NAMES = [
@@ -26,6 +26,7 @@ PAGES = [
     "/sessions/s/conversation",
     "/sessions/s/conversation?q=long",
     "/sessions/gone",
+    "/replay",
     "/api/docs",
 ]
 
@@ -94,6 +95,14 @@ def stops(server, page, deployment):
     click(".set-price", "dialog[open]")
     click("#save-price", "dialog .error")
     yield "price"
+
+    replays.show(replays.under_way())
+    go("/replay")
+    yield "replay under way"
+    replays.show(replays.finished(UNBROKEN))
+    go("/replay")
+    yield "replay"
+    replays.show(None)
 
     go("/settings")
     click(".provider[open] [value^=add-model]", ".own-model:nth-of-type(2)")

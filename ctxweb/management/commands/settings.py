@@ -5,26 +5,35 @@ from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandError
+from django.db import transaction
 
 from ctxweb import takeover
 from ctxweb.core import config, config_file
 from ctxweb.management import base
+from ctxweb.replay import policies
 from ctxweb.store import settings
 
 
 class Command(base.Command):
-    help = "Imports or exports the settings as YAML. A running server takes an import at once."
+    help = (
+        "Imports or exports the settings as YAML, or uses one of the policies that `ctxweb replay` "
+        "compares. A running server takes the change at once."
+    )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("action", choices=["import", "export"])
+        parser.add_argument("action", choices=["import", "export", "use"])
         parser.add_argument(
-            "file", nargs="?", help="a YAML file, or - for standard input or output"
+            "file",
+            nargs="?",
+            help="a YAML file, or - for standard input or output; for use, a policy",
         )
 
     def handle(self, *args: Any, action: str, file: str | None, **options: Any) -> None:
         try:
             if action == "export":
                 self.export(file or "-")
+            elif action == "use":
+                self.use((file or "").lower())
             elif file:
                 self.take_in(file)
             else:
@@ -33,6 +42,14 @@ class Command(base.Command):
             raise CommandError(f"{file}: {error.strerror}") from None
         except config.InvalidSettings as error:
             raise CommandError(f"{file}: {error}") from None
+
+    def use(self, name: str) -> None:
+        if name not in policies.CHOICES:
+            raise CommandError(f"name one of these policies: {', '.join(policies.CHOICES)}")
+        with transaction.atomic():
+            saved = settings.lock()
+            settings.save(policies.with_policy(saved.settings, name), saved.revision)
+        self.tell([f"Every session follows the policy {name} from its next step."])
 
     def export(self, file: str) -> None:
         # Bytes, so that a redirected export is UTF-8 whatever the console's encoding.

@@ -1,0 +1,170 @@
+"""The agent behind ctxweb. This plays the gateway and the worker; the policy is the real one."""
+
+from dataclasses import dataclass, field, replace
+from itertools import count
+
+from ctxweb import policy
+from ctxweb.core import cut, edits, laws
+from ctxweb.core.config import Settings
+from ctxweb.core.cut import Fold
+from ctxweb.core.edits import Checkpoint, Edit, InForce
+from ctxweb.core.savings import SUMMARY_TOKENS
+from ctxweb.core.size import Size
+from ctxweb.core.usage import Usage
+from ctxweb.core.window import Source, Window
+from ctxweb.policy import actions, events
+from ctxweb.policy.state import Conditions, Job, State
+from ctxweb.policy.view import Originals, View
+from ctxweb.replay.player import Player
+from ctxweb.replay.scene import Line, Scene
+
+# A summary is ready after this many steps, or after this long, whichever comes first.
+SUMMARY_STEPS, SUMMARY_SECONDS = 5, 60
+INSTRUCTION_TOKENS = 450
+# It has a real one's size and no facts, so that all that survives is ctxweb's own doing.
+FILLER = "- Nothing to see.\n" * (SUMMARY_TOKENS // len(laws.SECTIONS) // 5 - 1)
+SUMMARY = "\n".join(f"## {heading}\n{FILLER}" for heading in laws.SECTIONS)
+
+
+@dataclass
+class Played(View):
+    lines: list[Line] = field(default_factory=list)
+    measured: tuple[InForce, Size] | None = None  # the policy asks for the same one many times
+
+    def originals(self) -> Originals:
+        return Originals([line.message for line in self.lines[: len(self.history)]])
+
+    def size(self, in_force: InForce) -> Size:
+        if self.measured is None or self.measured[0] is not in_force:
+            self.measured = in_force, super().size(in_force)
+        return self.measured[1]
+
+
+@dataclass(frozen=True)
+class Writing:
+    job: Job
+    ready_at_step: int
+    ready_at: float
+
+
+class Managed(Player):
+    def __init__(self, scene: Scene, settings: Settings) -> None:
+        super().__init__(scene)
+        self.settings, self.state = settings, State()
+        self.now = self.step.time
+        self.job_ids = count(1)
+        self.pinned: list[Edit] = []
+        self.checkpoints: dict[int | None, Checkpoint] = {}
+        self.writing: list[Writing] = []
+        self.wake_at: float | None = None
+        self.cached = 0  # the tokens of the last prompt that the next will start with
+        self.must_wait = False
+        self.look()
+
+    def look(self) -> None:
+        scene, terms = self.scene, self.step.terms
+        preamble = Size(system=round(scene.prefix / scene.scale))
+        self.view = Played(self.history, preamble, scene.agent, lines=self.lines)
+        self.conditions = Conditions(
+            self.settings,
+            Window(terms.window, Source.SETTINGS),
+            rates=terms.rates,
+            cache_seconds=terms.cache_seconds,
+            subagent=scene.subagent,
+            foldable=scene.agent.foldable,
+        )
+
+    def send(self) -> int:
+        self.look()
+        self.cached *= self.is_warm
+        self.must_wait, self.wake_at = False, None
+        self.tell(events.Asked())
+        if self.must_wait:
+            self.finish(self.writing)
+            self.tell(events.Asked(served=True, may_wait=False))
+        prompt = self.scaled(self.view.size(self.state.in_force).total)
+        read = min(self.cached, prompt)
+        self.pay(Usage(prompt, read, prompt - read))
+        self.cached = prompt
+        self.finish([each for each in self.writing if each.ready_at_step <= self.state.steps + 1])
+        self.tell(events.Served(Usage(prompt)))
+        return prompt
+
+    def wait(self, until: float) -> None:
+        self.finish([each for each in self.writing if each.ready_at <= until])
+        if self.wake_at is not None and self.wake_at < until:
+            self.now, self.wake_at = self.wake_at, None
+            self.tell(events.Idle(self.state.steps))
+            self.finish([each for each in self.writing if each.ready_at <= until])
+        self.now = until
+
+    def went_back(self) -> None:
+        before = self.state.in_force.checkpoint
+        in_force = edits.in_force(
+            self.history, self.pinned, lambda edit: self.checkpoints[edit.checkpoint_id]
+        )
+        self.state, self.wake_at = replace(self.state, in_force=in_force), None
+        self.look()
+        shared = self.scaled(self.view.size(in_force).total)
+        self.cached = min(
+            self.cached, shared if in_force.checkpoint == before else self.scene.prefix
+        )
+        self.show_checkpoint()
+
+    def go_back(self, position: int) -> None:
+        self.finish(self.writing)  # while the history that they cover is still there
+        super().go_back(position)
+
+    def tell(self, event: events.Event) -> None:
+        self.state, decided = policy.decide(self.state, self.view, self.conditions, event, self.now)
+        for action in decided:
+            match action:
+                case actions.Start(job):
+                    self.start(job)
+                case actions.Summarise(job):
+                    self.summarise(job)
+                case actions.Pin(edit, job):
+                    self.pin(edit, job)
+                case actions.WakeAt(time):
+                    self.wake_at = time
+                case actions.Wait():
+                    self.must_wait = True
+
+    def start(self, job: Job) -> None:
+        queued = replace(job, id=next(self.job_ids))
+        jobs = tuple(queued if each is job else each for each in self.state.jobs)
+        self.state = replace(self.state, jobs=jobs)
+        self.tell(events.Claimed(queued))
+
+    def summarise(self, job: Job) -> None:
+        """On the conversation's own route, where the head is read from the cache."""
+        tail = replace(self.fold, cut=max(job.fold.cut, self.fold.cut)).tail_tokens(self.history)
+        head = self.scaled(self.view.size(self.state.in_force).total - tail)
+        self.pay(Usage(head + INSTRUCTION_TOKENS, min(head, self.cached), 0, SUMMARY_TOKENS))
+        ready = self.state.steps + SUMMARY_STEPS, self.now + SUMMARY_SECONDS
+        self.writing.append(Writing(job, *ready))
+
+    def finish(self, ready: list[Writing]) -> None:
+        self.writing = [each for each in self.writing if each not in ready]
+        for each in ready:
+            self.tell(events.Written(each.job, SUMMARY, self.step.terms.model or "model"))
+
+    def pin(self, edit: Edit, job: Job | None) -> None:
+        if edit.kind is edits.EditKind.CHECKPOINT:
+            # One made on the spot has no id yet, and a rewind must find it by one.
+            made = self.state.in_force.checkpoint
+            made = replace(made, id=made.id or next(self.job_ids))
+            edit, self.checkpoints[made.id] = replace(edit, checkpoint_id=made.id), made
+            in_force = replace(self.state.in_force, checkpoint=made)
+            self.state = replace(self.state, in_force=in_force, latest=made)
+            self.score.folds += bool(job and self.step.counts)
+            self.cached = min(self.cached, self.scene.prefix)
+            self.show_checkpoint()
+        self.pinned.append(edit)
+
+    def show_checkpoint(self) -> None:
+        checkpoint = self.state.in_force.checkpoint
+        fold = Fold.of(checkpoint, self.history)
+        carried = cut.carried(self.history, fold.cut)
+        texts = [self.lines[at].message.parts[index].text for at, index in carried]
+        self.now_shows(fold, "\n".join([*texts, checkpoint.text]))

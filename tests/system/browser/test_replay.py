@@ -1,0 +1,88 @@
+"""The replay page."""
+
+import pytest
+from playwright.sync_api import expect
+
+from ctxweb.store import settings as store
+from ctxweb.web.replay import runs
+from tests.support import logs, replays, seed
+from tests.support.climbing import climb
+
+PATIENCE = 60_000
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "PI_CODING_AGENT_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.setattr(runs, "latest", None)
+    return tmp_path
+
+
+def test_it_replays_the_local_logs_in_the_background_and_draws_them(server, page, home):
+    logs.work(45, lines=150, pause_every=15).save(home / ".claude/projects/-canal/a.jsonl")
+    logs.work(5, "<b>").save(home / ".claude/projects/-canal/b.jsonl")
+    page.goto(f"{server.url}/replay")
+    page.get_by_label("Window").fill("1000000")
+    page.get_by_role("button", name="Run the replay").click()
+
+    expect(page.locator("progress")).to_be_visible()
+    expect(page.get_by_role("heading", name="Recommended: By price.")).to_be_visible(
+        timeout=PATIENCE
+    )
+    expect(page.locator("#replay-policies")).to_contain_text("Conversations: 2 · Steps: 50")
+    expect(page.locator(".scatter .dot")).to_have_count(5)
+
+    page.locator("#drawn-conversation").select_option(index=1)
+    expect(page.locator("#replay-drawings .tick").last).to_have_text("5")
+    expect(page.locator("#drawn-conversation")).to_contain_text("canal <b>")
+
+
+def test_it_replays_stored_sessions(server, page):
+    climb(server, server.agent(), 40)
+    page.goto(f"{server.url}/replay")
+    page.get_by_role("button", name="Run the replay").click()
+
+    expect(page.locator("#replay-policies")).to_contain_text("Steps: 39", timeout=PATIENCE)
+    expect(page.locator("#replay-notes")).to_contain_text("for 39 of 39 steps")
+    report = runs.latest.report
+    assert report.scores["ladder"].folds and not report.windows_assumed
+
+
+def test_use_this_is_refused_once_if_the_settings_have_changed(server, page, console_errors):
+    replays.show(replays.finished())
+    page.goto(f"{server.url}/replay")
+    seed.configure(maxTokens=999)
+    use = page.locator("#policy-by-price").get_by_role("button", name="Use this")
+
+    use.click()
+    expect(page.locator("#replay-stale")).to_be_visible()
+    assert not store.load().settings.rich_indexing.by_price
+
+    use.click()
+    expect(page.locator("#policy-by-price")).to_contain_text("In use")
+    indexing = store.load().settings.rich_indexing
+    assert (indexing.by_price, indexing.max_tokens) == (True, 999)
+
+
+def test_a_replay_can_be_stopped(server, page):
+    replays.show(run := replays.under_way())
+    page.goto(f"{server.url}/replay")
+    page.get_by_role("button", name="Stop").click()
+
+    expect(page.get_by_role("button", name="Run the replay")).to_be_enabled()
+    assert run.stopped
+
+
+def test_with_a_token_the_machines_logs_are_not_offered(server, page, settings):
+    settings.CTXWEB_TOKEN = "made-up"
+    page.set_extra_http_headers({"x-ctxweb-token": "made-up"})
+    page.goto(f"{server.url}/replay")
+    expect(page.locator("#replay-source option")).to_have_text(["Sessions that ctxweb has stored"])
+
+    answer = page.request.post(
+        f"{server.url}/replay", form={"source": "logs"}, headers={"x-ctxweb-token": "made-up"}
+    )
+    assert (answer.status, runs.latest) == (422, None)

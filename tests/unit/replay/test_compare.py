@@ -1,0 +1,163 @@
+"""What a replay makes of a conversation."""
+
+import pytest
+
+from ctxweb.core import config, savings
+from ctxweb.core.usage import Usage
+from ctxweb.replay import files, policies, scene, survey, wording
+from ctxweb.replay.compare import Options, compare
+from ctxweb.replay.score import Share
+from tests.support import logs, replays
+from tests.support.logs import ClaudeLog, CodexLog
+
+WINDOW = 30_000
+PRICE = {"input": 2, "output": 10, "cacheRead": 0.2, "cacheWrite": 2.5}
+
+
+def priced(**provider):
+    listed = {"baseUrl": "http://127.0.0.1:9", "models": {"own": {"price": PRICE}}} | provider
+    return config.validate({"providers": {"example": listed}})
+
+
+@pytest.fixture
+def script(tmp_path):
+    return lambda log: next(files.scripts_in(log.save(tmp_path / "log")))
+
+
+@pytest.fixture
+def replay(script):
+    def played(log, settings=None, window=WINDOW):
+        return compare(script(log), Options(settings or config.Settings(), window), lambda _: None)
+
+    return played
+
+
+@pytest.mark.parametrize(("pause", "lifetime"), [(10, 300), (400, 300), (400, 900)])
+def test_a_step_pays_for_what_the_cache_no_longer_holds(replay, pause, lifetime):
+    log = ClaudeLog(model="own")
+    log.user("Mend the sluice")
+    log.call("Bash", {"command": "ls"}, "water " * 500, prompt=5_000)
+    log.time += pause
+    log.reply("Done.", prompt=5_600, cached=5_000)
+
+    report = replay(log, priced(cacheSeconds=lifetime))
+    first, second = report.curves[0].prompts["stock"]
+    read = first * (pause < lifetime)
+    by_hand = ((first + second - read) * 2.5 + read * 0.2) / 1e6
+    assert first == 5_000 and 5_500 < second < 5_750
+    assert [each.cost for each in report.scores.values()] == pytest.approx([by_hand] * 6, rel=0.01)
+    assert report.logged.input_cost == pytest.approx((5_600 * 2.5 + 5_000 * 0.2) / 1e6)
+    assert report.logged.output_cost == pytest.approx(80 * 10 / 1e6)
+    assert "too short to fold" in wording.verdict(report)[0]
+
+
+def test_stock_forgets_and_looks_things_up_while_ctxweb_keeps_the_users_words(replay):
+    report = replay(logs.work(60))
+
+    stock, ladder = report.scores["stock"], report.scores["ladder"]
+    assert stock.folds >= 2 and stock.look_ups >= 2
+    assert stock.user_words.value < 0.7 and stock.edit_targets == Share(0, 4)
+    assert ladder.folds > stock.folds and ladder.user_words.value == 1
+    assert report.scores["current"] == ladder
+    assert all(max(sizes) <= WINDOW for sizes in report.curves[0].prompts.values())
+
+
+def test_stock_is_the_estimate_behind_the_dashboards_savings(replay):
+    log = logs.work(28, model="own")
+    unfolded = replay(log, priced(), window=10**6).curves[0].prompts["stock"]
+    folded, calls = 0, []
+    for before, prompt in zip([0, *unfolded], unfolded, strict=False):
+        sizes = savings.Sizes(prompt, unfolded[0], prompt - before, WINDOW)
+        made, folded = savings.stock_calls(Usage(9, int(before > 0), 1), sizes, folded)
+        calls += made
+    by_the_dashboard = sum(u.cache_read * 0.2 + u.cache_write * 2.5 + u.output * 10 for u in calls)
+
+    stock = replay(log, priced()).scores["stock"]
+    assert (stock.folds, stock.look_ups) == (1, 0)
+    assert stock.cost == pytest.approx(by_the_dashboard / 1e6, rel=0.01)
+
+
+def test_by_price_folds_in_pauses_where_the_ladder_is_out_of_reach(replay):
+    report = replay(logs.work(45, lines=150, pause_every=15), window=10**6)
+
+    folds = {name: score.folds for name, score in report.scores.items()}
+    assert folds["stock"] == folds["ladder"] == 0
+    assert folds["by-price"] >= 2 and folds["no-model"] >= 2
+    assert report.ratio("no-model") < report.ratio("by-price") < 1
+
+
+def test_going_back_before_a_fold_takes_the_fold_back(replay):
+    log = logs.work(40)
+    log.tip = log.lines[2]["uuid"]
+    log.user("Start again")
+    log.reply("Very well.", prompt=4_200)
+
+    for sizes in replay(log).curves[0].prompts.values():
+        assert sizes[-1] == pytest.approx(sizes[1], abs=100)
+
+
+def test_settings_of_ones_own_are_played_as_the_current_ones(replay):
+    late = {"tiers": [{"ratio": 0.95, "retainRatio": 0.1, "law": "maximum"}]}
+    report = replay(logs.work(20), config.validate({"rich-indexing": late}))
+
+    assert report.scores["current"].folds == 0 < report.scores["ladder"].folds
+
+
+def test_terms_come_from_the_logs_model_and_what_is_assumed_is_said(script, replay):
+    codex = CodexLog()
+    codex.say("user", "Mend the sluice")
+    codex.say("assistant", "Done.")
+    codex.count(9_000)
+    claude = logs.work(2)
+    claude.lines[1]["message"]["usage"]["cache_creation"] = {"ephemeral_1h_input_tokens": 3_000}
+
+    def terms(log):
+        found = scene.scene_of(script(log), config.Settings()).beats[1].step.terms
+        return found.window, found.cache_seconds, round(found.rates.write, 2)
+
+    assert terms(codex) == (258_400, 86_400, 1)
+    assert terms(logs.work(2)) == (200_000, 300, 1.25)
+    assert terms(claude) == (200_000, 3_600, 2)
+    said = " ".join(wording.caveats(replay(logs.work(2, model="unheard-of"), window=0)))
+    assert "No price is known for unheard-of" in said and "No window is known" in said
+
+
+def test_what_a_fork_copied_counts_once_and_old_steps_not_at_all(tmp_path):
+    log = logs.work(5)
+    paths = [log.save(tmp_path / name) for name in ("first", "twin")]
+    log.time += 86_400
+    log.reply("Done.", prompt=9_000)
+    paths += [log.save(tmp_path / "fork"), logs.work(3, "b").save(tmp_path / "other")]
+
+    def steps(since):
+        found = [survey.survey(path, Options(config.Settings(), since=since)) for path in paths]
+        survey.mark_copies(found)
+        return [each.skipped or each.steps for each in found]
+
+    assert steps(0) == [5, "it only repeats another log", 1, 3]
+    assert steps(log.time - 60) == [0, 0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("costs", "forgetful", "recommended"),
+    [
+        ((100, 90, 80, 70, 60, 90), [], "by-price"),
+        ((100, 90, 80, 70, 60, 90), ["by-price"], "economy"),
+        ((100, 90, 89, 89, 60, 90), [], "current"),
+        ((100, 90, 89, 89, 60, 50), ["current"], "economy"),
+    ],
+)
+def test_the_cheapest_policy_that_keeps_enough_is_recommended(costs, forgetful, recommended):
+    report = replays.report(costs)
+    for name in forgetful:
+        report.scores[name].details = Share(5, 10)
+    assert report.recommended == recommended
+
+
+def test_a_policy_leaves_the_summary_models_alone():
+    route = {"provider": "openai", "model": "small"}
+    mine = config.validate({"rich-indexing": {"enabled": False, "models": [route]}})
+    changed = policies.with_policy(mine, "no-model")
+
+    assert changed.rich_indexing.models == mine.rich_indexing.models
+    assert (policies.name_of(mine), policies.name_of(changed)) == ("current", "no-model")
