@@ -103,7 +103,11 @@ class GeminiCli(Agent):
     )
     injected = Injected(
         openings={**dict.fromkeys(NOTICES, EVENT), "This is the Gemini CLI.": standing("session")},
-        tags={"session_context": standing("session"), "hook_context": EVENT},
+        tags={
+            "session_context": standing("session"),
+            "loaded_context": standing("context"),
+            "hook_context": EVENT,
+        },
     )
 
     def recognises(self, headers: Headers, system_prompt: str) -> bool:

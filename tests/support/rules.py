@@ -169,7 +169,8 @@ def check_responses(body):
 def check_gemini(body):
     if not {"model", "stream", "messages", "max_tokens"}.isdisjoint(body):
         yield "there is an unknown field"
-    if any(not tool or tool.get("functionDeclarations") == [] for tool in body.get("tools", [])):
+    tools = body.get("tools") or []
+    if any(not tool or tool.get("functionDeclarations") == [] for tool in tools):
         yield "a tool is empty"
     roles = [each.get("role", "user") for each in body["contents"]]
     if roles[0] != "user" or roles[-1] != "user":

@@ -3,6 +3,7 @@
 import os
 import select
 import termios
+import time
 from threading import Thread
 
 from tests.system.real_agents.bench import PATIENCE, RULE, eventually, write
@@ -36,7 +37,11 @@ class GeminiCli(Driver):
         self.run("--yolo", "--resume", "latest", "-p", text)
 
     def compact(self):
-        self.resume("/compress")
+        """Headless, it takes /compress for a prompt, so its threshold is lowered for one run."""
+        own = self.bench.project / ".gemini/settings.json"
+        write(own, {"model": {"compressionThreshold": 0.001}})
+        self.resume("Carry on")
+        own.unlink()
 
     def shell(self, command):
         return Reply(tool="run_shell_command", arguments={"command": command})
@@ -132,20 +137,22 @@ class Cline(Driver):
     def resume(self, text):
         """Only its terminal app resumes."""
         steps = self.bench.seen["step"]
+        expected = len(steps) + len(self.bench.script) + 1
         [session] = (self.bench.home / ".cline/data/sessions").iterdir()
         screen, terminal = os.openpty()
         termios.tcsetwinsize(terminal, (40, 120))
         streams = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
         with self.bench.background(self.command("--id", session.name), **streams):
             os.close(terminal)
-            for awaited, typed in (("All done.", text), (text.split()[-1], "\r")):
-                shown = b""
-                while awaited.encode() not in shown:
-                    assert select.select([screen], [], [], PATIENCE)[0], shown[-2000:]
-                    shown += os.read(screen, 65_536)
-                os.write(screen, typed.encode())
+            shown = b""
+            while b"Thinking" not in shown:  # of the steps so far
+                assert select.select([screen], [], [], PATIENCE)[0], shown[-2000:]
+                shown += os.read(screen, 65_536)
             Thread(target=drain, args=[screen], daemon=True).start()
-            eventually(lambda: text in steps[-1].text and not self.bench.script)
+            for keys in (text, "\r"):
+                time.sleep(3)  # it takes keys that come at once for a paste
+                os.write(screen, keys.encode())
+            eventually(lambda: len(steps) == expected)
 
     compact = None
 
@@ -207,8 +214,14 @@ class Aider(Driver):
 
     def configure(self):
         options = f"model: openai/{self.model}\nopenai-api-base: {self.bench.provider.url}/v1\n"
-        options += "edit-format: diff\nyes-always: true\nmap-tokens: 0\nanalytics-disable: false\n"
-        quiet = ("check-update", "analytics", "show-model-warnings", "show-release-notes")
+        options += "edit-format: diff\nyes-always: true\nmap-tokens: 0\n"
+        quiet = (
+            "fancy-input",
+            "check-update",
+            "analytics",
+            "show-model-warnings",
+            "show-release-notes",
+        )
         options += "".join(f"{name}: false\n" for name in quiet)
         write(self.bench.home / ".aider.conf.yml", options)
         self.bench.env |= {"OPENAI_API_KEY": KEY, "LITELLM_LOCAL_MODEL_COST_MAP": "True"}

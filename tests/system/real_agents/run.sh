@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the five agents and tests them; on Linux, with loopback only. Arguments go to pytest.
+# Installs the ten agents and tests them; on Linux, with loopback only. Arguments go to pytest.
 # Set CTXWEB_TEST_AGENTS, a PATH that holds the agents and Node, to use your own installation.
 set -eu
 
@@ -16,7 +16,22 @@ if [ -z "${CTXWEB_TEST_AGENTS:-}" ]; then
             --config.node-linker=hoisted --config.dangerously-allow-all-builds=true)
         cp tests/system/real_agents/package.json .agents/installed.json
     fi
-    CTXWEB_TEST_AGENTS="$PWD/.agents/node_modules/.bin:$(dirname "$(command -v node)")"
+    if [ ! -x .agents/bin/aider ]; then
+        # It pins the versions of its libraries, so it needs an environment of its own.
+        .venv/bin/python -m venv .agents/aider
+        .agents/aider/bin/pip install --quiet aider-chat==0.86.2
+        mkdir -p .agents/bin
+        ln -sf ../aider/bin/aider .agents/bin/aider
+    fi
+    if [ ! -x .agents/crush/bin/crush ]; then
+        if command -v micromamba >/dev/null; then
+            micromamba create --yes --quiet -p "$PWD/.agents/crush" -c conda-forge crush=0.46.1
+        else
+            npm install --global --prefix .agents/crush @charmland/crush@0.46.1
+        fi
+    fi
+    own="$PWD/.agents/node_modules/.bin:$PWD/.agents/bin:$PWD/.agents/crush/bin"
+    CTXWEB_TEST_AGENTS="$own:$(dirname "$(command -v node)")"
     export CTXWEB_TEST_AGENTS
 fi
 

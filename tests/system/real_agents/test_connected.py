@@ -16,7 +16,9 @@ def connect(driver, *options):
     driver.connected = True
 
 
-@pytest.mark.parametrize("driver", ["claude", "codex", "opencode"], indirect=True)
+@pytest.mark.parametrize(
+    "driver", ["claude", "codex", "opencode", "gemini", "qwen", "cline", "crush"], indirect=True
+)
 def test_a_connected_agent_recalls_a_folded_line(driver):
     bench, steps = driver.bench, driver.bench.seen["step"]
     connect(driver)
@@ -37,6 +39,9 @@ def test_a_connected_agent_recalls_a_folded_line(driver):
     assert "Ledger 0 has" not in steps[17].text
     assert "Ledger 0 has barge0x77 moored" in steps[-1].text
     assert "Ledger 0 has barge0x42 moored" in steps[-1].text
+
+    if not driver.resume:
+        return
 
     bench.script += driver.use_mcp("ctxweb", "recall_search", query="barge0x99")
     driver.resume("Look again")

@@ -88,9 +88,8 @@ def test_an_agent_works_through_two_compactions_a_resume_and_its_own_compact(dri
     for text in (TASK, RULE, SKILL):
         assert all(text in step.text for step in steps), text
     assert not bench.seen["compaction"]
-    assert bool(bench.seen["side"]) == (
-        driver.name in ("dsh", "opencode", "qwen", "gemini")
-    )  # titles, memory
+    if driver.name != "qwen":  # whose memory subagent comes when it sees fit
+        assert bool(bench.seen["side"]) == (driver.name in ("dsh", "opencode", "gemini"))
     assert users_words(steps[-1]) == [TASK]
 
     assert only_root(bench)["id"] == root["id"]
@@ -208,6 +207,29 @@ def test_dsh_compacts_by_itself_only_when_it_is_alone(driver, way):
 
     assert not bench.script
     assert bool(bench.seen["compaction"]) == (way == "alone")
+
+
+@pytest.mark.parametrize("driver", ["gemini", "qwen", "cline", "crush"], indirect=True)
+def test_a_skill_and_an_edited_file_outlast_a_fold(driver):
+    bench, steps, file = driver.bench, driver.bench.seen["step"], driver.bench.project / "tolls.py"
+    write(file, "def toll(barge):\n    salt = barge.sacks\n\n    return salt\n")
+    bench.script += [driver.load_skill(SKILL), driver.read(file)]
+    bench.script += [driver.edit(file, "barge.sacks", "barge.crates"), *reading(driver, range(18))]
+    driver.prompt(TASK)
+
+    [checkpoint] = checkpoints(steps[-1:])
+    assert "barge.crates" in file.read_text() and file.read_text().strip() in checkpoint
+    assert "Crease along the diagonal first." in checkpoint
+
+
+@pytest.mark.parametrize("driver", ["qwen", "qwen-messages"], indirect=True)
+def test_qwen_codes_memory_subagent_moves_no_figure_of_the_session(driver):
+    bench = driver.bench
+    driver.prompt(TASK)
+
+    [step], [session] = bench.seen["step"], bench.sessions()
+    assert "managed memory" in bench.seen["side"][0].text
+    assert (session["agent"], session["steps"], session["tokens"]) == ("qwen", 1, step.tokens)
 
 
 @pytest.mark.parametrize("driver", ["aider"], indirect=True)

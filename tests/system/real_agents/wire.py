@@ -125,7 +125,7 @@ def responses(reply, model, tokens):
 
 
 def gemini(reply, model, tokens):
-    parts = [{"text": "Hm.", "thought": True}, *[{"text": reply.text}] * bool(reply.text)]
+    parts = [{"text": reply.text}] if reply.text else [{"text": "Hm.", "thought": True}]
     if reply.tool:
         call = {"name": reply.tool, "args": reply.arguments}
         parts.append({"functionCall": call, "thoughtSignature": rules.signature_of(call)})
