@@ -1,6 +1,6 @@
 "use strict";
 
-// The Inject dialog. `off` is its only state: the tree, the footer and the form are drawn from it.
+// The gate dialog. `off` is its only state: the tree, the footer and the form are drawn from it.
 function setUpGate(dialog) {
   const part = (name) => dialog.querySelector(`#gate-${name}`);
   const form = part("form");
@@ -223,7 +223,7 @@ function describeTrim(all, trimmed) {
   const items = filled(ngettext("%(count)s item", "%(count)s items", counted.length), { count: counted.length });
   const sentence = trimmed.length
     ? gettext("trimmed %(items)s, about %(characters)s fewer characters (%(tokens)s tokens) per step")
-    : gettext("full injection: %(items)s, about %(tokens)s tokens per step");
+    : gettext("everything on: %(items)s, about %(tokens)s tokens per step");
   return filled(sentence, { items, characters: total("characters"), tokens: total("tokens") });
 }
 

@@ -215,11 +215,11 @@ def release(agent_name: str | None = None, look_in_files: bool = False) -> Repor
         try:
             Stored().switch_ladder(False)
             report.lines.append(
-                phrase("rich-indexing is off: the stock policy compacts what still comes.")
+                phrase("Tiered compaction is off: the stock policy compacts what still comes.")
             )
         except DatabaseError as error:
             report.problems.append(
-                phrase("rich-indexing could not be switched off: {cause}", cause=error)
+                phrase("Tiered compaction could not be switched off: {cause}", cause=error)
             )
     return report
 

@@ -94,7 +94,7 @@ def in_words(gate: gates.Status) -> str:
     injection = (
         _("{count} trimmed").format(count=gate.gated_count)
         if gate.gated_count
-        else _("full injection")
+        else _("everything on")
     )
     return _("locked, {injection}").format(injection=injection) if gate.locked else injection
 

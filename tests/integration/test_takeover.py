@@ -335,7 +335,7 @@ def test_only_releasing_every_agent_switches_to_the_stock_policy():
 
     section = stored.load().settings.rich_indexing
     assert (section.enabled, section.max_tokens) == (False, 999)
-    assert "rich-indexing is off" in ctxweb("connect", "pi")
+    assert "Tiered compaction is off" in ctxweb("connect", "pi")
 
 
 def test_release_first_hands_off_the_sessions_that_no_longer_fit(settings):

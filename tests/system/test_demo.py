@@ -33,7 +33,7 @@ def test_it_shows_a_climb_a_fallback_a_checkpoint_and_a_gate_and_leaves_nothing(
         assert server.state("demo-money")["engine"]["tierPointer"] >= 0
 
         buttons = {button["aria-label"] for button in read(server.get("/")).named("inject")}
-        assert {"Inject: 7 trimmed", "Inject: locked, 7 trimmed"} <= buttons
+        assert {"Gate: 7 trimmed", "Gate: locked, 7 trimmed"} <= buttons
         assert not read(server.get("/")).texts("notices")[0]
     finally:
         process.terminate()

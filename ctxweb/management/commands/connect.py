@@ -20,7 +20,7 @@ class Command(base.Command):
         shared.add_to(parser)
         add, either = parser.add_argument, BooleanOptionalAction
         add("--service", action=either, help="start the server at each login")
-        add("--enable", action=either, help="switch rich-indexing on, if it is off")
+        add("--enable", action=either, help="switch tiered compaction on, if it is off")
         add("--offline", action="store_true", help="neither start nor ask a server")
 
     def handle(self, *, url: str, provider: str, offline: bool, **options: Any) -> None:
@@ -43,12 +43,12 @@ class Command(base.Command):
         return self.agrees(None, f"Show {what}?", f"Add --status-line to see {what}.")
 
     def offer_ladder(self, router: Router, given: bool | None) -> None:
-        off = "rich-indexing is off, so only the stock policy compacts."
+        off = "Tiered compaction is off, so only the stock policy compacts."
         if not router.server_settings.ladder_is_on() and self.agrees(
             given, f"{off} Switch it on?", f"{off} To switch it on, repeat this with --enable."
         ):
             router.server_settings.switch_ladder(True)
-            self.stdout.write("Switched rich-indexing on.")
+            self.stdout.write("Switched tiered compaction on.")
 
     def offer_service(self, url: str, given: bool | None) -> None:
         if given is None and (

@@ -22,7 +22,7 @@ class Command(base.Command):
             nargs="?",
             choices=AGENT_NAMES,
             metavar="AGENT",
-            help="only this one (default: all, and rich-indexing is switched off)",
+            help="only this one (default: all, and tiered compaction is switched off)",
         )
 
     def execute(self, *args: Any, **options: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The Inject dialog, and the workspace's template that it saves."""
+"""The gate dialog, and the workspace's template that it saves."""
 
 import json
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""The catalog as the Inject dialog lists it: in groups, and with what Trim unused goes by."""
+"""The catalog as the gate dialog lists it: in groups, and with what Trim unused goes by."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""The Inject dialog, by mouse and by keyboard."""
+"""The gate dialog, by mouse and by keyboard."""
 
 from urllib.parse import parse_qsl
 
@@ -50,7 +50,7 @@ def test_by_mouse_things_are_trimmed_and_brought_back(page, open_gate):
     change(selections={"tool:not here yet": False})
     open_gate("/")
     total = page.locator("#gate-total")
-    expect(total).to_have_text("full injection: 7 items, about 1,175 tokens per step")
+    expect(total).to_have_text("everything on: 7 items, about 1,175 tokens per step")
 
     box(page, "fetch").uncheck()
     expect(box(page, "Built-in tools")).to_be_checked(indeterminate=True)
@@ -68,10 +68,10 @@ def test_by_mouse_things_are_trimmed_and_brought_back(page, open_gate):
 
     groups = {"group:office", "group:System prompt"}
     assert saved(page) == {"tool:not here yet", "tool:fetch", "tool:scroll", *groups}
-    page.get_by_role("button", name="Inject: 4 trimmed").click()
-    press(page, "Full injection")
+    page.get_by_role("button", name="Gate: 4 trimmed").click()
+    press(page, "Everything on")
     assert saved(page) == set()
-    expect(page.get_by_role("button", name="Inject: full injection")).to_be_focused()
+    expect(page.get_by_role("button", name="Gate: everything on")).to_be_focused()
 
 
 def test_by_keyboard_alone_a_locked_gate_is_forced(server, page, session):
@@ -88,7 +88,7 @@ def test_by_keyboard_alone_a_locked_gate_is_forced(server, page, session):
 
     change(step_count=3)
     page.goto(f"{server.url}/sessions/s")
-    tab_to(page.get_by_role("button", name="Inject: locked, full injection"))
+    tab_to(page.get_by_role("button", name="Gate: locked, everything on"))
     keys("Enter")
     expect(page.get_by_text("Forcing a change costs one cache rewrite")).to_be_visible()
     keys("ArrowDown", "End", "ArrowUp", "Space")
@@ -107,7 +107,7 @@ def test_by_keyboard_alone_a_locked_gate_is_forced(server, page, session):
     keys("Enter")
 
     assert saved(page) == {"tool:shell", "group:browser"}
-    expect(page.get_by_role("button", name="Inject: 3 trimmed")).to_be_focused()
+    expect(page.get_by_role("button", name="Gate: 3 trimmed")).to_be_focused()
 
 
 @pytest.mark.parametrize(
@@ -403,12 +403,12 @@ def test_a_new_session_is_trimmed_before_its_agent_starts(server, page, provider
     gates.save_template("/work/shop", {"tool:edit": False}, 0)
     page.clock.install()
     page.goto(server.url)
-    page.get_by_role("button", name="Inject: locked").click()
+    page.get_by_role("button", name="Gate: locked").click()
     press(page, "New session…")
     expect(page.get_by_label("Workspace", exact=True).last).to_have_value("/work/shop")
     press(page, "Create session")
 
-    page.get_by_role("button", name="Inject: 1 trimmed").click()
+    page.get_by_role("button", name="Gate: 1 trimmed").click()
     box(page, "edit").check()
     box(page, "bash").click()
     press(page, "Switch off")
@@ -425,4 +425,4 @@ def test_a_new_session_is_trimmed_before_its_agent_starts(server, page, provider
     ]
     page.clock.fast_forward(5_000)
     expect(page.locator("h1")).to_have_text("Add a refund form.")
-    expect(page.get_by_role("button", name="Inject: locked, 1 trimmed")).to_be_visible()
+    expect(page.get_by_role("button", name="Gate: locked, 1 trimmed")).to_be_visible()

@@ -311,7 +311,7 @@ def test_a_template_is_reset_only_as_it_was_seen(open_tab):
     expect(card).to_contain_text("Not reset.")
     expect(card).to_contain_text("2 off")
     press(card, "Reset the template of /shop")
-    expect(card).to_contain_text("start with full injection")
+    expect(card).to_contain_text("start with everything on")
 
     shop.refresh_from_db()
     assert (shop.revision, shop.selections) == (3, {})

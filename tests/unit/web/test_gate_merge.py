@@ -20,7 +20,7 @@ def gate(*keys):
     ("before", "one", "other", "both"),
     [
         ([BROWSER], [SCROLL, TYPE], [CLICK, TYPE], [TYPE]),  # each ticks one member
-        ([BROWSER], [SCROLL, TYPE], [], []),  # a member's tick, and Full injection
+        ([BROWSER], [SCROLL, TYPE], [], []),  # a member's tick, and Everything on
         ([CLICK], [BROWSER], [], [SCROLL, TYPE]),  # the group's switch, and a member's tick
         ([], [BROWSER], ["tool:fetch"], [BROWSER, "tool:fetch"]),
         (["tool:not listed"], [], ["tool:not listed", CLICK], [CLICK]),
