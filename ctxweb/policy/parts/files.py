@@ -23,7 +23,9 @@ TOP, TOP_LINES = 8, 24  # the imports change with any other part
 HALF_LIFE, READ_HALF_LIFE = 500, 115  # messages
 LARGE_FILE, LARGE_READ = 700, 260  # lines; each line of a larger one is less likely to be needed
 UNLIKELY = 3.1
-FEW = 2_000  # tokens, up to which even unlikely lines are kept
+# A tail of so many tokens holds the latest reads, and its checkpoint is carried for longer.
+LONG_TAIL, READ_BEFORE_IT = 12_000, 0.45
+FEW = 2_500  # tokens, up to which even unlikely lines are kept
 LONGEST_COMMAND = 60
 
 INTRODUCTION = (
@@ -65,6 +67,9 @@ def working_files(material: Material, fold: Fold, budget: int) -> str:
         for piece in pieces_of(file, known[file.path][0], now)
         if not all(map(is_in_tail, piece.passage.lines))
     ]
+    if fold.tail_tokens(material.history) > LONG_TAIL:
+        for piece in pieces:
+            piece.worth *= READ_BEFORE_IT if piece.file.edited is None else 1
     folded = {piece.file.path for piece in pieces}
     missing = [
         file.path
