@@ -44,6 +44,7 @@ class Stage:
         self.in_rounds(zip_longest(*parts), ROUND_SECONDS)
         for story in SCRIPT.stories:
             self.trim("selection", story.forced_off, sessionId=story.id)
+        self.gateway.post("/replay", data={"source": "stored"})  # so that its page has findings
 
     def trim(self, route: str, off: list[str], **which: str) -> None:
         if not off:

@@ -65,6 +65,7 @@ def step(exchange: Exchange, usage: Usage | None, at: datetime, seconds: float) 
 
         if row is None:
             row = Step(session=session, number=session.step_count, digest=history.end.digest)
+            row.at = at
             count_uses(conversation, session, offer)
         if row.pk is None or usage is not None:
             row.tokens, row.unedited_tokens = exchange.occupancy, unedited_tokens(exchange)

@@ -191,6 +191,7 @@ class Step(Billed):
     digest = models.TextField()
     tokens = models.BigIntegerField()  # the prompt as sent
     unedited_tokens = models.BigIntegerField()  # the prompt as the agent wrote it
+    at = models.DateTimeField(null=True)  # null: stored by a release that kept no time
     answered = models.BooleanField(default=False)  # from then on the tallies count it
 
     class Meta:

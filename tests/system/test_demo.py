@@ -35,6 +35,8 @@ def test_it_shows_a_climb_a_fallback_a_checkpoint_and_a_gate_and_leaves_nothing(
         buttons = {button["aria-label"] for button in read(server.get("/")).named("inject")}
         assert {"Gate: 7 trimmed", "Gate: locked, 7 trimmed"} <= buttons
         assert not read(server.get("/")).texts("notices")[0]
+        [replayed] = until(lambda: read(server.get("/replay")).texts("replay-policies"), 120)
+        assert re.search(r"Stock .*\$[1-9]", replayed) and "too short" not in replayed
     finally:
         process.terminate()
         status = process.wait(60)

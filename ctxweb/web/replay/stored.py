@@ -52,5 +52,6 @@ def records_of(session: Session, window: int) -> Iterator[Record]:
             step = steps.get(history.place_before(at).digest)
             if step and message.role is Role.ASSISTANT:
                 counts = step.cache_read_tokens, step.cache_write_tokens, step.output_tokens
-                record = replace(record, usage=Usage(step.prompt_tokens, *counts))
+                time = step.at.timestamp() if step.at else None
+                record = replace(record, usage=Usage(step.prompt_tokens, *counts), time=time)
             yield record

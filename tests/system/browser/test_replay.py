@@ -1,9 +1,12 @@
 """The replay page."""
 
+from datetime import UTC, datetime
+
 import pytest
 from playwright.sync_api import expect
 
 from ctxweb.store import settings as store
+from ctxweb.store.models import Step
 from ctxweb.web.replay import runs
 from tests.support import logs, replays, seed
 from tests.support.climbing import climb
@@ -42,11 +45,13 @@ def test_it_replays_the_local_logs_in_the_background_and_draws_them(server, page
 
 def test_it_replays_stored_sessions(server, page):
     climb(server, server.agent(), 40)
+    Step.objects.filter(number__lte=9).update(at=datetime(2020, 5, 1, tzinfo=UTC))
     page.goto(f"{server.url}/replay")
+    page.get_by_label("Since").fill("2020-05-02")
     page.get_by_role("button", name="Run the replay").click()
 
-    expect(page.locator("#replay-policies")).to_contain_text("Steps: 39", timeout=PATIENCE)
-    expect(page.locator("#replay-notes")).to_contain_text("for 39 of 39 steps")
+    expect(page.locator("#replay-policies")).to_contain_text("Steps: 30", timeout=PATIENCE)
+    expect(page.locator("#replay-notes")).to_contain_text("for 30 of 30 steps")
     report = runs.latest.report
     assert report.scores["ladder"].folds and not report.windows_assumed
 
