@@ -5,7 +5,7 @@ import gzip
 import io
 import math
 import threading
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 
 import imagesize
@@ -20,6 +20,7 @@ PATTERN = (
 VOCABULARY = files("ctxweb.core") / "vocabulary" / "o200k_base.tiktoken.gz"
 SLICE = 16_384  # characters: tiktoken panics on a megabyte of spaces
 MOST_SLICES = 128
+SHORT = 120  # characters
 
 PATCH = 28  # pixels a side for one token
 LARGEST_IMAGE = 4_784  # tokens: providers scale larger ones down
@@ -44,8 +45,16 @@ def encoding() -> tiktoken.Encoding:
         return _load()
 
 
+@lru_cache(maxsize=30_000)
+def _count_short(text: str) -> int:
+    """Each checkpoint weighs most of the names and lines that the one before it did."""
+    return len(encoding().encode_ordinary(text))
+
+
 def count(text: str) -> int:
     """Exact up to two million characters; beyond them, scaled from evenly spread slices."""
+    if len(text) <= SHORT:
+        return _count_short(text)
     encode = encoding().encode_ordinary
     if len(text) <= SLICE:
         return len(encode(text))

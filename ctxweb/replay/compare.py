@@ -59,8 +59,8 @@ def logged_in(script: Script, steps: list[Step]) -> Logged:
     logged = Logged()
     for turn, step in zip(script.steps, steps, strict=True):
         if turn.usage and turn.counts:
-            for_input = step.terms.cost(replace(turn.usage, output=0, rounds=(), searches=0))
+            for_input = step.terms.billed(replace(turn.usage, output=0, rounds=(), searches=0))
             logged.steps += 1
             logged.input_cost += for_input
-            logged.output_cost += step.terms.cost(turn.usage) - for_input
+            logged.output_cost += step.terms.billed(turn.usage) - for_input
     return logged

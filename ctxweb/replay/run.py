@@ -1,5 +1,6 @@
 """Spreads a replay over all cores, in processes that give way to a running gateway."""
 
+import gc
 import math
 import multiprocessing
 import os
@@ -25,6 +26,7 @@ Progress = Callable[[float, int], None]  # steps played, of so many. It may rais
 
 TICK = 0.2  # seconds between two words on progress
 NICENESS = 5
+COLLECT_AFTER = 100_000  # new objects: a checkpoint makes that many, and hardly any cycles
 MOST_WORKERS = 60  # Windows allows no more
 
 played: Any = None  # in a worker: the count of steps that all of them share
@@ -96,6 +98,7 @@ def begin(count: Any) -> None:
     global played
     played = count
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops its workers
+    gc.set_threshold(COLLECT_AFTER)
     if hasattr(os, "nice"):
         os.nice(NICENESS)
     Thread(target=end_with_parent, daemon=True).start()

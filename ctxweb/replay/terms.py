@@ -1,6 +1,7 @@
 """The window, the cache and the prices under which a model's steps are played."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from ctxweb.agents.base import Agent
 from ctxweb.core import prices
@@ -13,6 +14,7 @@ from ctxweb.replay.script import Model
 
 USUAL_WINDOW, LARGE_WINDOW = 200_000, 1_000_000
 USUAL_PRICE = Price(input=3, output=15, cache_read=0.3, cache_write=3.75)
+BAND = 8_000  # tokens: long-context rates begin at multiples of this
 UNNAMED = Provider(base_url="http://unnamed.invalid")  # only its lack of known habits is used
 
 
@@ -28,9 +30,27 @@ class Terms:
     price_assumed: bool
 
     def cost(self, usage: Usage) -> float:
-        if self.writes_for_an_hour:
-            usage = usage.with_long_writes()
-        return self.tariff.cost(usage) or 0
+        """Of a simulated call. Asking the catalog for each would take longer than playing it."""
+        size = max(-(-usage.prompt // BAND), 1) * BAND
+        plain, read, write, output = per_token(self.tariff, size, self.writes_for_an_hour)
+        uncached = usage.prompt - usage.cache_read - usage.cache_write
+        cached = usage.cache_read * read + usage.cache_write * write
+        return uncached * plain + cached + usage.output * output
+
+    def billed(self, usage: Usage) -> float:
+        """Of a logged call, with whatever it says of tiers, rounds and searches."""
+        if usage.tier or usage.rounds or usage.searches or usage.long_write:
+            return self.tariff.cost(usage) or 0
+        return self.cost(usage)
+
+
+@lru_cache(maxsize=4_096)
+def per_token(tariff: Tariff, size: int, for_an_hour: bool) -> tuple[float, ...]:
+    """Of plain input, a cache read, a cache write and output, in a prompt of this size."""
+    written = Usage(size, 0, size, long_write=size * for_an_hour)
+    samples = Usage(size), Usage(size, size), written, Usage(size, output=size)
+    plain, read, write, both = ((tariff.cost(each) or 0) / size for each in samples)
+    return plain, read, write, both - plain
 
 
 def terms_of(model: Model, agent: Agent, settings: Settings, window: int, largest: int) -> Terms:

@@ -2,11 +2,14 @@
 
 import pytest
 
+from ctxweb import agents
 from ctxweb.core import config, savings
 from ctxweb.core.usage import Usage
 from ctxweb.replay import files, policies, scene, survey, wording
 from ctxweb.replay.compare import Options, compare
 from ctxweb.replay.score import Share
+from ctxweb.replay.script import Model
+from ctxweb.replay.terms import terms_of
 from tests.support import logs, replays
 from tests.support.logs import ClaudeLog, CodexLog
 
@@ -120,6 +123,14 @@ def test_terms_come_from_the_logs_model_and_what_is_assumed_is_said(script, repl
     assert terms(claude) == (200_000, 3_600, 2)
     said = " ".join(wording.caveats(replay(logs.work(2, model="unheard-of"), window=0)))
     assert "No price is known for unheard-of" in said and "No window is known" in said
+
+
+@pytest.mark.parametrize("prompt", [900, 200_000, 200_001, 272_000, 272_001, 700_000])
+@pytest.mark.parametrize("model", ["claude-sonnet-4-5", "gpt-5.4", "gemini-2.5-pro"])
+def test_a_simulated_call_costs_what_the_catalog_says_at_any_size(model, prompt):
+    terms = terms_of(Model(model), agents.UNKNOWN, config.Settings(), 0, 0)
+    usage = Usage(prompt, prompt // 2, prompt // 4, 300)
+    assert terms.cost(usage) == pytest.approx(terms.tariff.cost(usage))
 
 
 def test_what_a_fork_copied_counts_once_and_old_steps_not_at_all(tmp_path):
