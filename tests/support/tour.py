@@ -13,7 +13,7 @@ NAMES = [
     *("browser", "office", "example", "large", "User Messages", "Keyword Index"),
 ]
 # What the pages show of the data, as a pattern.
-DATA = "|".join([r"\w*long\w*|very_|_name", *sorted(NAMES, key=len, reverse=True)])
+DATA = "|".join([r"\w*long\w*|very_\w*|_name", *sorted(NAMES, key=len, reverse=True)])
 PAGES = [
     "/",
     "/release",

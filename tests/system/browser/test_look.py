@@ -30,7 +30,9 @@ def faults(page):
         for violation in violations
         if violation["impact"] in ("serious", "critical")
     ]
-    too_wide = page.evaluate("document.documentElement.scrollWidth > innerWidth")
+    too_wide = page.evaluate(
+        "[...document.querySelectorAll('html, .top nav')].some(e => e.scrollWidth > e.clientWidth)"
+    )
     return found + ["wider than the window"] * too_wide
 
 
