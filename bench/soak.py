@@ -69,7 +69,7 @@ class Unsteady(Provider):
             tries, prompt = self.first_tries[call.headers["x-line"]], hash(call.raw)
             if tries.setdefault(call.headers["x-step"], prompt) != prompt:
                 self.faults.add("retries with other bytes")
-                print(f"other bytes: {call.headers['x-line']}", file=sys.stderr)
+                print("other bytes:", *map(call.headers.get, ("x-line", "x-step")), file=sys.stderr)
             time.sleep(self.dice.uniform(0, 0.15))
         if self.dice.random() >= 0.1:
             return None

@@ -15,6 +15,7 @@ from ctxweb import policy
 from ctxweb.agents.base import Purpose
 from ctxweb.core.edits import Checkpoint, along
 from ctxweb.core.gate import Gate
+from ctxweb.core.history import Place
 from ctxweb.policy.actions import Action, Pin, Resize, Shorten, Start, Try, Wait
 from ctxweb.policy.events import (
     Asked,
@@ -196,7 +197,7 @@ class Planner:
             states.load(session, in_force, latest),
             SessionKey(session.pk, session.public_id, session.edit_count, is_own),
             gate if takes_gate else None,
-            served=not is_step or edits.was_served(session, history.end),
+            served=not is_step or was_served(session, history.end),
         )
 
     def reload(self, exchange: Exchange) -> Exchange:
@@ -316,6 +317,14 @@ def needs_no_count(exchange: Exchange) -> bool:
         return not decide(exchange, Asked(exchange.served, exchange.gate))[1]
     except NotCounted:
         return False
+
+
+def was_served(session: Session, place: Place) -> bool:
+    """A branch gets its own row only once it is known as one, which may be between two tries."""
+    if edits.was_served(session, place):
+        return True
+    is_new_branch = session.branch and not session.step_count and session.parent_id
+    return bool(is_new_branch) and edits.was_served(sessions.get(session.parent_id or 0), place)
 
 
 def inherit(session: Session, conversation: Conversation) -> Session:

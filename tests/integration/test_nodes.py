@@ -9,8 +9,9 @@ import pytest
 from django.db import connection, transaction
 from django.utils import timezone
 
-from ctxweb.service import record
-from ctxweb.store import identity, leases, retention
+from ctxweb.core.history import Place
+from ctxweb.service import planner, record
+from ctxweb.store import edits, identity, leases, retention
 from ctxweb.store.models import Compaction, Content, Session
 from tests.support import seed, servers
 from tests.support.originals import session_with
@@ -83,3 +84,11 @@ def test_a_deletion_holds_up_no_other_sessions_step(server):
         retention.delete(session)
         server.agent().send()
         until(lambda: Content.objects.filter(text="Mend the invoice parser.").exists())
+
+
+def test_a_retry_that_starts_a_branchs_own_row_is_still_a_retry(db):
+    sent, new = Place(5, "a" * 32), Place(5, "b" * 32)
+    named = seed.session()
+    edits.mark_sent(named.pk, 0, sent)
+    branch = seed.session(parent=named, branch=1, step_count=0)
+    assert planner.was_served(branch, sent) and not planner.was_served(branch, new)
