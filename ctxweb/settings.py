@@ -107,7 +107,7 @@ LOGGING = {
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
-        "ctxweb": {"level": "INFO"},
+        "ctxweb": {"level": "WARNING" if CTXWEB_DEMO else "INFO"},
         "django.request": {"level": "ERROR"},
         "pypdf": {"level": "CRITICAL"},  # its warnings quote the user's file
         "uvicorn.error": {"filters": [is_news]},

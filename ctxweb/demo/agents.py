@@ -6,8 +6,9 @@ from itertools import count, islice
 import httpx
 
 from ctxweb.demo import wires
+from ctxweb.demo.preamble import SYSTEM, TOOLS
 from ctxweb.demo.provider import STEP_HEADER, Provider
-from ctxweb.demo.stories import SCRIPT, Step, Story, steps_of, watch_ci
+from ctxweb.demo.stories import Step, Story, steps_of, watch_ci
 from ctxweb.demo.wires import Json
 
 PROVIDER = "scripted"
@@ -55,24 +56,3 @@ class Agent:
             if step.tool:
                 self.history.append(self.wire.result(step.result, call_id))
             yield
-
-
-def tool(name: str, description: str, *parameters: str) -> Json:
-    properties = {
-        each: {"type": "string", "description": f"The {each.replace('_', ' ')} to use."}
-        for each in parameters
-    }
-    schema = {"type": "object", "properties": properties, "required": [parameters[0]]}
-    return {"name": name, "description": description, "parameters": schema}
-
-
-def skill_catalog() -> str:
-    skills = "".join(
-        f"<skill>\n<name>{name}</name>\n<description>{text}</description>\n</skill>\n"
-        for name, text in SCRIPT.skills.items()
-    )
-    return f"<available_skills>\n{skills}</available_skills>"
-
-
-TOOLS = [tool(name, *about) for name, about in SCRIPT.tools.items()]
-SYSTEM = f"{SCRIPT.system}\n{skill_catalog()}"

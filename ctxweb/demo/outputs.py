@@ -53,6 +53,9 @@ class Repository:
         suspect = f"\ndef {function}(*args, **options):\n    {body}\n"
         return numbered("\n".join([imports, suspect, *self.fill(FUNCTION, 25, 60)]))
 
+    def excerpt(self) -> str:
+        return numbered("\n".join(self.fill(FUNCTION, 1, 3)))
+
     def tests(self, function: str) -> str:
         imports = f"import pytest\n\nfrom {self.package} import audit, {function}\n"
         return numbered("\n".join([imports, *self.fill(TEST, 30, 70)]))

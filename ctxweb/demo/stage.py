@@ -10,15 +10,16 @@ from threading import Thread
 import httpx
 
 from ctxweb import throwaway
-from ctxweb.core.config import BUILT_IN_PROVIDERS
+from ctxweb.core.config import BUILT_IN_PROVIDERS, PRESETS
 from ctxweb.demo.agents import PROVIDER, Agent
 from ctxweb.demo.provider import FALLBACK, PRIMARY, Provider
 from ctxweb.demo.stories import SCRIPT
 
 WINDOW = 200_000
-ROUND_SECONDS = 0.25
+TIERS = PRESETS["Economy"]
+ROUND_SECONDS = 0.12
 WATCH_SECONDS = 10
-SUBAGENT_WAITS = 12  # rounds
+SUBAGENT_WAITS = 24  # rounds
 
 
 class DemoFailed(Exception):
@@ -90,6 +91,6 @@ def settings_for(provider_url: str) -> dict[str, object]:
     # The built-in providers lead to the script too, so no click on a page calls a real one.
     providers = {name: {"baseUrl": provider_url} for name in BUILT_IN_PROVIDERS}
     return {
-        "rich-indexing": {"models": routes},
+        "rich-indexing": {"models": routes, "tiers": [tier.model_dump() for tier in TIERS]},
         "providers": {PROVIDER: {"baseUrl": provider_url, "models": windows}, **providers},
     }

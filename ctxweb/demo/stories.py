@@ -8,6 +8,8 @@ from msgspec import Struct
 
 from ctxweb.demo.outputs import Repository
 
+CALLERS_CHECKED = 4  # after each fix: most steps of real work are small ones
+
 
 class Chapter(Struct, frozen=True):
     file: str
@@ -41,9 +43,6 @@ class Story(Struct, frozen=True):
 
 
 class Script(Struct, frozen=True):
-    system: str
-    skills: dict[str, str]
-    tools: dict[str, list[str]]
     stories: list[Story]
 
 
@@ -90,6 +89,11 @@ def fix(story: Story, chapter: Chapter) -> Iterator[Step]:
     change = {"file_path": path, "old_string": chapter.old, "new_string": chapter.new}
     yield Step(f"That is the cause: `{chapter.error}`.", "Edit", change, f"Updated {path}.")
     yield shell("", f"ruff check {path} && mypy {path}", "All checks passed!\nSuccess: no issues")
+    for noun in story.nouns[:CALLERS_CHECKED]:
+        caller = f"{story.package}/{noun}s.py"
+        lines = {"file_path": caller, "offset": "1", "limit": "30"}
+        yield Step("", "Read", lines, repository.excerpt())
+        yield shell("", f"pytest -q tests/test_{noun}s.py", repository.passing_run())
     yield shell("", "pytest -q", repository.passing_run())
 
 

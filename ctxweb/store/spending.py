@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, tzinfo
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
 
 from django.db import connection
 
@@ -18,6 +18,7 @@ from ctxweb.store.models import Spender, Tally
 
 By = Literal["day", "workspace", "model", "agent"]
 DAY = timedelta(days=1)
+IN_STRETCH = "span = length AND start >= low AND start < high"
 SUMS = ", ".join(
     f"SUM({name})" if name.endswith("cost") else f"CAST(SUM({name}) AS BIGINT)" for name in NAMES
 )
@@ -34,7 +35,7 @@ class Report:
     def rows(self, by: By) -> dict[str, Figures]:
         """Days in their order, and the rest with the dearest first. None is empty."""
         if by == "day":
-            return {day.isoformat(): figures for day, figures in self.by_day.items()}
+            return {day.isoformat(): figures for day, figures in self.by_period(self.days).items()}
         rows: dict[str, Figures] = defaultdict(Figures)
         for spender, figures in self.by_spender.items():
             rows[getattr(spender, by)] += figures
@@ -44,21 +45,28 @@ class Report:
     def total(self) -> Figures:
         return sum(self.by_spender.values(), Figures())
 
-    @cached_property
-    def by_day(self) -> dict[date, Figures]:
-        days: dict[date, Figures] = {}
+    def by_period(self, first_days: Sequence[date]) -> dict[date, Figures]:
+        """Each period lasts until the next, and the last to the end of the range."""
+        periods: dict[date, Figures] = {}
         # Only those that have a price by now are summed apart, which keeps the rows few.
         apart = ", ".join(map(str, [0, *self.late_prices]))
         spender = f"CASE WHEN spender_id IN ({apart}) THEN spender_id ELSE 0 END"
-        for at, _, figures in self.summed(self.midnights, spender):
-            day = self.days[at]
-            days[day] = days[day] + figures if day in days else figures
-        return days
+        for at, _, figures in self.summed(first_days, spender):
+            day = first_days[at]
+            periods[day] = periods[day] + figures if day in periods else figures
+        return periods
+
+    def days_in_use(self) -> list[date]:
+        """Far cheaper than their sums."""
+        query = (
+            "SELECT DISTINCT number FROM stretch "
+            f"WHERE EXISTS (SELECT 1 FROM store_tally WHERE {IN_STRETCH}) ORDER BY 1"
+        )
+        return [self.days[at] for (at,) in self.select(self.days, query)]
 
     @cached_property
     def by_spender(self) -> dict[Spender, Figures]:
-        ends = [*self.midnights[:1], *self.midnights[-1:]]
-        summed = list(self.summed(ends, "spender_id"))
+        summed = list(self.summed(self.days[:1], "spender_id"))
         spenders = Spender.objects.in_bulk()
         return {spenders[spender]: figures for _, spender, figures in summed}
 
@@ -76,12 +84,6 @@ class Report:
         return [first + number * DAY for number in range((last - first).days + 1)]
 
     @cached_property
-    def midnights(self) -> list[int]:
-        """The start of each day, and the end of the last."""
-        days = [*self.days, *(last + DAY for last in self.days[-1:])]
-        return [int(datetime.combine(day, time(), self.zone).timestamp()) for day in days]
-
-    @cached_property
     def late_prices(self) -> dict[int, tuple[prices.Tariff, bool]]:
         """Of the spenders that had no price then, and have one now."""
         if not self.prices_late:
@@ -93,28 +95,38 @@ class Report:
         )
         return {each.pk: (tariff, each.summaries) for each, tariff in tariffs if tariff.is_known}
 
-    def summed(self, bounds: Sequence[int], spender: str) -> Iterator[tuple[int, int, Figures]]:
-        """For each stretch between two bounds, by its number, and each value of `spender`."""
+    def summed(
+        self, first_days: Sequence[date], spender: str
+    ) -> Iterator[tuple[int, int, Figures]]:
+        """For each period, by its number, and each value of `spender`."""
+        query = (  # CROSS JOIN fixes the order in SQLite: a look-up for each stretch
+            f"SELECT number, {spender}, {SUMS} FROM stretch CROSS JOIN store_tally "
+            f"WHERE {IN_STRETCH} GROUP BY 1, 2 ORDER BY 1"
+        )
+        for at, who, *sums in self.select(first_days, query):
+            figures = Figures(*sums)
+            if who in self.late_prices:
+                figures = figures.priced_later(*self.late_prices[who])
+            yield at, who, figures
+
+    def select(self, first_days: Sequence[date], query: str) -> list[tuple[Any, ...]]:
+        """`query` can read `stretch`: the runs of tallies that make up each numbered period."""
+        if not self.days:
+            return []
+        bounds = (max(day, self.days[0]) for day in (*first_days, self.days[-1] + DAY))
+        midnights = (int(datetime.combine(day, time(), self.zone).timestamp()) for day in bounds)
         stretches = ", ".join(
             f"({at}, {span}, {low}, {high})"
-            for at, (start, end) in enumerate(pairwise(bounds))
+            for at, (start, end) in enumerate(pairwise(midnights))
             for span, low, high in covering(start, end, Tally.SPANS)
         )
-        if not stretches:
-            return
-        late_prices = self.late_prices
+        if not stretches:  # a day that the zone skipped
+            return []
         with connection.cursor() as cursor:
-            cursor.execute(  # CROSS JOIN fixes the order in SQLite: a look-up for each stretch
-                f"WITH stretch (number, length, low, high) AS (VALUES {stretches}) "
-                f"SELECT number, {spender}, {SUMS} FROM stretch CROSS JOIN store_tally "
-                "WHERE span = length AND start >= low AND start < high GROUP BY 1, 2 ORDER BY 1"
+            cursor.execute(
+                f"WITH stretch (number, length, low, high) AS (VALUES {stretches}) {query}"
             )
-            rows = cursor.fetchall()
-        for at, who, *sums in rows:
-            figures = Figures(*sums)
-            if who in late_prices:
-                figures = figures.priced_later(*late_prices[who])
-            yield at, who, figures
+            return cursor.fetchall()
 
 
 def covering(start: int, end: int, spans: Sequence[int]) -> Iterator[tuple[int, int, int]]:

@@ -75,6 +75,18 @@ def test_the_page_shows_thirty_days_unless_asked_and_a_bar_for_each(client):
     assert "No calls in this range" in read(client.get("/usage?until=2020-01-01")).text
 
 
+def test_days_are_listed_from_the_latest_and_paged(client):
+    for day in range(0, 80, 2):
+        seed.spend(NEW_YEAR + timedelta(days=day))
+
+    def days(number):
+        page = read(client.get("/usage", {"range": "all", "tz": "UTC", "page": number}))
+        return [th["words"][0] for th in page.tags("th") if th["scope"] == "row"]
+
+    assert days(1) + days(2) == list(rows(client, tz="UTC"))[::-1]
+    assert len(days(2)) == 9
+
+
 def test_names_stay_text_in_a_spreadsheet_and_losses_stay_numbers(client):
     risky = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1", "007", "＝1"]
     plain = ['a,"b";=1', "/home/名前", "two\nlines"]

@@ -33,10 +33,17 @@ def test_it_shows_a_climb_a_fallback_a_checkpoint_and_a_gate_and_leaves_nothing(
         assert server.state("demo-money")["engine"]["tierPointer"] >= 0
 
         buttons = {button["aria-label"] for button in read(server.get("/")).named("inject")}
-        assert {"Gate: 7 trimmed", "Gate: locked, 7 trimmed"} <= buttons
+        assert {"Gate: 7 trimmed", "Gate: locked, 21 trimmed"} <= buttons
         assert not read(server.get("/")).texts("notices")[0]
         [replayed] = until(lambda: read(server.get("/replay")).texts("replay-policies"), 120)
         assert re.search(r"Stock .*\$[1-9]", replayed) and "too short" not in replayed
+
+        makeup = server.get("/api/context-trim/catalog", sessionId="demo-money").json()
+        assert sum(row["tokens"] for row in makeup["tools"]) > 8_000
+        assert sum(row["tokens"] for row in makeup["sections"]) > 2_000
+        assert len(read(server.get("/usage")).named("column")) > 15
+        assert not server.get("/api/usage").json()["total"]["partial"]
+        assert len(output.read_text().splitlines()) < 10
     finally:
         process.terminate()
         status = process.wait(60)

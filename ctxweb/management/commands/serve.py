@@ -42,6 +42,10 @@ class Command(base.Command):
         with listen(host, port) as listener:
             if options["config"]:
                 self.configure(options["config"])
+            if settings.CTXWEB_DEMO:
+                from ctxweb.demo import past  # reads the script, which nobody else needs
+
+                past.simulate()
             name, port = f"[{host}]" if ":" in host else host, listener.getsockname()[1]
             # uvicorn repeats the signal when it is done, which would end the process on the spot.
             signal.signal(signal.SIGTERM, signal.default_int_handler)

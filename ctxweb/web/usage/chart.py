@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from django.utils.translation import gettext as _
 
 from ctxweb.core.figures import Figures
+from ctxweb.store.spending import Report
 from ctxweb.web import formats
 
 MOST_BARS, MOST_LABELS, RULES = 93, 5, 4
@@ -56,14 +57,13 @@ def round_step(largest: float) -> float:
     return next(power * times for times in (1, 2, 5, 10) if power * times * RULES >= largest)
 
 
-def draw(days: dict[date, Figures], first: date, last: date, in_money: bool) -> Chart:
+def draw(report: Report, first: date, last: date, in_money: bool) -> Chart:
     count = (last - first).days + 1
     size = 1 if count <= MOST_BARS else 7 * math.ceil(count / MOST_BARS / 7)
     slots = math.ceil(count / size)
-    sums: dict[int, Figures] = {}
-    for day, figures in days.items():
-        slot = (day - first).days // size
-        sums[slot] = sums[slot] + figures if slot in sums else figures
+    starts = [first + timedelta(days=slot * size) for slot in range(slots)]
+    periods = report.by_period([day for day in starts if day <= report.days[-1]])
+    sums = {(day - first).days // size: figures for day, figures in periods.items()}
     stacks = {slot: parts_of(figures, in_money) for slot, figures in sums.items()}
     largest = max([0.02 if in_money else 10, *(sum(each.values()) for each in stacks.values())])
     step = max(round_step(largest), 0.01)
@@ -71,9 +71,6 @@ def draw(days: dict[date, Figures], first: date, last: date, in_money: bool) -> 
 
     def middle(slot: int) -> float:
         return 100 * (slot + 0.5) / slots
-
-    def day_of(slot: int) -> date:
-        return first + timedelta(days=slot * size)
 
     bars = []
     for slot, stack in stacks.items():
@@ -83,11 +80,11 @@ def draw(days: dict[date, Figures], first: date, last: date, in_money: bool) -> 
             parts += [(name, f"{y:.2f}", f"{height:.2f}")] if amount > 0 else []
         end = first + timedelta(days=min((slot + 1) * size, count) - 1)
         x = f"{middle(slot) - width / 2:.2f}"
-        bars.append(Bar(day_of(slot), end, sums[slot], x, f"{width:.2f}", parts))
+        bars.append(Bar(starts[slot], end, sums[slot], x, f"{width:.2f}", parts))
     amounts = (number * step for number in range(round(top / step) + 1))
     rules = [(f"{100 - 100 * each / top:.2f}", label(each, step, in_money)) for each in amounts]
     every = math.ceil(slots / MOST_LABELS)
-    ticks = [(f"{middle(slot):.2f}", day_of(slot)) for slot in range(every // 2, slots, every)]
+    ticks = [(f"{middle(slot):.2f}", starts[slot]) for slot in range(every // 2, slots, every)]
     return Chart(in_money, size, bars, rules, ticks)
 
 

@@ -1,10 +1,11 @@
 """The Usage page, its download, and the dialog that sets a missing price."""
 
 from collections import Counter
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from typing import Any
 
-from django.core.paginator import Paginator
+from django.core.paginator import Page, Paginator
 from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -14,9 +15,10 @@ from django.views.decorators.http import require_http_methods, require_safe
 from pydantic import ValidationError
 
 from ctxweb.core import config
+from ctxweb.core.figures import Figures
 from ctxweb.store import settings
 from ctxweb.store.models import Spender
-from ctxweb.store.spending import Report
+from ctxweb.store.spending import By, Report
 from ctxweb.web.api import usage
 from ctxweb.web.sessions import frame
 from ctxweb.web.usage import chart
@@ -77,23 +79,35 @@ def page(request: HttpRequest) -> HttpResponse:
         context |= {"problem": problem_in(error), "dates": request.GET}
         return render(request, "usage/page.html", context, status=422)
     report = query.report()
-    rows = list(report.rows(query.by).items())
-    rows = rows[::-1] if query.by == "day" else rows
+    listed, rows = rows_of(report, query.by, request.GET.get("page"))
     context |= {
         "query": query,
         "chosen": chosen,
         "dates": {"since": str(query.since or ""), "until": str(query.until or "")},
         "total": report.total,
         "unpriced": unpriced_in(report),
-        "page": Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page")),
+        "page": listed,
+        "rows": rows,
     }
     if rows:
         first, last = report.days[0], report.days[-1]
         last = max(last, min(query.until or today, today))
         first = min(first, max(query.since or first, last - LONGEST_CHART))
         in_money = report.total.cost > 0 and request.GET.get("show") != "tokens"
-        context["chart"] = chart.draw(report.by_day, first, last, in_money)
+        context["chart"] = chart.draw(report, first, last, in_money)
     return render(request, "usage/page.html", context)
+
+
+def rows_of(
+    report: Report, by: By, number: str | None
+) -> "tuple[Page[Any], list[tuple[str, Figures]]]":
+    """One page of the table. Days are listed from the latest, and only those are summed."""
+    if by != "day":
+        groups = Paginator(list(report.rows(by).items()), PAGE_SIZE).get_page(number)
+        return groups, list(groups)
+    days = Paginator(report.days_in_use()[::-1], PAGE_SIZE).get_page(number)
+    rows = replace(report, since=days[-1], until=days[0]).rows(by) if days else {}
+    return days, list(rows.items())[::-1]
 
 
 def unpriced_in(report: Report) -> list[tuple[Spender, int, bool]]:
