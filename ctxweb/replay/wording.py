@@ -14,7 +14,7 @@ LABELS = {
     CURRENT: phrase("Current settings"),
 }
 MEANINGS = {
-    STOCK: phrase("the agent alone, which stops and summarises near the end of its window"),
+    STOCK: phrase("the agent alone, summarising when nearly full"),
     "ladder": phrase("the default tiers"),
     "economy": phrase("tiers that fold earlier"),
     "by-price": phrase("the default tiers, and a fold whenever it pays"),
@@ -53,7 +53,7 @@ def verdict(report: Report) -> list[str]:
     ]
     gain = report.ratio(name) - report.ratio(NO_MODEL)
     if gain >= WORTH_A_CHANGE and report.keeps_enough(NO_MODEL):
-        said.append(phrase("Model-free is cheaper still, but gives up what a summary would keep."))
+        said.append(phrase("Model-free is cheaper, but gives up what a summary would keep."))
     return said
 
 

@@ -8,6 +8,7 @@ from ctxweb.replay.report import Curves, Report
 from ctxweb.web.sessions.drawings import extremes, round_numbers, share
 
 LABEL_HEIGHT, LABEL_WIDTH = 7, 40
+INSET = 0.05  # of the width, so that a dot at no look-ups is clear of the axis
 Ticks = list[tuple[float, float]]  # a place, and the value there
 
 
@@ -37,15 +38,19 @@ def scatter(report: Report, names: list[str]) -> Scatter:
     right = across.step * math.ceil(most * 1.05 / across.step)
     percents = [100 * report.ratio(name) for name in names]
     low, high = max(math.floor(min(percents)) - 5, 0), math.ceil(max(percents)) + 5
+
+    def x_of(count: int) -> float:
+        return share(count + right * INSET, right * (1 + INSET))
+
     dots: list[Dot] = []
     for name in sorted(names, key=report.ratio, reverse=True):
-        x = share(report.scores[name].look_ups, right)
+        x = x_of(report.scores[name].look_ups)
         y = share(high - 100 * report.ratio(name), high - low)
         near = (dot.label_y + LABEL_HEIGHT for dot in dots if abs(dot.x - x) < 1.5 * LABEL_WIDTH)
         dots.append(Dot(name, x, y, max([y, *near])))
     return Scatter(
         dots,
-        [(share(count, right), count) for count in range(0, right + 1, across.step)],
+        [(x_of(count), count) for count in range(0, right + 1, across.step)],
         [(share(high - each, high - low), each / 100) for each in round_numbers(low, high)],
     )
 
