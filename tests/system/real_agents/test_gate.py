@@ -51,7 +51,9 @@ def test_what_is_off_is_absent_while_a_session_beside_it_is_untouched(driver):
         return driver.shell("echo awake")
 
     search = driver.use_mcp("almanac", "tide_height", harbour="Leith")
-    bench.script += [a_gated_session_runs, driver.load_skill(SKILL), *search[:-1], Reply("Done.")]
+    # Qwen Code's search answers in plain text, which the gate does not reach.
+    in_vain = [] if driver.name == "qwen" else search[:-1]
+    bench.script += [a_gated_session_runs, driver.load_skill(SKILL), *in_vain, Reply("Done.")]
     bench.script += [driver.load_skill(SKILL), *search]
     driver.prompt("Work with everything")
 
