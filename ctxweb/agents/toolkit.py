@@ -82,8 +82,8 @@ class Toolkit:
                     made[part.call_id], bodies_due = part, []
                 elif part.kind is Kind.RESULT and (call := made.pop(part.call_id, None)):
                     for deed in self.deeds_of(call, part):
-                        if skill := read_as_skill(Done(deed, position, part.call_id), skill_files):
-                            yield skill
+                        if loaded := read_as_skill(Done(deed, position, part.call_id), skill_files):
+                            yield loaded
                         elif isinstance(deed, Loaded) and self.skill_follows.match(deed.body):
                             bodies_due.append((deed.skill, part.call_id))
                         else:
