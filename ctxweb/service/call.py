@@ -59,14 +59,13 @@ class Call:
         shared = self.shared
         async with shared.writes.turn(conversation.key):
             if not known.find(conversation.provider, conversation.model):
-                known = await shared.threads.run(
-                    shared.memory.known
-                )  # the last step may have found it
+                # The last step may have found the window.
+                known = await shared.threads.run(shared.memory.known)
             exchange = await shared.threads.run(shared.planner.plan, conversation, known, must_fit)
             self.exchange = exchange
             if session := exchange.stepping:
                 shared.pauses.end(session.pk)
-                shared.planner.clients.answering.append(session.pk)
+                shared.planner.loader.clients.answering.append(session.pk)
                 self._answering = session.pk
                 if conversation.origin.login:  # it is relayed, and nothing more
                     shared.callers.credentials.pop(session.pk, None)
@@ -173,7 +172,7 @@ class Call:
         shared, sent = self.shared, self.exchange
         ending = Ending(reply.usage, reply.started, reply.complete, failure)
         if self._answering:
-            shared.planner.clients.answering.remove(self._answering)
+            shared.planner.loader.clients.answering.remove(self._answering)
         if self._early_record:
             shared.writes.call_off(self._early_record)
             self._early_record = None  # a cycle, which would keep the body in memory

@@ -1,4 +1,4 @@
-"""Loads a request's session, asks the policy and stores its answer before anything is sent.
+"""Asks the policy about a request, and stores its answer before anything is sent.
 
 Blocking: it runs in a thread.
 """
@@ -13,9 +13,6 @@ from django.db import Error, connection
 
 from ctxweb import policy
 from ctxweb.agents.base import Purpose
-from ctxweb.core.edits import Checkpoint, along
-from ctxweb.core.gate import Gate
-from ctxweb.core.history import Place
 from ctxweb.policy.actions import Action, Pin, Resize, Shorten, Start, Try, Wait
 from ctxweb.policy.events import (
     Asked,
@@ -26,22 +23,18 @@ from ctxweb.policy.events import (
     Tolerated,
     TooBulky,
 )
-from ctxweb.policy.state import Conditions, State
+from ctxweb.policy.state import State
 from ctxweb.prompt.conversation import Conversation
 from ctxweb.protocols.errors import Overflow
 from ctxweb.service import conditions
 from ctxweb.service.breaker import Breaker
-from ctxweb.service.clients import Clients
 from ctxweb.service.exchange import Exchange, SessionKey
+from ctxweb.service.loader import Loader
 from ctxweb.service.memory import Memory
 from ctxweb.service.reader import Reader
 from ctxweb.service.views import NotCounted, RequestView
 from ctxweb.store import (
-    compactions,
     edits,
-    gates,
-    identity,
-    notes,
     notices,
     originals,
     sessions,
@@ -58,21 +51,21 @@ class Planner:
     def __init__(self, memory: Memory, reader: Reader) -> None:
         self.memory, self.reader = memory, reader
         self._reading, self._writing = Breaker(), Breaker()
-        self.clients = Clients()
+        self.loader = Loader(memory)
 
     def plan(self, conversation: Conversation, known: Windows, must_fit: bool = True) -> Exchange:
         def attempt() -> Exchange:
-            exchange = self.load(conversation, known)
+            exchange = self.loader.load(conversation, known)
             if conversation.estimated and not needs_no_count(exchange):
                 exchange = self.counted(exchange)
             return self.ask(exchange, must_fit)
 
         def without_writing() -> Exchange:
-            return self.ask_unrecorded(self.as_it_stands(conversation, known), must_fit)
+            return self.ask_unrecorded(self.loader.as_it_stands(conversation, known), must_fit)
 
         def without_reading() -> Exchange:
             given = conditions.for_request(conversation, known, None)
-            return self.ask_unrecorded(self.remembered(conversation, given), must_fit)
+            return self.ask_unrecorded(self.loader.remembered(conversation, given), must_fit)
 
         return (
             tried(attempt, self._writing)
@@ -84,7 +77,7 @@ class Planner:
         """With whatever has been written or pinned for its session since."""
 
         def attempt() -> Exchange:
-            return self.ask(self.reload(exchange), must_fit, may_wait)
+            return self.ask(self.loader.reload(exchange), must_fit, may_wait)
 
         return tried(attempt, self._writing) or self.ask_unrecorded(exchange, must_fit)
 
@@ -99,7 +92,7 @@ class Planner:
         exchange = self.counted(exchange)
         if not exchange.unrecorded:
             return exchange
-        loaded = replace(self.load(exchange.conversation, self.memory.known()), served=True)
+        loaded = replace(self.loader.load(exchange.conversation, self.memory.known()), served=True)
         with suppress(edits.Outdated):
             loaded = self.ask(loaded, must_fit=False)  # which pins a new session's gate
         key = loaded.stepping
@@ -132,7 +125,7 @@ class Planner:
         """For one try. Nothing is stored."""
         if not (key := exchange.stepping):
             return None
-        exchange, stored = self.reload(exchange), edits.load(sessions.get(key.pk))
+        exchange, stored = self.loader.reload(exchange), edits.load(sessions.get(key.pk))
         event = Refused(stored, lambda edit: edits.checkpoint(edit.checkpoint_id or 0))
         state, actions = decide(exchange, event)
         trial = next((each for each in actions if isinstance(each, Try)), None)
@@ -145,90 +138,11 @@ class Planner:
 
     def repair(self, exchange: Exchange) -> Exchange:
         def attempt() -> Exchange:
-            current = self.reload(exchange)
+            current = self.loader.reload(exchange)
             is_mended = current.state.in_force != exchange.state.in_force  # by a retry
             return current if is_mended else self.act(current, SignatureRefused())
 
         return tried(attempt, self._writing) or self.act(unrecorded(exchange), SignatureRefused())
-
-    # Loading
-
-    def load(self, conversation: Conversation, known: Windows) -> Exchange:
-        caller, history = conversation.caller, conversation.history
-        found = self.clients.identify(conversation)
-        session = found.session
-        if self.clients.is_side_call(conversation, session):
-            conversation = replace(conversation, purpose=Purpose.SIDE)
-        is_step = conversation.purpose is Purpose.STEP
-        is_elsewhere = session is None or session.root != history.root or not session.step_count
-        if is_step and (session is None or found.is_rival):
-            session = identity.start(conversation, found)
-            is_elsewhere = True
-
-        given = conditions.for_request(conversation, known, session)
-        inherits = is_elsewhere and history.newest_step > 0
-        if inherits and is_step and session:
-            session = inherit(session, conversation)
-        if session is None:
-            view = RequestView(conversation)
-            stored = edits.of_origin(caller.workspace, history) if inherits else []
-            counts = conversation.counts_tokens
-            gate = Gate.of(sessions.first_selections(caller)) if counts else None
-            return Exchange(view, given, State(edits.in_force(history, stored)), gate=gate)
-        exchange = self.of_session(conversation, given, session, found.is_own)
-        if inherits and not is_step and not exchange.state.in_force.last_pin.depth:
-            in_force = edits.in_force(history, edits.of_origin(session.workspace, history))
-            exchange = replace(exchange, state=replace(exchange.state, in_force=in_force))
-        return exchange
-
-    def of_session(
-        self, conversation: Conversation, given: Conditions, session: Session, is_own: bool
-    ) -> Exchange:
-        history, is_step = conversation.history, conversation.purpose is Purpose.STEP
-        gate = Gate.of(gates.selections_of(session))
-        held = self.memory.of(session, conversation.key, history, gate)
-        in_force = held.in_force(history)
-        latest = held.checkpoints.get(session.checkpoint_id or 0, Checkpoint())
-        is_like_a_step = conversation.preamble.has_tools or conversation.counts_tokens
-        takes_gate = is_step or (is_like_a_step and not in_force.gates)
-        return Exchange(
-            RequestView(conversation, session.pk if is_step else None),
-            given,
-            states.load(session, in_force, latest),
-            SessionKey(session.pk, session.public_id, session.edit_count, is_own),
-            gate if takes_gate else None,
-            served=not is_step or was_served(session, history.end),
-        )
-
-    def reload(self, exchange: Exchange) -> Exchange:
-        if not (key := exchange.stepping):
-            return exchange
-        session = sessions.get(key.pk)
-        current = self.of_session(exchange.conversation, exchange.conditions, session, key.is_own)
-        state = replace(current.state, meter=exchange.state.meter)
-        return replace(current, view=exchange.view, state=state, served=True)
-
-    def as_it_stands(self, conversation: Conversation, known: Windows) -> Exchange:
-        """As `load`, but it starts no session."""
-        caller, history = conversation.caller, conversation.history
-        found = identity.identify(conversation)
-        given = conditions.for_request(conversation, known, found.session)
-        if found.session:
-            return self.of_session(conversation, given, found.session, found.is_own)
-        shared = edits.of_origin(caller.workspace, history) if history.newest_step else []
-        first = Gate.of(sessions.first_selections(caller))
-        gate = first if conversation.preamble.has_tools else None
-        state = State(edits.in_force(history, shared))
-        return Exchange(RequestView(conversation), given, state, gate=gate)
-
-    def remembered(self, conversation: Conversation, given: Conditions) -> Exchange:
-        held = self.memory.last(conversation.key, conversation.history)
-        state = State(held.in_force(conversation.history), meter=held.meter)
-        given = replace(given, session_id=held.public_id)
-        gate = held.gate if conversation.preamble.has_tools else None
-        return Exchange(RequestView(conversation), given, state, gate=gate)
-
-    # Deciding and storing
 
     def ask(self, exchange: Exchange, must_fit: bool, may_wait: bool = True) -> Exchange:
         purpose = exchange.conversation.purpose
@@ -317,28 +231,3 @@ def needs_no_count(exchange: Exchange) -> bool:
         return not decide(exchange, Asked(exchange.served, exchange.gate))[1]
     except NotCounted:
         return False
-
-
-def was_served(session: Session, place: Place) -> bool:
-    """A branch gets its own row only once it is known as one, which may be between two tries."""
-    if edits.was_served(session, place):
-        return True
-    is_new_branch = session.branch and not session.step_count and session.parent_id
-    return bool(is_new_branch) and edits.was_served(sessions.get(session.parent_id or 0), place)
-
-
-def inherit(session: Session, conversation: Conversation) -> Session:
-    """A history that began elsewhere brings along the edits and summaries that it shares."""
-    history = conversation.history
-    if along(history, edits.load(session)):
-        return session
-    if shared := edits.rows_of_origin(session.workspace, history):
-        with sessions.changing(session.pk) as locked:
-            if locked.edit_count != session.edit_count:
-                raise edits.Outdated
-            edits.add(locked, *map(edits.as_edit, shared))
-            notes.inherit(locked, shared[0].session_id)
-        session = locked
-    if not session.step_count and not states.has_open_jobs(session):
-        compactions.inherit_summaries(session, history)
-    return session

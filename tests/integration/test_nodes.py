@@ -10,7 +10,7 @@ from django.db import connection, transaction
 from django.utils import timezone
 
 from ctxweb.core.history import Place
-from ctxweb.service import planner, record
+from ctxweb.service import loader, record
 from ctxweb.store import edits, identity, leases, retention
 from ctxweb.store.models import Compaction, Content, Session
 from tests.support import seed, servers
@@ -91,4 +91,4 @@ def test_a_retry_that_starts_a_branchs_own_row_is_still_a_retry(db):
     named = seed.session()
     edits.mark_sent(named.pk, 0, sent)
     branch = seed.session(parent=named, branch=1, step_count=0)
-    assert planner.was_served(branch, sent) and not planner.was_served(branch, new)
+    assert loader.was_served(branch, sent) and not loader.was_served(branch, new)
