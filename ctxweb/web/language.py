@@ -1,7 +1,7 @@
 """The pages speak the browser's language, or the one that was chosen. The API speaks English."""
 
 from django.conf import settings
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponseBase
 from django.middleware import locale
 from django.utils import translation
 
@@ -15,6 +15,13 @@ class LocaleMiddleware(locale.LocaleMiddleware):
             super().process_request(request)
         else:
             translation.activate(settings.LANGUAGE_CODE)
+
+    def process_response(
+        self, request: HttpRequest, response: HttpResponseBase
+    ) -> HttpResponseBase:
+        response = super().process_response(request, response)
+        translation.deactivate()  # or whatever this thread does next would be in that language
+        return response
 
 
 def translated(text: str) -> str:
