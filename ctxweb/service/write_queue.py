@@ -44,6 +44,7 @@ class WriteQueue:
         self._has_work = asyncio.Event()
         self._pacing = asyncio.create_task(self._write_one_by_one())
         self._held = self._open_calls = 0
+        self._last_written_at = 0.0
 
     def queue(self, key: Hashable) -> SessionQueue:
         return self._queues.setdefault(key, SessionQueue())
@@ -72,9 +73,13 @@ class WriteQueue:
                 await self.queue(key).planning.wait()
 
     async def written(self, key: Hashable) -> None:
-        """Waits for the session's writes that have begun, unless one of them is stuck."""
+        """Waits for the session's writes that have begun, unless the database is stuck.
+
+        While it is only slow, agents are slowed too, or a kill would take all that has piled up.
+        """
         if (queue := self._queues.get(key)) and queue.writing:
-            seconds = queue.writing_since + WRITE_WAIT_SECONDS - time.monotonic()
+            moved_at = max(queue.writing_since, self._last_written_at)
+            seconds = moved_at + WRITE_WAIT_SECONDS - time.monotonic()
             await asyncio.wait([queue.writing], timeout=max(seconds, 0))
 
     def write(self, key: Hashable, work: Work) -> None:
@@ -134,6 +139,7 @@ class WriteQueue:
             except Exception as error:
                 notices.failure("record a step: the next stores its text, but not its cost", error)
             self._held -= work.request_size + OVERHEAD
+            self._last_written_at = time.monotonic()
         queue.writing = None
 
     async def settled(self) -> None:
