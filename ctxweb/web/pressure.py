@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ctxweb.core.config import Settings, Tier
+from ctxweb.core.config import STOCK_TIER, Settings, Tier
 from ctxweb.core.ladder import next_tier
 from ctxweb.core.window import Window
 from ctxweb.store import windows
@@ -31,7 +31,8 @@ class Pressure:
 
     @property
     def high(self) -> bool:
-        return (self.fraction or 0) >= self.ladder[-1].ratio
+        """A last tier that is set low is no cause for alarm."""
+        return (self.fraction or 0) >= max(self.ladder[-1].ratio, STOCK_TIER.ratio)
 
     @property
     def next_row(self) -> int:
