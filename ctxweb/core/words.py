@@ -11,26 +11,30 @@ RECENT = 3  # messages before the current request
 
 
 def user_messages(typed: Sequence[str], current: int, budget: int) -> str:
-    """The last `current` of `typed` are the current request, which stays whole at any cost."""
+    """The last `current` of `typed` are the current request, which stays whole at any cost.
+
+    So does the latest message before it that is within `budget` by itself.
+    """
     shown = dict(enumerate(typed))
     sizes = [tokens.count(text) + HEADING_TOKENS for text in typed]
     older = range(len(typed) - current)
-    # A long current request is not paid for by forgetting everything before it.
-    excess = sum(sizes[: len(older)]) + min(sum(sizes[len(older) :]), budget // 2) - budget
-
     # The real request may be a few back: a "go on" or a notice of the agent's has followed it.
-    recent = [number for number in older[-RECENT:] if len(typed[number]) <= LIMITS[0]]
+    recent = [number for number in older[-RECENT:] if sizes[number] <= budget]
+    # A long current request is not paid for by forgetting everything before it.
+    allowed = budget - min(sum(sizes[len(older) :]), budget // 2)
+    excess = sum(sizes[number] for number in older if number not in recent[-1:]) - allowed
+
     others = [number for number in older if number not in recent]
-    opening_last = [*others[1:], *others[:1]] if others[:1] == [0] else others
-    for group, order in ((others, opening_last), (recent, recent)):
+    for group in (others, *([number] for number in recent[:-1])):
         for limit, number in product(LIMITS, group):
             if excess > 0 and len(typed[number]) > limit:
                 shown[number] = prune.shorten(typed[number], limit)
                 size = tokens.count(shown[number]) + HEADING_TOKENS
                 excess -= sizes[number] - size
                 sizes[number] = size
-        for number in order:
-            if excess > 0 and (number or group is recent or not recent):
+        for number in group:
+            is_short_opening = number == 0 and sizes[number] <= budget // 4
+            if excess > 0 and not is_short_opening:
                 excess -= sizes[number]
                 del shown[number]
 

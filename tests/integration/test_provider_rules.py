@@ -124,7 +124,7 @@ def test_a_compaction_trigger_stays_last_and_moves_no_state(server, provider):
 
     assert agent.post(body | {"input": [*body["input"], trigger]}).status_code == 200
     assert provider.steps[-1].checkpoint and provider.steps[-1].body["input"][-1] == trigger
-    assert server.state() == before
+    assert server.state() | {"usage": None} == before | {"usage": None}  # it is billed
 
 
 @pytest.mark.parametrize(

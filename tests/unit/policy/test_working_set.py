@@ -287,7 +287,7 @@ def test_an_image_stays_while_its_request_is_current_and_is_named_after_that():
 
 
 def test_the_persons_latest_message_outlasts_long_texts_that_come_as_if_typed():
-    request = "Keep the ledger in pence. " + "It matters a great deal to the auditors. " * 30
+    request = "Keep the ledger in pence. " + "It matters a great deal to the auditors. " * 130
     pastes = [m for n in range(12) for m in (said("Yes."), typed(f"Paste {n}. " + "filler " * 900))]
     text = folded(
         *pastes, said("Yes."), typed(request), *work(), typed("A notice. " * 900), window=30_000
