@@ -105,6 +105,9 @@ def is_on_trial(decision: Decision) -> bool:
     state, habits = decision.state, decision.state.habits
     if not (decision.wastes_summaries and decision.conditions.may_summarise):
         return False
+    finished = (job for job in state.jobs if job.route)
+    if habits.unused - sum(jobs.serves(decision, job) for job in finished) < MOST_UNUSED:
+        return False  # they only wait for the next request
     if habits.trial == START:
         decision.actions.append(Tell(PAUSED))
     if habits.trial == START or habits.trial not in decision.history:

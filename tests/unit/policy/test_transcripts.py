@@ -245,6 +245,16 @@ def test_a_summary_begun_in_a_pause_does_not_hold_up_a_tier():
     assert play.actions == ["start idle standard", "start tier gentle"]
 
 
+def test_a_summary_that_only_waits_its_turn_is_not_taken_for_unused():
+    play = by_price()
+    play.steps(25, 1_000)
+    play.state = replace(play.state, habits=replace(play.state.habits, unused=1))
+    play.pause(1_000)
+    play.happens(Idle(play.state.steps))
+
+    assert play.state.habits.unused == 2 and "tell" not in play.actions
+
+
 def test_without_a_model_the_late_request_is_folded_as_it_comes():
     play = by_price(summaries=False)
     play.steps(20, 1_000)
