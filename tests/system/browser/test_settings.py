@@ -5,6 +5,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
+from ctxweb import agents
 from ctxweb.core import config
 from ctxweb.core.window import Source
 from ctxweb.store import settings as store
@@ -319,7 +320,7 @@ def test_a_template_is_reset_only_as_it_was_seen(open_tab):
 
 def test_agents_are_listed_with_state_and_recipe(open_tab, server):
     card = open_tab().locator("#agents")
-    expect(card.get_by_text("not connected")).to_have_count(5)
+    expect(card.get_by_text("not connected")).to_have_count(len(agents.KNOWN))
     expect(card).to_contain_text(f"ctxweb run --url {server.url} claude")
     expect(card).to_contain_text(f"{server.url}/p/openai/v1")
     expect(card.get_by_role("link", name="Release")).to_have_attribute("href", "/release")
