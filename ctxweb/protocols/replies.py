@@ -12,6 +12,7 @@ from ctxweb.protocols.wire import Unreadable, decode, objects_in
 
 LINE_END = re.compile(rb"\r\n|\n|\r")  # and not U+2028, at which text readers split
 LONGEST_OPENING = 65_536  # bytes of an array in which its first content is looked for
+DONE = b"[DONE]"
 LARGEST_EVENT = 32 * 2**20  # bytes; a larger one passes unread
 
 
@@ -88,13 +89,13 @@ class ReplyReader:
         """Most chunks are whole events without usage, and need not even be split."""
         whole_events = self._whole is None and self._events.is_between_events
         whole_events &= chunk.endswith(b"\n\n")
-        return whole_events and not self._protocol.states_usage.search(chunk)
+        return whole_events and not (DONE in chunk or self._protocol.states_usage.search(chunk))
 
     def _take(self, events: list[bytes]) -> None:
         for data in events:
             self._whole = None
             skims = self._skim and self.reply.started
-            if data == b"[DONE]":
+            if data == DONE:
                 self.reply.complete = True
             elif not skims or self._protocol.states_usage.search(data):
                 self._absorb(value_of(data))

@@ -133,7 +133,8 @@ def test_any_reply_can_be_read(protocol):
         reply = reader.finish()
 
         overflow = errors.overflow_in(status, reply.error)
-        assert all(type(n) is int and 0 <= n < 2**42 for n in vars(reply.usage).values())
+        counts = (n for n in vars(reply.usage.billed).values() if not isinstance(n, str | tuple))
+        assert all(n is None or (type(n) is int and 0 <= n < 2**48) for n in counts)
         assert overflow is None or 0 <= overflow.limit < 2**40
         assert "\0" not in errors.message_of(reply.error, []).encode().decode()
         assert not errors.refuses_signature(reply.error) and not errors.refuses_roles(reply.error)

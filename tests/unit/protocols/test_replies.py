@@ -1,7 +1,11 @@
 import json
 
+import pytest
+
 from ctxweb.protocols import PROTOCOLS
 from ctxweb.protocols.replies import ReplyReader
+from tests.support.agent import PATHS, Agent
+from tests.support.provider import Call, completion
 
 
 def test_a_streamed_array_starts_with_its_first_content_and_is_read_at_its_end():
@@ -16,3 +20,13 @@ def test_a_streamed_array_starts_with_its_first_content_and_is_read_at_its_end()
     reader.feed(body[cut:])
 
     assert reader.finish().usage.prompt == 7 and reader.reply.text == ["data: one"]
+
+
+@pytest.mark.parametrize("protocol", PATHS)
+def test_a_skimmed_stream_is_complete_when_each_event_comes_by_itself(protocol):
+    body = json.dumps(Agent("", protocol).body()).encode()
+    reader = ReplyReader(PROTOCOLS[protocol], 200, skim=True)
+    for chunk in completion(Call("POST", PATHS[protocol], {}, body), prompt=900).chunks:
+        reader.feed(chunk)
+
+    assert (reader.finish().complete, reader.reply.usage.prompt) == (True, 900)
