@@ -16,6 +16,7 @@ from ctxweb.core.window import Window
 Headers = Mapping[str, str]  # names in lower case
 # An agent that has each window in its own configuration seldom knows of a smaller one.
 USUAL_WINDOW = 128_000
+UNSORTED = {Kind.TYPED, Kind.STANDING}  # as a protocol reads all user and system text
 
 
 def directory_after(label: str) -> re.Pattern[str]:
@@ -77,8 +78,7 @@ class Agent:
         """A message as its protocol read it, with each text told by who wrote it and why."""
         parts: list[Part] = []
         for part in message.parts:
-            is_text = part.kind in (Kind.TYPED, Kind.STANDING)
-            parts += self.sort(message.role, part.text) if is_text else [part]
+            parts += self.sort(message.role, part.text) if part.kind in UNSORTED else [part]
         return Message(message.role, tuple(parts) or (Part(Kind.OTHER, ""),))
 
     def sort(self, role: Role, text: str) -> list[Part]:

@@ -38,7 +38,8 @@ class Branch:
 
 def checked(request: Request, position: int) -> Json:
     item = request.protocol.item_at(request.items, position)
-    wire.check_nesting(item)
+    if request.items.size_of(position) > 2 * wire.MAX_NESTING:  # two brackets a level
+        wire.check_nesting(item)
     if not isinstance(item, dict):
         raise Unreadable("a message is not a JSON object")
     return item

@@ -1,4 +1,4 @@
-"""Content as all three protocols shape it: a string, or a list of typed blocks."""
+"""Content as most protocols shape it: a string, or a list of typed blocks."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -32,8 +32,11 @@ def text_of(content: Any) -> str:
 
 
 def part(kind: Kind, text: Any, call_id: Any = "", name: Any = "", size: int | None = None) -> Part:
-    text, call_id, name = (storable(as_text(value or "")) for value in (text, call_id, name))
-    return Part(kind, text, call_id, name, size)
+    return Part(kind, clean_text(text), clean_text(call_id), clean_text(name), size)
+
+
+def clean_text(value: Any) -> str:
+    return storable(as_text(value)) if value else ""
 
 
 def thinking(text: Any, hidden: Any) -> Part:
@@ -66,6 +69,8 @@ def read_result(call_id: Any, content: Any) -> list[Part]:
     """One part for all of a result's text, then one for each image or other block."""
     if isinstance(content, dict):
         content = [content] if content.get("type") in MEDIA_TYPES else as_text(content)
+    if isinstance(content, str):
+        return [part(Kind.RESULT, content, call_id)]
     others = read([block for block in blocks_of(content) if not is_text(block)], Role.USER)
     return [part(Kind.RESULT, text_of(content), call_id), *others]
 

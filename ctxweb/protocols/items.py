@@ -57,6 +57,9 @@ class Items(Sequence[Raw]):
             return Items(self.buffer, self.starts[at], self.ends[at], self.fingerprints[at])
         return Raw(memoryview(self.buffer)[self.starts[at] : self.ends[at]])
 
+    def size_of(self, at: int) -> int:
+        return self.ends[at] - self.starts[at]
+
     def stretch(self, start: int, stop: int) -> list[Raw]:
         """These items in one piece, commas and all, to be written into a list."""
         if start >= stop:
