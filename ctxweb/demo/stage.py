@@ -20,6 +20,9 @@ TIERS = PRESETS["Economy"]
 ROUND_SECONDS = 0.12
 WATCH_SECONDS = 10
 SUBAGENT_WAITS = 24  # rounds
+# The server is killed at the end, perhaps during a replay. Python's resource tracker then removes
+# the semaphores of the replay's workers, as it should, and would call that a leak.
+VARIABLES = {"CTXWEB_DEMO": "1", "PYTHONWARNINGS": "ignore:resource_tracker:UserWarning"}
 
 
 class DemoFailed(Exception):
@@ -77,7 +80,7 @@ def set_up(port: int) -> Iterator[Stage]:
         Thread(target=provider.serve_forever, daemon=True).start()
         settings = settings_for(f"http://127.0.0.1:{provider.server_port}")
         try:
-            with throwaway.server("demo", port, settings, {"CTXWEB_DEMO": "1"}) as server:
+            with throwaway.server("demo", port, settings, VARIABLES) as server:
                 stage = Stage(server, gateway, provider)
                 stage.wait_until_ready()
                 yield stage

@@ -121,13 +121,23 @@ class Workers:
     ) -> Iterator[T]:
         running: set[Future[T]] = set()
         while running := running | {
-            self.executor.submit(task) for task in islice(tasks, 2 * self.size - len(running))
+            self.submit(task) for task in islice(tasks, 2 * self.size - len(running))
         }:
             done, running = wait(running, TICK, FIRST_COMPLETED)
             yield from (each.result() for each in done)
             if not main_thread().is_alive():
                 raise Stopped
             tell(self.played.value)
+
+    def submit(self, task: Callable[[], T]) -> Future[T]:
+        """A worker that starts here inherits the mask, so Ctrl-C cannot break its imports."""
+        if not hasattr(signal, "pthread_sigmask"):
+            return self.executor.submit(task)
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            return self.executor.submit(task)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @contextmanager

@@ -1,9 +1,12 @@
 """`ctxweb demo`, as someone with no key runs it."""
 
+import os
 import re
+import signal
 import socket
 import subprocess
 
+import psutil
 import pytest
 
 from tests.support.reading import read
@@ -53,6 +56,26 @@ def test_it_shows_a_climb_a_fallback_a_checkpoint_and_a_gate_and_leaves_nothing(
     assert not (tmp_path / "data").exists()
     with pytest.raises(ConnectionError):
         socket.create_connection(("127.0.0.1", int(server.url.rpartition(":")[2])))
+
+
+def test_ctrl_c_during_its_replay_prints_nothing(tmp_path):
+    demo = command(tmp_path, "demo", "--port", 0)
+    piped = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    process = subprocess.Popen(**demo, **piped, start_new_session=True)
+
+    def a_worker_is_importing():
+        family = psutil.Process(process.pid).children(recursive=True)
+        workers = [each for each in family if "--multiprocessing-fork" in each.cmdline()]
+        return any(worker.cpu_times().user > 0.05 for worker in workers)
+
+    try:
+        assert any("The stories are over" in line for line in process.stdout)
+        until(a_worker_is_importing, 60)
+    finally:
+        os.killpg(process.pid, signal.SIGINT)
+        _, errors = process.communicate(timeout=60)
+
+    assert (process.returncode, errors) == (0, "")
 
 
 def test_a_port_in_use_is_told_in_one_line(tmp_path):
