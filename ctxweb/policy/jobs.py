@@ -16,7 +16,7 @@ from ctxweb.policy.state import Job, Stage, Trigger
 
 ASSUMED_PRESSURE = 0.5  # while the window is unknown
 SMALLEST_ASSUMED_ROOM = 32_000
-WORTH_A_CALL = 0.02  # of the room: a tier that would fold less waits
+WORTH_A_CALL = 0.05  # of the room: a checkpoint would take up most of what a smaller fold frees
 SMALLEST_FOLD = 600  # tokens: a checkpoint's preamble, headings and shortest summary
 UNASKED = (Trigger.TIER, Trigger.STOCK, Trigger.GROWTH, Trigger.IDLE)
 

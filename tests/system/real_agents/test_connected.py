@@ -6,7 +6,12 @@ import re
 import pytest
 
 from tests.system.real_agents.bench import ctxweb, eventually, write
-from tests.system.real_agents.test_real_agents import TASK, checkpoints, only_root, reading
+from tests.system.real_agents.test_real_agents import (
+    LEDGERS,
+    TASK,
+    checkpoints,
+    until_the_first_is_folded,
+)
 
 
 def connect(driver, *options):
@@ -23,20 +28,16 @@ def test_a_connected_agent_recalls_a_folded_line(driver):
     bench, steps = driver.bench, driver.bench.seen["step"]
     connect(driver)
 
-    def after_a_compaction():
-        eventually(lambda: bench.state(only_root(bench))["session"]["lastCompaction"])
-        return driver.shell("echo folded")
-
     def command():
         [checkpoint] = checkpoints(steps[-1:])
         return re.search(r"ctxweb recall --session \S+", checkpoint)[0]
 
-    bench.script += [*reading(driver, range(16)), after_a_compaction]
+    bench.script += until_the_first_is_folded(driver)
     bench.script += [lambda: driver.shell(f"{command()} barge0x77")]
     bench.script += driver.use_mcp("ctxweb", "recall_search", query="barge0x42")
     driver.prompt(TASK)
 
-    assert "Ledger 0 has" not in steps[17].text
+    assert "Ledger 0 has" not in steps[LEDGERS + 1].text
     assert "Ledger 0 has barge0x77 moored" in steps[-1].text
     assert "Ledger 0 has barge0x42 moored" in steps[-1].text
 

@@ -21,6 +21,7 @@ from tests.system.real_agents.wire import Reply
 TASK = "Reconcile the river ledgers"
 ERRAND = "Count the barges"
 CHECKPOINT = "## Keyword Index"
+LEDGERS = 30
 
 each_agent = pytest.mark.parametrize("driver", AGENT_NAMES, indirect=True)
 
@@ -33,6 +34,17 @@ def reading(driver, numbers):
         )
         write(driver.bench.project / f"ledgers/{number}.txt", "\n".join(lines))
         yield driver.shell(f"cat ledgers/{number}.txt")
+
+
+def until_the_first_is_folded(driver):
+    """Ledgers that were read lately stay among the working files, so many more must follow."""
+    bench = driver.bench
+
+    def after_two_compactions():
+        eventually(lambda: only_root(bench)["tierPointer"] >= 1)
+        return driver.shell("echo folded")
+
+    return [*reading(driver, range(LEDGERS)), after_two_compactions]
 
 
 def checkpoints(requests):
@@ -110,20 +122,16 @@ def test_an_agent_works_through_two_compactions_a_resume_and_its_own_compact(dri
 def test_an_agent_recalls_a_folded_line_by_mcp_and_by_the_checkpoints_command(driver):
     bench, steps = driver.bench, driver.bench.seen["step"]
 
-    def after_a_compaction():
-        eventually(lambda: bench.state(only_root(bench))["session"]["lastCompaction"])
-        return driver.shell("echo folded")
-
     def as_the_checkpoint_says():
         [checkpoint] = checkpoints(steps[-1:])
         return driver.shell(re.search("run: (.*) QUERY", checkpoint)[1] + " barge0x77")
 
     by_mcp = driver.use_mcp("ctxweb", "recall_search", query="barge0x42")
-    bench.script += [*reading(driver, range(16)), after_a_compaction, as_the_checkpoint_says]
+    bench.script += [*until_the_first_is_folded(driver), as_the_checkpoint_says]
     bench.script += by_mcp
     driver.prompt(TASK)
 
-    assert "Ledger 0 has" not in steps[17].text
+    assert "Ledger 0 has" not in steps[LEDGERS + 1].text
     assert "Ledger 0 has barge0x77 moored" in steps[-1].text
     assert ("Ledger 0 has barge0x42 moored" in steps[-1].text) == bool(by_mcp)
 

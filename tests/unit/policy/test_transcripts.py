@@ -142,6 +142,15 @@ def test_nothing_is_paid_for_a_fold_that_would_gain_nothing(event):
     assert play.paid == 0
 
 
+def test_a_tier_waits_while_a_checkpoint_would_take_up_what_it_frees():
+    play = Play(fixed=2_800)  # so that the first tier finds about 4% of the window to fold
+    play.steps(28, size=90)
+    assert "drop: There was too little to fold." in play.actions and play.paid == 0
+
+    play.steps(12, size=90)
+    assert play.paid == 1
+
+
 def test_the_next_message_gets_past_a_paste_that_was_refused():
     play = Play(summaries=False)
     play.steps(3)
