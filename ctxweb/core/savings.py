@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from ctxweb.core.config import STOCK_TIER
 from ctxweb.core.usage import Usage
+from ctxweb.core.window import Window
 
 SUMMARY_TOKENS = 2_000
 
@@ -20,6 +21,12 @@ class Sizes:
     fixed: int  # its system prompt and tools
     new: int  # what the step before had not sent
     room: int | None
+
+
+def stock_room(window: Window, output_cap: int) -> int:
+    """An agent on its own keeps no distance from the size at which it compacts."""
+    whole = replace(window, ceiling=0).room(output_cap)
+    return min(whole, round(window.ceiling / STOCK_TIER.ratio) or whole)
 
 
 def stock_step(sizes: Sizes, folded: int, warm: bool) -> tuple[list[Usage], int]:

@@ -34,11 +34,12 @@ def stock_of(exchange: Exchange, session: Session, row: Step, usage: Usage) -> l
     """The calls that the stock policy would have made for this step."""
     conversation, ratio = exchange.conversation, exchange.state.meter.ratio
     history, preamble = conversation.history, conversation.preamble
+    window = exchange.conditions.window
     sizes = savings.Sizes(
         unedited=row.unedited_tokens,
         fixed=round((preamble.system_tokens + preamble.tool_tokens) * ratio),
         new=round(history.tokens_between(history.newest_step, len(history)) * ratio),
-        room=exchange.conditions.room,
+        room=window and savings.stock_room(window, exchange.conditions.output_cap),
     )
     calls, session.stock_folded = savings.stock_calls(usage, sizes, session.stock_folded)
     *summaries, last = calls
