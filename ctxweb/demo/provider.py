@@ -15,7 +15,7 @@ from ctxweb.demo.wires import Json
 STEP_HEADER = "x-demo-step"
 PRIMARY, FALLBACK = "deepseek-v4-flash", "claude-haiku-4-5"
 CHARACTERS_A_TOKEN = 3.8
-SUMMARY_SECONDS = 1.2
+SUMMARY_SECONDS = 0.7
 
 
 class Provider(ThreadingHTTPServer):

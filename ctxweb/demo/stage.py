@@ -17,7 +17,7 @@ from ctxweb.demo.stories import SCRIPT
 
 WINDOW = 200_000
 TIERS = PRESETS["Economy"]
-ROUND_SECONDS = 0.12
+ROUND_SECONDS = 0.08
 WATCH_SECONDS = 10
 SUBAGENT_WAITS = 24  # rounds
 # The server is killed at the end, perhaps during a replay. Python's resource tracker then removes

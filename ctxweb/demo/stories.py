@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ctxweb.demo.outputs import Repository
 
-CALLERS_CHECKED = 4  # after each fix: most steps of real work are small ones
+CALLERS_CHECKED = 8  # after each fix: most steps of real work are small ones
 
 
 class Chapter(Struct, frozen=True):
