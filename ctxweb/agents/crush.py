@@ -142,6 +142,8 @@ class Crush(Agent):
                     f"to {self.configuration(setup)}"
                 )
             values |= routed(name, configured.get(name), setup, gateway)
+        if not names:
+            raise CannotConnect("Crush has no provider yet; set one up in Crush, or export its key")
         if not values or (chosen and ("providers", chosen, "base_url") not in values):
             raise CannotConnect(f"Crush's provider needs a base_url in {self.configuration(setup)}")
         return values

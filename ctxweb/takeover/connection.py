@@ -156,19 +156,20 @@ def word_on_mode(file: File) -> list[str]:
 
 def restore(written: Written, report: Report) -> None:
     path = Path(written.path)
-    form = format_of(path)
+    form, done = format_of(path), phrase("Restored {path}.", path=path)
     with naming(path):
         file = File.read(path)
         document = form.load(file.text)
         text = original_of(file, written)
         if written.mode is None and "".join(text.split()) in ("", "{}"):
             path.resolve().unlink(missing_ok=True)
+            done = phrase("Removed {path}, which ctxweb had created.", path=path)
             for folder in written.folders:
                 with suppress(OSError):  # the agent has put files there since
                     Path(folder).rmdir()
         elif file.mode is not None:
             file.write(text, written.mode if written.mode and file.mode == PRIVATE else file.mode)
-    report.lines += [phrase("Restored {path}.", path=path), *word_on_mode(file)]
+    report.lines += [done, *word_on_mode(file)]
     for change in written.patch.changes:
         value = lookup(document, *change.key)
         if value not in (None, change.before) and not change.as_found(document):

@@ -179,9 +179,14 @@ def test_files_and_folders_that_connect_made_go_again(home, agent):
     assert GATEWAY in status.files[0].read_text()
     assert not stored.load().settings.providers or agent in ("opencode", "qwen")
 
-    ctxweb("release")
+    assert f"Removed {status.files[0]}" in ctxweb("release")
 
     assert not list(home.iterdir())
+
+
+def test_crush_without_a_provider_is_told_so(home):
+    with pytest.raises(CommandError, match="has no provider yet"):
+        ctxweb("connect", "crush")
 
 
 def test_a_file_that_connect_made_stays_once_the_user_has_added_to_it(home):

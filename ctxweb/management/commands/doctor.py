@@ -16,6 +16,8 @@ class Command(base.Command):
         shared.add_address_to(parser)
 
     def handle(self, *, url: str, **options: Any) -> None:
-        if problems := findings.show(doctor.examine(url), self):
+        found = list(doctor.examine(url))
+        if problems := findings.show(found, self):
             raise CommandError(f"{problems} problem{'s' * (problems > 1)} found")
-        self.stdout.write("No problem found.")
+        has_notes = any(each.level == "note" for each in found)
+        self.stdout.write("No problem found." + " The notes above are worth reading." * has_notes)
