@@ -39,7 +39,7 @@ def stock_of(exchange: Exchange, session: Session, row: Step, usage: Usage) -> l
         unedited=row.unedited_tokens,
         fixed=round((preamble.system_tokens + preamble.tool_tokens) * ratio),
         new=round(history.tokens_between(history.newest_step, len(history)) * ratio),
-        room=window and savings.stock_room(window, exchange.conditions.output_cap),
+        room=savings.stock_room(window, exchange.conditions.output_cap) if window else None,
     )
     calls, session.stock_folded = savings.stock_calls(usage, sizes, session.stock_folded)
     *summaries, last = calls
