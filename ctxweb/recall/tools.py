@@ -5,6 +5,7 @@ connected agent has one entry in its configuration for all sessions, so there ea
 """
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -22,6 +23,7 @@ from ctxweb.store.models import Session
 
 READ_ONLY = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 LONG_STEP = timedelta(minutes=2)
+STORING_SECONDS, POLL_SECONDS = 3.0, 0.05
 # Every request carries these, so they are short.
 SEARCH = (
     "Search this conversation's full history, including what was summarised or pruned out of "
@@ -112,7 +114,7 @@ def read(public_id: str, handle: str, lines: str, column: int) -> str:
 def recall_for(public_id: str) -> Iterator[Recall]:
     """Looks the session up at each call, because an agent starts its servers before it speaks."""
     with database():
-        session = speaking_as(public_id)
+        session = once_stored(public_id)
         if session is None:
             raise Refused(f"ctxweb has stored nothing of this conversation yet ({public_id:.200})")
         yield Recall(session, option=lambda name, value: f"{name}={value}")
@@ -126,6 +128,14 @@ def database() -> Iterator[None]:
         raise ToolError(str(error)) from error
     finally:
         connection.close()
+
+
+def once_stored(public_id: str) -> Session | None:
+    """A resumed launch's id is stored with its first step, which may be after that step's call."""
+    deadline = time.monotonic() + STORING_SECONDS
+    while (session := speaking_as(public_id)) is None and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)
+    return session
 
 
 def speaking_as(public_id: str) -> Session | None:

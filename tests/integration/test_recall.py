@@ -8,6 +8,7 @@ from django.utils import timezone
 from mcp import Client, StdioServerParameters
 
 from ctxweb.core import prune
+from ctxweb.recall import tools
 from ctxweb.recall.answers import MAX_ANSWER, Recall, Refused
 from ctxweb.recall.tools import likeliest_caller, speaking_as
 from tests.support.climbing import climb_to_checkpoint
@@ -69,8 +70,8 @@ def test_an_mcp_client_reaches_its_own_session_and_no_other(server, provider):
                 result = await client.call_tool(tool, arguments)
                 return result.is_error, result.content[0].text
 
-            tools = (await client.list_tools()).tools
-            assert [tool.name for tool in tools] == ["recall_search", "recall_read"]
+            offered = (await client.list_tools()).tools
+            assert [tool.name for tool in offered] == ["recall_search", "recall_read"]
             failed, text = await call("recall_search", query="test_case_1000")
             assert failed and "nothing of this conversation yet" in text
 
@@ -86,6 +87,13 @@ def test_an_mcp_client_reaches_its_own_session_and_no_other(server, provider):
 
     with ThreadPoolExecutor(2) as pool:  # a browser test may have left a loop on this thread
         pool.submit(asyncio.run, talk()).result()
+
+
+def test_a_call_that_overtakes_the_record_of_its_step_waits_for_it(transactional_db, monkeypatch):
+    resumed = session_with("s", "the toll is salt")
+    monkeypatch.setattr(tools.time, "sleep", lambda _: resumed.aliases.create(name="run-2"))
+
+    assert "the toll is salt" in tools.search("run-2", "toll", within="", skip=0)
 
 
 def test_a_connected_agents_tools_serve_the_session_that_is_named(transactional_db):
