@@ -1,7 +1,7 @@
 """A first, quick pass over the logs: how much there is to play, and what they share."""
 
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,6 +20,7 @@ class Survey:
     scripts: int = 0
     # Of each step that is recent enough: a digest of it and of the steps before it, or 0.
     marks: "array[int]" = field(default_factory=lambda: array("Q"))
+    unbilled: set[int] = field(default_factory=set)  # the marks of steps without usage figures
     copied: frozenset[int] = frozenset()  # the marks that another log answers for
 
     @property
@@ -34,7 +35,9 @@ def survey(path: Path, options: Options) -> Survey:
             return found
         for script in files.scripts_in(path, options.window):
             found.scripts += 1
-            found.marks.extend(mark for step, mark in marked(script) if is_recent(step, options))
+            recent = [(step, mark) for step, mark in marked(script) if is_recent(step, options)]
+            found.marks.extend(mark for _, mark in recent)
+            found.unbilled.update(mark for step, mark in recent if not step.usage)
     except files.NoLog as refusal:
         return Survey(path, refusal.args[0])
     return found if found.scripts else Survey(path, phrase("it holds no reply of a model"))
@@ -53,12 +56,13 @@ def is_recent(step: Turn, options: Options) -> bool:
     return not step.is_dated or (step.time or 0) >= options.since
 
 
-def mark_copies(surveys: Iterable[Survey]) -> None:
-    """Each step counts once, in the shortest log that holds it."""
+def mark_copies(surveys: Sequence[Survey]) -> None:
+    """Each step counts once: in the shortest log that holds its usage, or else holds the step."""
+    billed = {mark for each in surveys for mark in each.marks if mark not in each.unbilled}
     seen: set[int] = set()
     for each in sorted(surveys, key=lambda each: (len(each.marks), each.path)):
-        each.copied = frozenset(seen.intersection(each.marks))
-        seen.update(filter(None, each.marks))
+        each.copied = frozenset(seen.intersection(each.marks) | (each.unbilled & billed))
+        seen.update(mark for mark in each.marks if mark and mark not in each.copied)
         if each.marks and not each.steps:
             each.skipped = phrase("it only repeats another log")
 

@@ -149,6 +149,24 @@ def test_what_a_fork_copied_counts_once_and_old_steps_not_at_all(tmp_path):
     assert steps(log.time - 60) == [0, 0, 1, 0]
 
 
+def test_a_step_counts_where_its_usage_is_and_not_in_a_subagents_shorter_copy(tmp_path):
+    parent, child = CodexLog("parent"), CodexLog("child")
+    for number in range(4):
+        for log in (parent, child) if number < 2 else (parent,):
+            log.say("user", f"Task {number}")
+            log.say("assistant", f"Done {number}")
+        parent.count(1_000 + number)
+    child.say("user", "Count the barges")
+    child.say("assistant", "Four")
+    child.count(2_000)
+
+    paths = [log.save(tmp_path / log.name) for log in (parent, child)]
+    found = [survey.survey(path, Options(config.Settings())) for path in paths]
+    survey.mark_copies(found)
+
+    assert [each.steps for each in found] == [4, 1]
+
+
 @pytest.mark.parametrize(
     ("costs", "forgetful", "recommended"),
     [
