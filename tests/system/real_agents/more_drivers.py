@@ -84,7 +84,11 @@ class QwenCode(Driver):
     def compact(self):
         self.resume("/compress")
 
-    shell, read = GeminiCli.shell, GeminiCli.read
+    read = GeminiCli.read
+
+    def shell(self, command):
+        """On a busy machine, it loses the output of a command that ends at once."""
+        return GeminiCli.shell(self, f"{command} && sleep 0.3")
 
     def edit(self, path, old, new):
         change = {"old_string": old, "new_string": new}
@@ -129,7 +133,7 @@ class Cline(Driver):
 
     def add_almanac(self):
         servers = self.bench.home / ".cline/data/settings/cline_mcp_settings.json"
-        write(servers, {"mcpServers": {"almanac": ALMANAC}})
+        write(servers, {"mcpServers": {"almanac": ALMANAC | {"timeout": PATIENCE}}})
 
     def prompt(self, text):
         self.run("--act", text)
