@@ -2,10 +2,11 @@
 
 import json
 import os
+import signal
 import subprocess
 import time
 from collections import deque
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
 
@@ -133,12 +134,13 @@ class Bench(ExitStack):
 
     @contextmanager
     def background(self, command, **streams):
-        streams = {"stdin": subprocess.DEVNULL} | streams
-        with subprocess.Popen(command, env=self.env, cwd=self.project, text=True, **streams) as job:
+        options = {"stdin": subprocess.DEVNULL, "start_new_session": True} | streams
+        with subprocess.Popen(command, env=self.env, cwd=self.project, text=True, **options) as job:
             try:
                 yield job
             finally:
-                job.terminate()
+                with suppress(ProcessLookupError):  # Cline's launcher passes no signal on
+                    os.killpg(job.pid, signal.SIGTERM)
 
     def get(self, path, **query):
         return httpx.get(self.url + path, params=query).raise_for_status().json()
