@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ctxweb.agents import logs
 from ctxweb.agents.base import Headers, Purpose
+from ctxweb.agents.effects import Effect
 from ctxweb.agents.injected import EVENT, SUMMARY, Injected
 from ctxweb.agents.setup import (
     RECALL_SERVER,
@@ -30,7 +31,6 @@ from ctxweb.agents.toolkit import Arguments, Toolkit, file_read
 from ctxweb.agents.unknown import Unknown
 from ctxweb.core import calls
 from ctxweb.core.config import ProtocolName
-from ctxweb.core.deeds import Deed
 from ctxweb.core.messages import Kind, Part, Role
 from ctxweb.core.usage import Usage
 from ctxweb.protocols.content import is_text
@@ -54,7 +54,7 @@ class BatchToolkit(Toolkit):
 
     asks: re.Pattern[str] = re.compile("ask_question|ask_followup_question")
 
-    def understand(self, tool: str, arguments: Arguments, result: str) -> Iterator[Deed]:
+    def understand(self, tool: str, arguments: Arguments, result: str) -> Iterator[Effect]:
         if tool == "read_files":
             asked = calls.entries_of(arguments.get("files"))
             for file, text in zip(asked, outcomes_in(result), strict=False):

@@ -8,6 +8,7 @@ from pathlib import Path
 from string import Template
 
 from ctxweb.agents.base import Agent, Headers, Purpose, Thread, directory_after
+from ctxweb.agents.effects import Effect
 from ctxweb.agents.injected import EVENT, Injected
 from ctxweb.agents.setup import (
     RECALL_SERVER,
@@ -29,7 +30,6 @@ from ctxweb.agents.setup import (
 )
 from ctxweb.agents.toolkit import Arguments, Toolkit
 from ctxweb.core.config import ProtocolName
-from ctxweb.core.deeds import Deed
 from ctxweb.core.messages import Kind, Part, Role
 
 SUBAGENT_PROMPTS = ("You are an agent for Crush", "You are a web content analysis agent for Crush")
@@ -63,7 +63,7 @@ BUILT_IN = {
 class CrushToolkit(Toolkit):
     """No space follows the number of a line, and a change has worked only if it says so."""
 
-    def understand(self, tool: str, arguments: Arguments, result: str) -> Iterator[Deed]:
+    def understand(self, tool: str, arguments: Arguments, result: str) -> Iterator[Effect]:
         if tool == "view":
             result = NUMBER.sub(r"\1\t", result)
         elif tool == "bash":

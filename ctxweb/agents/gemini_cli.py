@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ctxweb.agents.base import Agent, Headers, Purpose, Thread, directory_after
+from ctxweb.agents.effects import Effect, Read
 from ctxweb.agents.gemini_logs import GeminiCliLog
 from ctxweb.agents.injected import EVENT, Injected, standing
 from ctxweb.agents.setup import (
@@ -22,7 +23,6 @@ from ctxweb.agents.setup import (
     text_at,
 )
 from ctxweb.agents.toolkit import Arguments, Toolkit
-from ctxweb.core.deeds import Deed, Read
 from ctxweb.core.messages import Kind, Message, Part, Role
 from ctxweb.core.window import Window
 
@@ -69,7 +69,7 @@ class PlainToolkit(Toolkit):
     )
     reason: re.Pattern[str] = re.compile(r"(?s)Plan rejected\. User feedback: (.+?)\n\n")
 
-    def understand(self, tool: str, arguments: Arguments, result: str) -> Iterator[Deed]:
+    def understand(self, tool: str, arguments: Arguments, result: str) -> Iterator[Effect]:
         result = APPENDED.split(result, maxsplit=1)[0]
         path = text_at(arguments, "file_path") or text_at(arguments, "absolute_path")
         if tool == "read_file" and path and not self.failure.match(result):

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import msgspec
 
 from ctxweb.agents import shell
+from ctxweb.agents.effects import Effect, Listed, Read
 from ctxweb.agents.toolkit import Arguments, Toolkit, text_at
-from ctxweb.core.deeds import Deed, Listed, Read
 
 STRING = r"""(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`(?:[^`\\]|\\[\s\S])*+`)"""
 LITERAL = re.compile(STRING)
@@ -23,7 +23,7 @@ ESCAPED = {"n": "\n", "t": "\t", "r": "\r"}
 class ScriptedToolkit(Toolkit):
     script_tool: str = "exec"
 
-    def understand(self, tool: str, arguments: Arguments, result: str) -> Iterator[Deed]:
+    def understand(self, tool: str, arguments: Arguments, result: str) -> Iterator[Effect]:
         script = text_at(arguments, ("input", "code")) if tool == self.script_tool else None
         if script is None:
             yield from super().understand(tool, arguments, result)
@@ -37,8 +37,8 @@ class ScriptedToolkit(Toolkit):
         for at, given in enumerate(commands):
             can_tell = len(outputs) == len(commands)
             output = outputs[at] if can_tell else ""
-            for deed in shell.deeds_of(given.get("cmd", ""), output, given.get("workdir", "")):
-                yield Read(deed.path) if isinstance(deed, Read) and not can_tell else deed
+            for effect in shell.effects_of(given.get("cmd", ""), output, given.get("workdir", "")):
+                yield Read(effect.path) if isinstance(effect, Read) and not can_tell else effect
         for members in (members for name, members in calls if name == "update_plan"):
             steps, states = ([v for k, v in members if k == key] for key in ("step", "status"))
             yield Listed(tuple(zip(states, steps, strict=False)))

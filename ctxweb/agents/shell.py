@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ctxweb.core.deeds import Deed, Disturbed, Edited, Read, Removed, Wrote
+from ctxweb.agents.effects import Disturbed, Edited, Effect, Read, Removed, Wrote
 
 LONGEST = 20_000  # characters of a command that are looked at, beside its here-documents
 MOST_DOCUMENTS = 200
@@ -57,7 +57,7 @@ def path_in(found: re.Match[str]) -> str:
     return found["single"] or found["double"] or found["bare"]
 
 
-def deeds_of(command: str, output: str, folder: str) -> Iterator[Deed]:
+def effects_of(command: str, output: str, folder: str) -> Iterator[Effect]:
     if "*** Begin Patch" in command:
         yield from patched(command, folder)
         return
@@ -123,7 +123,7 @@ def numbered_runs(path: str, lines: list[tuple[str, str]], whole: bool = False) 
             start = at
 
 
-def changes_by(piece: str, document: str | None, folder: str) -> Iterator[Deed]:
+def changes_by(piece: str, document: str | None, folder: str) -> Iterator[Effect]:
     program, *words = (word.strip("'\"") for word in piece.removeprefix("git ").split())
     paths = [posixpath.join(folder, word) for word in words if word and not word.startswith("-")]
     target = REDIRECT.search(piece)
@@ -143,7 +143,7 @@ def changes_by(piece: str, document: str | None, folder: str) -> Iterator[Deed]:
         yield Disturbed(piece, frozenset(FILE_NAME.findall(script)))
 
 
-def patched(patch: str, folder: str) -> Iterator[Deed]:
+def patched(patch: str, folder: str) -> Iterator[Effect]:
     """The format of `apply_patch`."""
     _, *pieces = PATCH.split(patch.partition("\n*** End Patch")[0])
     for verb, name, body in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):

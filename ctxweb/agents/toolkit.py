@@ -9,20 +9,20 @@ from typing import Any
 import msgspec
 
 from ctxweb.agents import shell
-from ctxweb.core import calls
-from ctxweb.core.deeds import (
+from ctxweb.agents.effects import (
     Approved,
-    Deed,
     Disturbed,
-    Done,
     Edited,
+    Effect,
     Listed,
     Loaded,
+    Outcome,
     Read,
     TaskSet,
     Told,
     Wrote,
 )
+from ctxweb.core import calls
 from ctxweb.core.messages import UNCHANGED, Kind, Message, Part
 
 Arguments = dict[str, Any]
@@ -71,47 +71,49 @@ class Toolkit:
         r"Output:\n(?:(?:Total output lines|Warning: truncated)[^\n]*\n+)*"
     )
 
-    def follow(self, messages: Sequence[Message]) -> Iterator[Done]:
+    def follow(self, messages: Sequence[Message]) -> Iterator[Outcome]:
         """All that was done, in order. A call counts once its result has come."""
         made: dict[str, Part] = {}
         bodies_due: list[tuple[str, str]] = []
-        skill_files: dict[str, Done] = {}
+        skill_files: dict[str, Outcome] = {}
         for position, message in enumerate(messages):
             for part in message.parts:
                 if part.kind is Kind.CALL:
                     made[part.call_id], bodies_due = part, []
                 elif part.kind is Kind.RESULT and (call := made.pop(part.call_id, None)):
-                    for deed in self.deeds_of(call, part):
-                        if loaded := read_as_skill(Done(deed, position, part.call_id), skill_files):
+                    for effect in self.effects_of(call, part):
+                        if loaded := read_as_skill(
+                            Outcome(effect, position, part.call_id), skill_files
+                        ):
                             yield loaded
-                        elif isinstance(deed, Loaded) and self.skill_follows.match(deed.body):
-                            bodies_due.append((deed.skill, part.call_id))
+                        elif isinstance(effect, Loaded) and self.skill_follows.match(effect.body):
+                            bodies_due.append((effect.skill, part.call_id))
                         else:
-                            yield Done(deed, position, part.call_id)
+                            yield Outcome(effect, position, part.call_id)
                 elif part.kind is Kind.EVENT and (command := self.skill_command.match(part.text)):
                     bodies_due = [(command[1].strip().removeprefix("/"), "")]
                 elif part.kind is Kind.EVENT and (block := self.skill_block.match(part.text)):
-                    yield Done(Loaded(block[1].strip(), part.text), position, "")
+                    yield Outcome(Loaded(block[1].strip(), part.text), position, "")
                 elif part.kind is Kind.EVENT and bodies_due and part.text[:1] not in "<[":
                     skill, call_id = bodies_due.pop(0)
                     if part.name != UNCHANGED:
-                        yield Done(Loaded(skill, part.text), position, call_id)
+                        yield Outcome(Loaded(skill, part.text), position, call_id)
 
-    def deeds_of(self, call: Part, result: Part) -> list[Deed]:
+    def effects_of(self, call: Part, result: Part) -> list[Effect]:
         if refused := self.reason.match(result.text):
             return [Told(refused[1].strip())]
         found = list(self.understand(call.name, arguments_of(call), result.text))
         if result.name == UNCHANGED:
-            return [Read(deed.path) for deed in found if isinstance(deed, Read)]
+            return [Read(effect.path) for effect in found if isinstance(effect, Read)]
         return found
 
-    def understand(self, tool: str, arguments: Arguments, result: str) -> Iterator[Deed]:
+    def understand(self, tool: str, arguments: Arguments, result: str) -> Iterator[Effect]:
         folder = text_at(arguments, ("workdir", "cwd", "dir_path")) or ""
         path = text_at(arguments, (*calls.PATH_KEYS, "absolute_path"))
         command = command_in(arguments)
         if self.failure.match(result):
             # Half of a command may have run, but nothing that it printed is a file's text.
-            yield from disturbances(shell.deeds_of(command, "", folder)) if not path else ()
+            yield from disturbances(shell.effects_of(command, "", folder)) if not path else ()
         elif self.asks.fullmatch(tool):
             yield Told(result)
         elif self.loads.fullmatch(tool):
@@ -126,7 +128,7 @@ class Toolkit:
             header = self.before_output.match(result)
             output = result[header.end() if header else 0 :]
             if not (shell.PATCH.search(command) and self.failure.match(output)):
-                yield from shell.deeds_of(command, output, folder)
+                yield from shell.effects_of(command, output, folder)
         elif "patch" in tool.lower():
             yield from shell.patched("\n".join(calls.strings_in(arguments)), folder)
         else:
@@ -154,23 +156,23 @@ def command_in(arguments: Arguments) -> str:
     return words[-1] if words[1:2] in (["-c"], ["-lc"]) else " ".join(words)
 
 
-def disturbances(deeds: Iterator[Deed]) -> Iterator[Deed]:
-    return (deed for deed in deeds if isinstance(deed, Disturbed))
+def disturbances(effects: Iterator[Effect]) -> Iterator[Effect]:
+    return (effect for effect in effects if isinstance(effect, Disturbed))
 
 
-def read_as_skill(done: Done, earlier: dict[str, Done]) -> Done | None:
+def read_as_skill(done: Outcome, earlier: dict[str, Outcome]) -> Outcome | None:
     """Some agents have no tool for skills, and read a skill's file, perhaps piece by piece."""
-    read = done.deed
+    read = done.effect
     if not (isinstance(read, Read) and read.text):
         return None
     folder, name = posixpath.split(read.path.replace("\\", "/"))
     if name != SKILL_FILE:
         return None
     skill, body, position = posixpath.basename(folder), read.text, done.position
-    if read.first != 1 and (before := earlier.get(skill)) and isinstance(before.deed, Loaded):
-        known, position = before.deed.body, before.position
+    if read.first != 1 and (before := earlier.get(skill)) and isinstance(before.effect, Loaded):
+        known, position = before.effect.body, before.position
         body = known if body in known else f"{known}\n{body}"
-    earlier[skill] = Done(Loaded(skill, body), position, done.call_id)
+    earlier[skill] = Outcome(Loaded(skill, body), position, done.call_id)
     return earlier[skill]
 
 
@@ -189,7 +191,7 @@ def file_read(path: str, arguments: Arguments, result: str) -> Iterator[Read]:
         yield Read(path, text, first, first == 1 and not (more or limit))
 
 
-def file_changed(path: str, arguments: Arguments, result: str) -> Iterator[Deed]:
+def file_changed(path: str, arguments: Arguments, result: str) -> Iterator[Effect]:
     several = arguments.get("edits")
     edits = [
         Edited(path, old, new, bool(each.get("replace_all") or each.get("replaceAll")))
@@ -214,7 +216,7 @@ def approved(arguments: Arguments, result: str) -> Iterator[Approved]:
         yield Approved(plan.strip())
 
 
-def planned(tool: str, arguments: Arguments, result: str) -> Iterator[Deed]:
+def planned(tool: str, arguments: Arguments, result: str) -> Iterator[Effect]:
     items = next((arguments[key] for key in ("todos", "plan") if key in arguments), None)
     if isinstance(items, list):
         states = (text_at(item, ["status"]) or "pending" for item in items)

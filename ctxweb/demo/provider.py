@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import takewhile
 from typing import Any
 
-from ctxweb.core import laws
+from ctxweb.checkpoint import laws
 from ctxweb.core.usage import Usage
 from ctxweb.demo import wires
 from ctxweb.demo.stories import SCRIPT, Step, summary_of

@@ -2,16 +2,19 @@
 
 from dataclasses import replace
 
+from ctxweb.checkpoint import budgets
+from ctxweb.checkpoint.compose import compose
+from ctxweb.checkpoint.sources import Sources, restored
 from ctxweb.core import cut, ladder
 from ctxweb.core.cut import Fold
 from ctxweb.core.edits import Checkpoint
 from ctxweb.core.history import START
 from ctxweb.core.phrases import phrase
-from ctxweb.policy import budgets, checkpoint, pins, price
+from ctxweb.gate import skills
+from ctxweb.policy import pins, price
 from ctxweb.policy.actions import Summarise
 from ctxweb.policy.decision import Decision
 from ctxweb.policy.events import Claimed, Failed, Written
-from ctxweb.policy.material import Material
 from ctxweb.policy.state import Job, Stage, Trigger
 
 ASSUMED_PRESSURE = 0.5  # while the window is unknown
@@ -116,16 +119,35 @@ def planned(decision: Decision, fold: Fold, base: Checkpoint) -> Checkpoint:
     )
 
 
+def sources_of(decision: Decision, room: int, cut: int) -> Sources:
+    """Results before `cut` that the agent has cleared count as they first were."""
+    view, in_force = decision.view, decision.state.in_force
+    originals = view.originals()
+    head = [restored(message, originals.cleared) for message in originals.messages[:cut]]
+    messages = [*head, *originals.messages[cut:]]
+    return Sources(
+        decision.conditions.session_id,
+        skills.as_shown(messages, view.history, in_force.gates),
+        view.history,
+        room,
+        originals.earlier,
+        view.notes(),
+        view.agent.toolkit,
+        in_force.gate,
+        decision.state.habits.passing,
+    )
+
+
 def built(decision: Decision, job: Job, plan: Checkpoint) -> Job:
     """With its checkpoint, made from the history as it is now."""
     history, fold = decision.history, Fold.of(plan, decision.history)
     if fold.cut and not job.replaces_id:  # one edit, so that the cache breaks once
         fold = replace(fold, pruned=max(fold.pruned, history.newest_step))
-    material = Material.of(decision, decision.own_count(job.room), fold.cut)
-    spared = replace(fold, spared=material.worth_sparing(fold))
-    limit = material.room
+    sources = sources_of(decision, decision.own_count(job.room), fold.cut)
+    spared = replace(fold, spared=sources.worth_sparing(fold))
+    limit = sources.room
     if job.budget:
-        has_space = spared.kept_tokens(history) + budgets.most(material.room) <= job.budget
+        has_space = spared.kept_tokens(history) + budgets.most(sources.room) <= job.budget
         fold = spared if has_space else replace(fold, spared=frozenset())
         limit = job.budget - fold.kept_tokens(history)
     else:
@@ -133,9 +155,7 @@ def built(decision: Decision, job: Job, plan: Checkpoint) -> Job:
     base = decision.checkpoint
     folded = max(decision.fold.tail_tokens(history) - fold.tail_tokens(history), 0)
     wanted = budgets.allowed(base.tokens, folded) if fold.cut else None
-    made = checkpoint.compose(
-        material, fold, job.law, plan.summary, plan.summary_depth, limit, wanted
-    )
+    made = compose(sources, fold, job.law, plan.summary, plan.summary_depth, limit, wanted)
     made = replace(made, id=job.id, tier_pointer=job.tier_pointer)
     return replace(job, checkpoint=made, fold=fold, basis=max(history.settled, made.cut))
 

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from ctxweb.checkpoint import budgets
 from ctxweb.core.size import Size
-from ctxweb.policy import budgets
 from ctxweb.policy.decision import Decision
 
 TAIL, TAIL_SHARE = 2_000, 0.06  # tokens that a fold by price keeps; at most this share of the room

@@ -6,8 +6,8 @@ They cannot know that the first has left the prompt, so its content takes the st
 import re
 from collections.abc import Iterator
 
+from ctxweb.agents.effects import Loaded
 from ctxweb.core.cut import Fold
-from ctxweb.core.deeds import Loaded
 from ctxweb.core.edits import InForce
 from ctxweb.core.messages import UNCHANGED, Kind, Part
 from ctxweb.gate import rows
@@ -74,9 +74,9 @@ def skills_to_restore(
                 shown.add(name)
                 messages = [conversation.message(each) for each in range(at)]
                 loads = [
-                    (done.position, done.deed.body)
+                    (done.position, done.effect.body)
                     for done in toolkit.follow(messages)
-                    if isinstance(done.deed, Loaded) and done.deed.skill == name
+                    if isinstance(done.effect, Loaded) and done.effect.skill == name
                 ]
                 if loads and loads[-1][0] < fold.cut:
                     yield at, stub, loads[-1][1]

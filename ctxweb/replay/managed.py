@@ -4,7 +4,8 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 from ctxweb import policy
-from ctxweb.core import cut, edits, laws
+from ctxweb.checkpoint import laws
+from ctxweb.core import cut, edits
 from ctxweb.core.config import Settings
 from ctxweb.core.cut import Fold
 from ctxweb.core.edits import Checkpoint, Edit, InForce

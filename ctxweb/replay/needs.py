@@ -5,9 +5,9 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ctxweb.agents.effects import Edited
 from ctxweb.agents.toolkit import Toolkit, arguments_of
 from ctxweb.core import calls
-from ctxweb.core.deeds import Edited
 from ctxweb.core.messages import Kind, Message, Part
 from ctxweb.protocols.wire import as_text
 
@@ -92,10 +92,10 @@ class Past:
     def quoted_by(self, call: Part) -> dict[str, str]:
         """The longest line that a call quotes from each file that it edits."""
         longest: dict[str, str] = {}
-        for deed in self.toolkit.understand(call.name, arguments_of(call), ""):
-            if isinstance(deed, Edited):
-                lines = [longest.get(deed.path, ""), *map(str.strip, deed.old.splitlines())]
-                longest[deed.path] = max(lines, key=len)
+        for effect in self.toolkit.understand(call.name, arguments_of(call), ""):
+            if isinstance(effect, Edited):
+                lines = [longest.get(effect.path, ""), *map(str.strip, effect.old.splitlines())]
+                longest[effect.path] = max(lines, key=len)
         return longest
 
     def target(self, path: str, line: str) -> Iterator[EditTarget]:

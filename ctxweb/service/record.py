@@ -8,6 +8,7 @@ from datetime import datetime
 import msgspec
 
 from ctxweb import policy
+from ctxweb.checkpoint.compose import FILES, PLAN, SKILLS
 from ctxweb.core.edits import Checkpoint
 from ctxweb.core.gate import Channel
 from ctxweb.core.messages import Kind
@@ -16,7 +17,6 @@ from ctxweb.core.usage import Usage
 from ctxweb.core.window import Source
 from ctxweb.gate import catalog
 from ctxweb.policy.actions import Bill, WakeAt
-from ctxweb.policy.checkpoint import FILES, PLAN, SKILLS
 from ctxweb.policy.events import Served
 from ctxweb.policy.view import View
 from ctxweb.prompt import gating

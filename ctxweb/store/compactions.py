@@ -6,9 +6,9 @@ from django.db import transaction
 from django.db.models import Sum
 from django.utils import timezone
 
+from ctxweb.checkpoint.laws import LAWS
 from ctxweb.core import meter
 from ctxweb.core.history import History, Place
-from ctxweb.core.laws import LAWS
 from ctxweb.core.phrases import phrase
 from ctxweb.policy.actions import Drop
 from ctxweb.policy.state import Trigger

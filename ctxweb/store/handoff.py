@@ -2,7 +2,7 @@
 
 from django.utils.text import slugify
 
-from ctxweb.core.checkpoint import body_of
+from ctxweb.checkpoint.frame import body_of
 from ctxweb.store.models import Compaction
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import httpx
 
-from ctxweb.core import checkpoint, laws, tokens, transcript
+from ctxweb.checkpoint import frame, laws, transcript
+from ctxweb.core import tokens
 from ctxweb.core.phrases import one_after_another, phrase
 from ctxweb.core.usage import Usage
 from ctxweb.core.window import Source
@@ -82,7 +83,7 @@ class Chain:
             or follows_model_free
         ):
             return None
-        if (head := sent.head_items(task.material.history, task.fold.cut)) is None:
+        if (head := sent.head_items(task.sources.history, task.fold.cut)) is None:
             return None
         instruction = task.instruction(task.max_tokens)
         return endpoint.protocol.ask_after_head(
@@ -110,7 +111,7 @@ class Chain:
         task = self.task
         max_tokens = min(task.max_tokens, window // SUMMARY_SHARE)
         instruction = task.instruction(max_tokens)
-        keywords = tokens.within(checkpoint.index_of(task.base.text), round(window * INDEX_SHARE))
+        keywords = tokens.within(frame.index_of(task.base.text), round(window * INDEX_SHARE))
         beside = 2 * max_tokens + tokens.count(instruction + keywords)
         size = max(round(window * SAFE_SHARE) - beside, SMALLEST_CHUNK)
         answer = Answer(task.base.summary)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ctxweb.core import laws, transcript
-from ctxweb.core.checkpoint import Material
+from ctxweb.checkpoint import laws, transcript
+from ctxweb.checkpoint.sources import Sources
 from ctxweb.core.cut import Fold
 from ctxweb.core.edits import Checkpoint
 from ctxweb.gate import skills
@@ -20,7 +20,7 @@ class Task:
     job: Compaction
     session: Session
     known: windows.Windows
-    material: Material
+    sources: Sources
     base: Checkpoint  # the one that is merged in
     fold: Fold
 
@@ -29,8 +29,8 @@ class Task:
         session, history = stored.session, stored.view.history
         gates = stored.state.in_force.gates
         shown = skills.as_shown(stored.view.originals().messages, history, gates)
-        material = Material(session.public_id, shown, history, job.room)
-        return cls(job, session, stored.known, material, order.base, order.job.fold)
+        sources = Sources(session.public_id, shown, history, job.room)
+        return cls(job, session, stored.known, sources, order.base, order.job.fold)
 
     @property
     def max_tokens(self) -> int:
@@ -42,12 +42,12 @@ class Task:
     @property
     def unsummarised(self) -> slice:
         """The stretch that no model has read, which includes a model-free checkpoint's."""
-        return slice(self.material.history.tail_start(self.base.summarised), self.fold.cut)
+        return slice(self.sources.history.tail_start(self.base.summarised), self.fold.cut)
 
     @property
     def source_tokens(self) -> int:
         stretch = self.unsummarised
-        return self.base.tokens + self.material.history.tokens_between(stretch.start, stretch.stop)
+        return self.base.tokens + self.sources.history.tokens_between(stretch.start, stretch.stop)
 
     def transcript(self, chunk_tokens: int) -> list[str]:
-        return transcript.chunks(self.material.messages[self.unsummarised], chunk_tokens)
+        return transcript.chunks(self.sources.messages[self.unsummarised], chunk_tokens)

@@ -3,7 +3,7 @@
 import re
 import threading
 
-from ctxweb.core import laws
+from ctxweb.checkpoint import laws
 from tests.support import servers
 from tests.support.agent import source_file
 from tests.support.climbing import cache_breaks, climb, climb_to_checkpoint

@@ -6,8 +6,8 @@ from itertools import count
 import msgspec
 from django.utils import timezone
 
+from ctxweb.checkpoint.frame import CLOSING, OPENING
 from ctxweb.core import config
-from ctxweb.core.checkpoint import CLOSING, OPENING
 from ctxweb.core.figures import Figures
 from ctxweb.core.gate import OWN_GROUPS, Channel, Row
 from ctxweb.core.history import digest_of

@@ -15,6 +15,7 @@ LAYERS = [
     {"agents"},
     {"gate"},
     {"prompt"},
+    {"checkpoint"},
     {"policy"},
     {"replay"},
     {"store"},
@@ -52,7 +53,9 @@ def test_a_package_imports_only_from_the_layers_below(part):
     assert {name for name in used - {part} if LEVELS[name] >= LEVELS[part]} == set()
 
 
-@pytest.mark.parametrize("part", ["core", "protocols", "agents", "gate", "prompt", "policy"])
+@pytest.mark.parametrize(
+    "part", ["core", "protocols", "agents", "gate", "prompt", "checkpoint", "policy"]
+)
 def test_decisions_need_neither_django_nor_a_network(part):
     assert {name[0] for name in imports_of(part)}.isdisjoint(
         {"django", "httpx", "aiohttp", "socket"}

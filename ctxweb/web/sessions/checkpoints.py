@@ -15,9 +15,9 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from ctxweb.core.checkpoint import body_of
+from ctxweb.checkpoint import compose as parts
+from ctxweb.checkpoint.frame import body_of
 from ctxweb.core.config import LawName
-from ctxweb.policy import checkpoint as parts
 from ctxweb.store import compactions, handoff
 from ctxweb.store.models import Compaction, Edit, Session
 from ctxweb.web.language import translated

@@ -12,7 +12,7 @@ import httpx
 
 from ctxweb import agents
 from ctxweb.agents.base import Purpose
-from ctxweb.core.laws import SECTIONS
+from ctxweb.checkpoint.laws import SECTIONS
 from tests.support import rules
 from tests.support.commands import CTXWEB, free_port
 from tests.system.real_agents.wire import Provider, Reply, Tap

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ctxweb import agents
-from ctxweb.core.deeds import Disturbed, Edited, Listed, Loaded, Read, Told, Wrote
+from ctxweb.agents.effects import Disturbed, Edited, Listed, Loaded, Read, Told, Wrote
 from ctxweb.core.messages import Kind, Part
 
 FILE = {"file_path": "/a.py"}
@@ -116,6 +116,6 @@ CASES = {
     ("agent", "case"), [(a, each) for a, cases in CASES.items() for each in cases]
 )
 def test_a_call_is_understood(agent, case):
-    tool, arguments, result, *deeds = case
+    tool, arguments, result, *effects = case
     call = Part(Kind.CALL, json.dumps(arguments), "1", tool)
-    assert agents.named(agent).toolkit.deeds_of(call, Part(Kind.RESULT, result, "1")) == deeds
+    assert agents.named(agent).toolkit.effects_of(call, Part(Kind.RESULT, result, "1")) == effects

@@ -11,10 +11,10 @@ import pytest
 from django.template.base import Lexer, TokenType
 from django.utils import translation
 
+from ctxweb.checkpoint import compose
 from ctxweb.core import config
 from ctxweb.core.gate import OWN_GROUPS, Channel
 from ctxweb.core.window import Source
-from ctxweb.policy import checkpoint
 from ctxweb.takeover import status
 from ctxweb.web.language import translated
 from ctxweb.web.sessions.conversation import FATES
@@ -146,7 +146,7 @@ def test_notices_and_errors_are_phrases():
 
 def test_every_value_that_a_page_shows_as_a_word_has_its_chinese():
     values = [
-        *(*Channel, *OWN_GROUPS.values(), *Source, *checkpoint.LAYOUT, *config.PRESETS, *FATES),
+        *(*Channel, *OWN_GROUPS.values(), *Source, *compose.LAYOUT, *config.PRESETS, *FATES),
         *(*get_args(config.LawName), *get_args(status.State)),
     ]
     with translation.override("zh-hans"):

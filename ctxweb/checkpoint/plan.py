@@ -1,33 +1,33 @@
 """The latest todo list and the latest approved plan."""
 
+from ctxweb.agents.effects import Approved, Listed, TaskSet
+from ctxweb.checkpoint.frame import fenced
+from ctxweb.checkpoint.sources import Sources
 from ctxweb.core import tokens
 from ctxweb.core.cut import Fold
-from ctxweb.core.deeds import Approved, Listed, TaskSet
-from ctxweb.policy.material import Material
-from ctxweb.policy.parts import fenced
 
 FINISHED = ("completed", "done", "cancelled")
 
 
-def plan(material: Material, fold: Fold, budget: int) -> str:
+def plan(sources: Sources, fold: Fold, budget: int) -> str:
     """As of the end of the history, but for what the tail shows whole."""
     items: dict[str, tuple[str, str]] = {}
     approved, listed_at = "", 0
-    for done in material.deeds:
-        match deed := done.deed:
+    for done in sources.effects:
+        match effect := done.effect:
             case Listed():
-                items = {f"{at}.": item for at, item in enumerate(deed.items, 1)}
+                items = {f"{at}.": item for at, item in enumerate(effect.items, 1)}
                 items, listed_at = items if done.position < fold.cut else {}, done.position
             case TaskSet(state="deleted"):
-                items.pop(f"#{deed.id}", None)
+                items.pop(f"#{effect.id}", None)
             case TaskSet():
-                state, text = items.get(f"#{deed.id}", ("pending", ""))
-                items[f"#{deed.id}"] = deed.state or state, deed.text or text
+                state, text = items.get(f"#{effect.id}", ("pending", ""))
+                items[f"#{effect.id}"] = effect.state or state, effect.text or text
                 listed_at = done.position
             case Approved():
-                approved = deed.plan if done.position < fold.cut else ""
+                approved = effect.plan if done.position < fold.cut else ""
 
-    heading = f"### Todo list, as of step {material.step_of(listed_at)}"
+    heading = f"### Todo list, as of step {sources.step_of(listed_at)}"
     todo = listing(heading, items)
     if tokens.count(todo) > budget / (2 if approved else 1):
         still_open = {key: item for key, item in items.items() if item[0] not in FINISHED}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ctxweb.core import laws
+from ctxweb.checkpoint import laws
 
 
 @pytest.mark.parametrize(

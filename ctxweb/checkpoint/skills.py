@@ -1,25 +1,25 @@
 """The skills that the agent has loaded."""
 
+from ctxweb.agents.effects import Loaded
+from ctxweb.checkpoint.frame import fenced
+from ctxweb.checkpoint.sources import Sources
 from ctxweb.core import prune, tokens
 from ctxweb.core.cut import Fold
-from ctxweb.core.deeds import Loaded
-from ctxweb.policy.material import Material
-from ctxweb.policy.parts import fenced
 
 HEADING_TOKENS = 12
 
 
-def skills(material: Material, fold: Fold, budget: int) -> str:
+def skills(sources: Sources, fold: Fold, budget: int) -> str:
     """Newest first. Those that find no room are named."""
     latest: dict[str, str | None] = {}
-    for done in material.deeds:
-        if isinstance(done.deed, Loaded):
-            latest.pop(done.deed.skill, None)
-            size = len(done.deed.body)
+    for done in sources.effects:
+        if isinstance(done.effect, Loaded):
+            latest.pop(done.effect.skill, None)
+            size = len(done.effect.body)
             in_tail = done.position >= fold.cut and not fold.prunes(
                 done.position, done.call_id, size
             )
-            latest[done.deed.skill] = None if in_tail else done.deed.body
+            latest[done.effect.skill] = None if in_tail else done.effect.body
     blocks, left_out = [], []
     for name, body in reversed(latest.items()):
         if body and (size := tokens.count(body) + HEADING_TOKENS) <= budget:

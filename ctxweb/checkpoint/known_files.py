@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from ctxweb.core.deeds import Disturbed, Done, Edited, FileDeed, Read, Removed, Wrote
+from ctxweb.agents.effects import Disturbed, Edited, FileEffect, Outcome, Read, Removed, Wrote
 
 TELLING = 12  # characters from which a line is unlikely to stand twice in a file
 
@@ -36,7 +36,7 @@ class Passage:
 @dataclass
 class File:
     path: str
-    deeds: list[Done] = field(default_factory=list)
+    effects: list[Outcome] = field(default_factory=list)
     touched: int = -1  # a position
     edited: int | None = None
 
@@ -44,20 +44,20 @@ class File:
         """Its passages, and whether they are all of it."""
         passages: list[Passage] = []
         whole = False
-        for done in self.deeds:
-            match deed := done.deed:
+        for done in self.effects:
+            match effect := done.effect:
                 case Read(text=str(text)):
-                    seen = Passage(lines_of(text, done.position), deed.first)
-                    passages = with_read(passages, seen, deed.whole)
-                    whole = deed.whole or (whole and len(passages) == 1)
+                    seen = Passage(lines_of(text, done.position), effect.first)
+                    passages = with_read(passages, seen, effect.whole)
+                    whole = effect.whole or (whole and len(passages) == 1)
                 case Wrote(text=str(text)):
                     passages, whole = [Passage(lines_of(text, done.position, True), 1)], True
                 case Wrote():
                     passages, whole = [], False
                 case Edited():
-                    passages = with_edit(passages, deed, done.position)
+                    passages = with_edit(passages, effect, done.position)
                 case Disturbed():
-                    passages = [replace(each, doubt=deed.command) for each in passages]
+                    passages = [replace(each, doubt=effect.command) for each in passages]
         return passages, whole and len(passages) == 1
 
 
@@ -148,35 +148,35 @@ def tells(line: str) -> bool:
     return len(line.strip()) >= TELLING
 
 
-def files_of(history: Iterable[Done]) -> list[File]:
+def files_of(history: Iterable[Outcome]) -> list[File]:
     """Those that still exist. A file may be named in full by one call, and not by the next."""
     by_name: dict[str, list[File]] = {}
     for done in history:
-        deed = done.deed
-        if isinstance(deed, Disturbed):
-            for name in deed.names or by_name:
+        effect = done.effect
+        if isinstance(effect, Disturbed):
+            for name in effect.names or by_name:
                 for file in by_name.get(name, ()):
-                    if not (file.deeds and isinstance(file.deeds[-1].deed, Disturbed)):
-                        file.deeds.append(done)
-        elif isinstance(deed, FileDeed):
-            path = posixpath.normpath(deed.path.replace("\\", "/"))
+                    if not (file.effects and isinstance(file.effects[-1].effect, Disturbed)):
+                        file.effects.append(done)
+        elif isinstance(effect, FileEffect):
+            path = posixpath.normpath(effect.path.replace("\\", "/"))
             note(by_name.setdefault(posixpath.basename(path), []), path, done)
     return [file for files in by_name.values() for file in files]
 
 
-def note(namesakes: list[File], path: str, done: Done) -> None:
+def note(namesakes: list[File], path: str, done: Outcome) -> None:
     file = next((each for each in reversed(namesakes) if is_same(each.path, path)), None)
     if file:
         namesakes.remove(file)
-    if isinstance(done.deed, Removed):
+    if isinstance(done.effect, Removed):
         return
     file = file or File(path)
     file.path, file.touched = max(file.path, path, key=len), done.position
-    if not isinstance(done.deed, Read):
+    if not isinstance(done.effect, Read):
         file.edited = done.position
-    if isinstance(done.deed, Wrote):
-        file.deeds.clear()
-    file.deeds.append(done)
+    if isinstance(done.effect, Wrote):
+        file.effects.clear()
+    file.effects.append(done)
     namesakes.append(file)
 
 

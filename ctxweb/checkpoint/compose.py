@@ -4,14 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ctxweb.core import index, laws, tokens
-from ctxweb.core.checkpoint import CLOSING, OPENING, preamble, pruning_of
+from ctxweb.checkpoint import budgets, index, laws, person, plan, skills, steps, working_files
+from ctxweb.checkpoint.frame import CLOSING, OPENING, preamble
+from ctxweb.checkpoint.sources import Sources
+from ctxweb.core import prune, tokens
 from ctxweb.core.cut import Fold
 from ctxweb.core.edits import Checkpoint
-from ctxweb.core.messages import Kind
-from ctxweb.policy import budgets
-from ctxweb.policy.material import Material
-from ctxweb.policy.parts import files, person, plan, skills, steps
+from ctxweb.core.messages import Kind, Message, Part
 from ctxweb.protocols.wire import storable
 
 SUMMARY, NOTES, WORDS = "Summary", "Pinned Notes", "User Messages"
@@ -24,51 +23,72 @@ HEADING_TOKENS = 8
 
 
 @dataclass(frozen=True)
-class Part:
+class Section:
     title: str
     write: Callable[[int], str]  # within so many tokens
     budget: int
     yields: bool = False  # it shares what is left with the other parts that do
 
 
+def pruning_of(sources: Sources, fold: Fold) -> tuple[list[Message], list[str]]:
+    """The messages that pruning takes text from, with their calls; and the texts that stay."""
+    taken: list[Message] = []
+    kept: list[str] = []
+    made: dict[str, Part] = {}
+    for at in range(fold.cut, len(sources.messages)):
+        message = sources.messages[at]
+        for part in message.parts:
+            if part.kind is Kind.CALL:
+                made[part.call_id] = part
+            if part.kind is Kind.RESULT and fold.prunes(at, part.call_id, len(part.text)):
+                call = made.get(part.call_id)
+                taken.append(Message(message.role, (call, part) if call else (part,)))
+                kept += prune.split(part.text, fold.limit)[::2]
+            elif part.kind in (Kind.TYPED, Kind.SAID, Kind.CALL, Kind.RESULT):
+                kept.append(part.text)
+    return taken, kept
+
+
 def parts_of(
-    material: Material, fold: Fold, law: laws.Law, made: Checkpoint, written: dict[str, str]
-) -> list[Part]:
+    sources: Sources, fold: Fold, law: laws.Law, made: Checkpoint, written: dict[str, str]
+) -> list[Section]:
     """The most needed first. Notes and the current request stay whole at any cost."""
-    room, summary = material.room, made.summary
-    stretch = range(material.history.tail_start(made.summarised), fold.cut)
+    room, summary = sources.room, made.summary
+    stretch = range(sources.history.tail_start(made.summarised), fold.cut)
     of_room = partial(budgets.of, room=room)
 
     def sections(budget: int) -> str:
         return laws.sections_of(tokens.within(summary, budget), law) if summary and budget else ""
 
     def words(budget: int) -> str:
-        return person.user_messages(material, fold, budget, bool(made.media))
+        return person.user_messages(sources, fold, budget, bool(made.media))
 
     def keywords(budget: int) -> str:
-        taken, kept = pruning_of(material, fold)
-        folded = [*material.earlier, *material.messages[: fold.cut], *taken]
+        taken, kept = pruning_of(sources, fold)
+        folded = [*sources.earlier, *sources.messages[: fold.cut], *taken]
         return index.build(folded, [*written.values(), *kept], budget)
 
-    def of_stretch(write: Callable[[Material, range, int], str]) -> Callable[[int], str]:
-        return partial(write, material, stretch)
+    def of_stretch(write: Callable[[Sources, range, int], str]) -> Callable[[int], str]:
+        return partial(write, sources, stretch)
 
     return [
-        Part(NOTES, lambda _: "\n\n".join(material.notes), room),
-        Part(WORDS, words, round(room * law.words_share)),
-        Part(PLAN, partial(plan.plan, material, fold), of_room(budgets.PLAN)),
-        Part(SUMMARY, sections, room),
-        Part(OWN_SUMMARY, of_stretch(steps.own_summary), of_room(budgets.INDEX)),
-        Part(SKILLS, partial(skills.skills, material, fold), of_room(budgets.SKILLS)),
-        Part(CONCLUSIONS, of_stretch(steps.conclusions), of_room(budgets.CONCLUSIONS), True),
-        Part(STEPS, of_stretch(steps.step_lines), of_room(budgets.STEPS), True),
-        Part(FILES, partial(files.working_files, material, fold), of_room(budgets.FILES), True),
-        Part(INDEX, keywords, of_room(budgets.INDEX), True),
+        Section(NOTES, lambda _: "\n\n".join(sources.notes), room),
+        Section(WORDS, words, round(room * law.words_share)),
+        Section(PLAN, partial(plan.plan, sources, fold), of_room(budgets.PLAN)),
+        Section(SUMMARY, sections, room),
+        Section(OWN_SUMMARY, of_stretch(steps.own_summary), of_room(budgets.INDEX)),
+        Section(SKILLS, partial(skills.skills, sources, fold), of_room(budgets.SKILLS)),
+        Section(CONCLUSIONS, of_stretch(steps.conclusions), of_room(budgets.CONCLUSIONS), True),
+        Section(STEPS, of_stretch(steps.step_lines), of_room(budgets.STEPS), True),
+        Section(
+            FILES, partial(working_files.working_files, sources, fold), of_room(budgets.FILES), True
+        ),
+        Section(INDEX, keywords, of_room(budgets.INDEX), True),
     ]
 
 
 def compose(
-    material: Material,
+    sources: Sources,
     fold: Fold,
     law_name: str,
     summary: str,
@@ -81,8 +101,8 @@ def compose(
     All parts shrink to stay within `limit` tokens, and those that yield within `wanted`.
     With no cut, the checkpoint holds what the agent's own compaction has dropped, if anything.
     """
-    history = material.history
-    images = person.current_images(material, fold)
+    history = sources.history
+    images = person.current_images(sources, fold)
     image_tokens = sum(
         part.tokens
         for entry in history.entries[: fold.cut]
@@ -100,15 +120,15 @@ def compose(
         spared=tuple(sorted(fold.spared)),
         media=tuple(images) if keeps_images else (),
     )
-    if not fold.cut and not (material.earlier and made.summary_depth):
+    if not fold.cut and not (sources.earlier and made.summary_depth):
         return made
 
-    opening = f"{preamble(material.session_id)}\n\n{OPENING}\n"
+    opening = f"{preamble(sources.session_id)}\n\n{OPENING}\n"
     used = tokens.count(opening + CLOSING)
     limit -= image_tokens * keeps_images
     written: dict[str, str] = {}
     sizes: dict[str, int] = {}
-    parts = parts_of(material, fold, laws.LAWS[law_name], made, written)
+    parts = parts_of(sources, fold, laws.LAWS[law_name], made, written)
     parts = [part for part in parts if fold.cut or part.title in AFTER_OWN_COMPACTION]
     for at, part in enumerate(parts):
         budget = min(part.budget, limit - used - HEADING_TOKENS * (len(parts) - at))

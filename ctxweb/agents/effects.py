@@ -70,12 +70,12 @@ class Told:
     text: str
 
 
-FileDeed = Read | Wrote | Edited | Removed
-Deed = FileDeed | Disturbed | Listed | TaskSet | Approved | Loaded | Told
+FileEffect = Read | Wrote | Edited | Removed
+Effect = FileEffect | Disturbed | Listed | TaskSet | Approved | Loaded | Told
 
 
 @dataclass(frozen=True)
-class Done:
-    deed: Deed
+class Outcome:
+    effect: Effect
     position: int  # of the message that holds its result
     call_id: str

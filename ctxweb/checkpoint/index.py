@@ -11,9 +11,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 
+from ctxweb.checkpoint.keywords import MOST_READ, Shape, shape_of, terms_in
 from ctxweb.core import calls, tokens
 from ctxweb.core.messages import Kind, Message, Part
-from ctxweb.core.terms import MOST_READ, Shape, shape_of, terms_in
 
 # What the agent or the user wrote counts most; what merely passed by in a result, least.
 WEIGHTS = {Kind.CALL: 9.0, Kind.TYPED: 9.0, Kind.SAID: 4.0, Kind.SUMMARY: 2.0, Kind.EVENT: 0.5}

@@ -2,9 +2,10 @@ import json
 
 import pytest
 
-from ctxweb.core import index, tokens
+from ctxweb.checkpoint import index
+from ctxweb.checkpoint.keywords import terms_in
+from ctxweb.core import tokens
 from ctxweb.core.messages import Kind, Message, Part, Role
-from ctxweb.core.terms import terms_in
 
 
 def step(result="", tool="read", **arguments):

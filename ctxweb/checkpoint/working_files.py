@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from ctxweb.agents.effects import Read
+from ctxweb.checkpoint.frame import fenced
+from ctxweb.checkpoint.known_files import File, Line, Passage
+from ctxweb.checkpoint.sources import Sources
 from ctxweb.core import tokens
 from ctxweb.core.cut import Fold
-from ctxweb.core.deeds import Read
-from ctxweb.core.files import File, Line, Passage
-from ctxweb.policy.material import Material
-from ctxweb.policy.parts import fenced
 
 MOST_FILES = 60  # whose text is worked out
 MOST_NAMED = 30
@@ -47,15 +47,15 @@ class Piece:
         return tokens.count(self.passage.text) + PIECE_TOKENS
 
 
-def working_files(material: Material, fold: Fold, budget: int) -> str:
-    now = len(material.messages)
-    files = sorted(material.files, key=lambda file: heat(file, now), reverse=True)
+def working_files(sources: Sources, fold: Fold, budget: int) -> str:
+    now = len(sources.messages)
+    files = sorted(sources.files, key=lambda file: heat(file, now), reverse=True)
     known = {file.path: file.known() for file in files[:MOST_FILES]}
     pruned = {
         done.position
-        for done in material.deeds
-        if isinstance(done.deed, Read)
-        and fold.prunes(done.position, done.call_id, len(done.deed.text or ""))
+        for done in sources.effects
+        if isinstance(done.effect, Read)
+        and fold.prunes(done.position, done.call_id, len(done.effect.text or ""))
     }
 
     def is_in_tail(line: Line) -> bool:
@@ -67,7 +67,7 @@ def working_files(material: Material, fold: Fold, budget: int) -> str:
         for piece in pieces_of(file, known[file.path][0], now)
         if not all(map(is_in_tail, piece.passage.lines))
     ]
-    if fold.tail_tokens(material.history) > LONG_TAIL:
+    if fold.tail_tokens(sources.history) > LONG_TAIL:
         for piece in pieces:
             piece.worth *= READ_BEFORE_IT if piece.file.edited is None else 1
     folded = {piece.file.path for piece in pieces}
@@ -79,7 +79,7 @@ def working_files(material: Material, fold: Fold, budget: int) -> str:
     named = within_budget(missing[:MOST_NAMED], budget // 5)
     chosen = choose(pieces, budget - tokens.count(INTRODUCTION + ", ".join(named)))
     blocks = [
-        block(material, file, chosen[file.path], *known[file.path])
+        block(sources, file, chosen[file.path], *known[file.path])
         for file in files
         if file.path in chosen
     ]
@@ -143,7 +143,7 @@ def choose(pieces: list[Piece], budget: int) -> dict[str, list[Piece]]:
 
 
 def block(
-    material: Material, file: File, pieces: list[Piece], passages: list[Passage], whole: bool
+    sources: Sources, file: File, pieces: list[Piece], passages: list[Passage], whole: bool
 ) -> str:
     shown: list[Passage] = []
     last = (-1, 0)
@@ -154,7 +154,7 @@ def block(
             shown.append(piece.passage)
         last = piece.order
     whole &= len(shown[0].lines) == len(passages[0].lines)
-    step = material.step_of(file.touched)
+    step = sources.step_of(file.touched)
     facts = [
         "whole" if whole else "in part",
         f"as of step {step}" if step else "as of earlier work",

@@ -2,50 +2,51 @@
 
 from collections.abc import Iterable, Iterator
 
+from ctxweb.checkpoint.sources import Sources, texts_of
 from ctxweb.core import calls, prune, tokens
-from ctxweb.core.checkpoint import STEP_WIDTH, texts_of
 from ctxweb.core.messages import Kind, Role
-from ctxweb.policy.material import Material
+
+STEP_WIDTH = 160  # characters
 
 CONCLUSION_WIDTH = 2_400  # characters of the latest; each one before it gets fewer
 SHORTEST_CONCLUSION = 500
 OUTCOME_WIDTH = 100
 
 
-def own_summary(material: Material, stretch: range, budget: int) -> str:
-    written = texts_of(material.messages[stretch.start : stretch.stop], Kind.SUMMARY)
+def own_summary(sources: Sources, stretch: range, budget: int) -> str:
+    written = texts_of(sources.messages[stretch.start : stretch.stop], Kind.SUMMARY)
     return tokens.within(written[-1], budget) if written else ""
 
 
-def conclusions(material: Material, stretch: range, budget: int) -> str:
+def conclusions(sources: Sources, stretch: range, budget: int) -> str:
     """The agent's last message of each turn."""
 
     def backwards() -> Iterator[str]:
         width = CONCLUSION_WIDTH
-        for at in filter(lambda at: ends_turn(material, at), reversed(stretch)):
-            text = "\n".join(texts_of([material.messages[at]], Kind.SAID))
+        for at in filter(lambda at: ends_turn(sources, at), reversed(stretch)):
+            text = "\n".join(texts_of([sources.messages[at]], Kind.SAID))
             quoted = prune.shorten(text, width).strip().replace("\n", "\n> ")
-            yield f"Step {material.step_of(at)}:\n> {quoted}\n"
+            yield f"Step {sources.step_of(at)}:\n> {quoted}\n"
             width = max(width * 2 // 3, SHORTEST_CONCLUSION)
 
     return latest_that_fit(backwards(), budget, "(Earlier ones are left out.)\n").strip()
 
 
-def ends_turn(material: Material, position: int) -> bool:
-    entry, *after = material.history.entries[position : position + 2]
+def ends_turn(sources: Sources, position: int) -> bool:
+    entry, *after = sources.history.entries[position : position + 2]
     goes_on = any(each.role is Role.ASSISTANT for each in after)
     return entry.has(Kind.SAID) and not entry.has(Kind.CALL) and not goes_on
 
 
-def step_lines(material: Material, stretch: range, budget: int) -> str:
-    return latest_that_fit(lines_backwards(material, stretch), budget, "- (earlier steps left out)")
+def step_lines(sources: Sources, stretch: range, budget: int) -> str:
+    return latest_that_fit(lines_backwards(sources, stretch), budget, "- (earlier steps left out)")
 
 
-def lines_backwards(material: Material, stretch: range) -> Iterator[str]:
+def lines_backwards(sources: Sources, stretch: range) -> Iterator[str]:
     results: dict[str, str] = {}
     last = ""
     for at in reversed(stretch):
-        for part in reversed(material.messages[at].parts):
+        for part in reversed(sources.messages[at].parts):
             line = ""
             if part.kind is Kind.RESULT:
                 results[part.call_id] = part.text
@@ -53,10 +54,10 @@ def lines_backwards(material: Material, stretch: range) -> Iterator[str]:
                 result = results.pop(part.call_id, "")
                 line = calls.one_line(part, STEP_WIDTH)
                 meaning = calls.understand(part)
-                failed = material.toolkit.failure.match(result)
+                failed = sources.toolkit.failure.match(result)
                 if failed or (meaning.command and not meaning.files):
                     line += outcome(result)
-            elif part.kind is Kind.SAID and not ends_turn(material, at):
+            elif part.kind is Kind.SAID and not ends_turn(sources, at):
                 line = f"Said: {' '.join(part.text[: 2 * STEP_WIDTH].split())}"
             elif part.kind is Kind.TYPED:
                 line = f"The user: {' '.join(part.text[:STEP_WIDTH].split())[: STEP_WIDTH // 2]}"

@@ -1,0 +1,1 @@
+"""All that builds a checkpoint. `compose` puts one together from its `sources`."""
