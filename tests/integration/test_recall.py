@@ -8,9 +8,8 @@ from django.utils import timezone
 from mcp import Client, StdioServerParameters
 
 from ctxweb.core import prune
-from ctxweb.recall import tools
+from ctxweb.recall import callers
 from ctxweb.recall.answers import MAX_ANSWER, Recall, Refused
-from ctxweb.recall.tools import likeliest_caller, speaking_as
 from tests.support.climbing import climb_to_checkpoint
 from tests.support.commands import CTXWEB, ctxweb, environment
 from tests.support.originals import add, long_result, session_with
@@ -91,33 +90,37 @@ def test_an_mcp_client_reaches_its_own_session_and_no_other(server, provider):
 
 def test_a_call_that_overtakes_the_record_of_its_step_waits_for_it(transactional_db, monkeypatch):
     resumed = session_with("s", "the toll is salt")
-    monkeypatch.setattr(tools.time, "sleep", lambda _: resumed.aliases.create(name="run-2"))
+    monkeypatch.setattr(callers.time, "sleep", lambda _: resumed.aliases.create(name="run-2"))
 
-    assert "the toll is salt" in tools.search("run-2", "toll", within="", skip=0)
+    assert callers.of_run("run-2") == resumed
 
 
-def test_a_connected_agents_tools_serve_the_session_that_is_named(transactional_db):
-    session_with("first", "the toll is salt", thread="own-1")
-    session_with("second", "the toll is wool", thread="own-2")
+def test_a_connected_agents_tools_stay_in_its_workspace(transactional_db, tmp_path):
+    session_with("first", "the toll is salt", thread="own-1", workspace=str(tmp_path))
+    session_with("second", "the toll is wool", thread="own-2", workspace=str(tmp_path))
+    session_with("foreign", "the toll is gold", workspace="/elsewhere")
     command, *arguments = [*CTXWEB, "mcp"]
-    env = environment(CLAUDE_CODE_SESSION_ID="own-1")
+    codex = {"threadId": "own-2"}
+    calls = [("", None), ("second", None), ("", codex), ("foreign", None), ("foreign", codex)]
 
     async def talk():
-        recall = StdioServerParameters(command=command, args=arguments, env=env)
+        recall = StdioServerParameters(
+            command=command, args=arguments, env=environment(), cwd=tmp_path
+        )
         async with Client(recall, read_timeout_seconds=60) as client:
-            calls = [({}, None), ({"session": "second"}, None), ({}, {"threadId": "own-2"})]
             return [
-                (await client.call_tool("recall_search", {"query": "toll"} | given, meta=meta))
+                (await client.call_tool("recall_search", {"query": "toll", "session": s}, meta=m))
                 .content[0]
                 .text
-                for given, meta in calls
+                for s, m in calls
             ]
 
     with ThreadPoolExecutor(1) as pool:
-        at_start, named, by_thread = pool.submit(asyncio.run, talk()).result()
+        unnamed, named, by_thread, *foreign = pool.submit(asyncio.run, talk()).result()
 
-    assert "salt" in at_start and "From session first" in at_start and "wool" not in at_start
+    assert "needs `session`" in unnamed and "toll" not in unnamed
     assert named == by_thread and "wool" in named and "salt" not in named
+    assert all(answer.endswith("this workspace has no session foreign") for answer in foreign)
 
 
 def test_the_mcp_server_starts_on_a_damaged_database_and_each_call_says_so(tmp_path):
@@ -136,20 +139,23 @@ def test_the_mcp_server_starts_on_a_damaged_database_and_each_call_says_so(tmp_p
     assert answer.is_error and "not a database" in answer.content[0].text
 
 
-def test_a_call_that_names_no_session_is_taken_for_the_one_at_work_in_the_folder(db):
-    def active(name, minutes_ago, workspace="/here", **fields):
+def test_a_call_that_names_no_session_is_taken_for_the_only_one_at_work_in_the_folder(
+    db, monkeypatch
+):
+    def active(name, minutes_ago, workspace="/", **fields):
         at = timezone.now() - timedelta(minutes=minutes_ago)
         return session_with(name, workspace=workspace, active_at=at, **fields)
 
     active("cleared", 30)
-    beside, waiting = active("beside", 1), active("waiting", 10)
+    waiting = active("waiting", 20)
     active("delegate", 0.5, parent=waiting, subagent=True)
     active("elsewhere", 0, "/there")
+    monkeypatch.chdir("/")
+    assert callers.of_connected("", "") == waiting
 
-    assert likeliest_caller("beside", "/here") == beside
-    for id_at_start in ("cleared", "never seen", ""):
-        assert likeliest_caller(id_at_start, "/here") == waiting
-    assert likeliest_caller("", "/nowhere") is None
+    active("beside", 1)
+    with pytest.raises(Refused, match="needs `session`"):
+        callers.of_connected("", "")
 
 
 def test_a_hit_on_a_call_leads_to_its_own_result(db):
@@ -180,10 +186,10 @@ def test_the_agents_own_id_works_wherever_an_id_is_asked_for(server):
 def test_the_tools_follow_the_agent_into_a_new_thread(db):
     first = session_with("s", given_id="s", thread="one")
     session_with("helper", given_id="s", thread="one.sub", parent=first, subagent=True)
-    assert speaking_as("s") == first
+    assert callers.of_run("s") == first
     cleared = session_with("two", given_id="s", thread="two")
     session_with("other", given_id="other", thread="three")
-    assert speaking_as("s") == cleared
+    assert callers.of_run("s") == cleared
 
 
 def test_a_session_reads_its_subagents_but_not_its_parent(db):

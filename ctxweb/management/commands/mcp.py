@@ -15,7 +15,9 @@ class Command(base.Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument(
-            "--session", metavar="ID", help="the one session that it can read (default: any named)"
+            "--session",
+            metavar="ID",
+            help="the one session that it can read (default: the one that calls)",
         )
 
     def handle(self, *, session: str | None, **options: Any) -> None:
