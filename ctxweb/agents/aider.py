@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ctxweb.agents.base import Agent, Headers, Purpose
+from ctxweb.agents.base import Agent, Headers, Purpose, Signs
 from ctxweb.agents.injected import EVENT, Injected
 from ctxweb.agents.setup import (
     CannotConnect,
@@ -78,8 +78,8 @@ class Aider(Agent):
             CHAT_PROMPT.search(system_prompt[:300])
         )
 
-    def purpose_by_prompt(self, system_prompt: str, has_tools: bool) -> Purpose | None:
-        return Purpose.SIDE if system_prompt.startswith(SIDE_PROMPTS) else None
+    def purpose(self, signs: Signs) -> Purpose:
+        return Purpose.SIDE if signs.system_prompt.startswith(SIDE_PROMPTS) else Purpose.STEP
 
     def sort(self, role: Role, text: str) -> list[Part]:
         if role is not Role.USER or CHAT_PROMPT.match(text):
@@ -108,7 +108,7 @@ class Aider(Agent):
         options["set-env"] = [assigned] if isinstance(assigned, str) else list(map(str, assigned))
         return options
 
-    def managed(self, setup: Setup, gateway: Gateway) -> Values:
+    def routing(self, setup: Setup, gateway: Gateway) -> Values:
         if gateway.headers:
             raise CannotConnect("aider cannot send a header of ours, so it cannot use CTXWEB_TOKEN")
         options = self.options(setup)
@@ -139,7 +139,7 @@ class Aider(Agent):
         return values
 
     def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
-        values = self.managed(setup, gateway)
+        values = self.routing(setup, gateway)
         replaced = [f"--{name}" for (name,) in values]
         ours = [f"--set-env={assignment}" for assignment in values.pop(("set-env",), [])]
         ours += [f"--{name}={value}" for (name,), value in values.items()]

@@ -1,14 +1,13 @@
-"""What ctxweb needs to know about an agent. The base class takes all user text as typed."""
+"""How an agent's requests are read. The base class takes all user text as typed."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
-from pathlib import Path
 
+from ctxweb.agents.connectable import Connectable
 from ctxweb.agents.injected import Injected
 from ctxweb.agents.logs import LogReader
-from ctxweb.agents.setup import Gateway, Launch, McpServer, Run, Setup, Values
 from ctxweb.agents.toolkit import Toolkit
 from ctxweb.core.messages import Kind, Message, Part, Role
 from ctxweb.core.window import Window
@@ -36,13 +35,22 @@ class Thread:
     parent: str = ""  # the parent's thread id, where a subagent names it
 
 
-class Agent:
+@dataclass(frozen=True)
+class Signs:
+    """What tells a request's purpose."""
+
+    headers: Headers
+    system_prompt: str
+    has_tools: bool
+    last_text: str  # the last text block on the user's side
+
+
+class Agent(Connectable):
     name = "other"
     label = "Other"
     injected = Injected()
     names_threads = True  # else its conversations within one launch are told by their histories
     states_directory = True  # else `run` names the workspace
-    caveat = ""  # what `connect` cannot do for it
     toolkit = Toolkit()
     log_reader: type[LogReader] | None = None
     foldable = True  # not so an agent that rebuilds its whole prompt each time
@@ -51,19 +59,10 @@ class Agent:
     def recognises(self, headers: Headers, system_prompt: str) -> bool:
         return True
 
-    def thread(self, headers: Headers) -> Thread:
+    def thread(self, headers: Headers, system_prompt: str) -> Thread:
         return Thread()
 
-    def thread_of(self, headers: Headers, system_prompt: str) -> Thread:
-        """For an agent whose subagents differ only in their prompt."""
-        return self.thread(headers)
-
-    def purpose_by_prompt(self, system_prompt: str, has_tools: bool) -> Purpose | None:
-        """Where the system prompt settles it. Else `purpose` is asked."""
-        return None
-
-    def purpose(self, headers: Headers, has_tools: bool, last_text: str) -> Purpose:
-        """`last_text` is the last text block on the user's side of the request."""
+    def purpose(self, signs: Signs) -> Purpose:
         return Purpose.STEP
 
     def own_window(self, model: str, headers: Headers, window: Window) -> int:
@@ -98,27 +97,3 @@ class Agent:
     def server_of(self, tool: str) -> str:
         """The MCP server of a tool, where the agent does not name it `mcp__server__tool`."""
         return ""
-
-    def configuration(self, setup: Setup) -> Path:
-        """The file that `ctxweb connect` writes to."""
-        raise NotImplementedError
-
-    def managed(self, setup: Setup, gateway: Gateway) -> Values:
-        """What that file must hold for the agent to work through ctxweb."""
-        raise NotImplementedError
-
-    def managed_elsewhere(self, setup: Setup) -> dict[Path, Values]:
-        """What its other files must hold."""
-        return {}
-
-    def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
-        """The same for one run, with none of the agent's files changed."""
-        raise NotImplementedError
-
-    def recall_for_good(self, setup: Setup, recall: McpServer) -> dict[Path, Values]:
-        """What its files must hold for a connected agent to have the recall tools."""
-        return {}
-
-    def status_line(self, setup: Setup, command: str) -> Values:
-        """What makes the agent show a command's output; empty if it cannot, or shows another."""
-        return {}

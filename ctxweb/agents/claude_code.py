@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ctxweb.agents import logs
-from ctxweb.agents.base import Agent, Headers, Purpose, Thread, directory_after
+from ctxweb.agents.base import Agent, Headers, Purpose, Signs, Thread, directory_after
 from ctxweb.agents.injected import EVENT, SUMMARY, Injected, standing
 from ctxweb.agents.setup import (
     RECALL_SERVER,
@@ -196,20 +196,24 @@ class ClaudeCode(Agent):
     def recognises(self, headers: Headers, system_prompt: str) -> bool:
         return SESSION_HEADER in headers or headers.get("user-agent", "").startswith("claude-cli/")
 
-    def thread(self, headers: Headers) -> Thread:
+    def thread(self, headers: Headers, system_prompt: str) -> Thread:
         session, agent = headers.get(SESSION_HEADER, ""), headers.get("x-claude-code-agent-id")
         if not agent:
             return Thread(session)
         parent = headers.get("x-claude-code-parent-agent-id")
         return Thread(f"{session}.{agent}", True, f"{session}.{parent}" if parent else session)
 
-    def purpose(self, headers: Headers, has_tools: bool, last_text: str) -> Purpose:
-        if hinted := REQUEST_CLASSES.get(headers.get("x-claude-code-request-class", "")):
+    def purpose(self, signs: Signs) -> Purpose:
+        if hinted := REQUEST_CLASSES.get(signs.headers.get("x-claude-code-request-class", "")):
             return hinted
-        opening = last_text[:200].removeprefix("<system-reminder>").lstrip()
+        opening = signs.last_text[:200].removeprefix("<system-reminder>").lstrip()
         if opening.startswith(COMPACTION_REQUESTS):
             return Purpose.COMPACTION
-        return Purpose.SIDE if opening.startswith(SIDE_REQUESTS) or not has_tools else Purpose.STEP
+        return (
+            Purpose.SIDE
+            if opening.startswith(SIDE_REQUESTS) or not signs.has_tools
+            else Purpose.STEP
+        )
 
     def sorted(self, message: Message) -> Message:
         parts: list[Part] = []
@@ -286,7 +290,7 @@ class ClaudeCode(Agent):
             ]
         return merged([*map(setup.read, files), given_settings(setup)])
 
-    def managed(self, setup: Setup, gateway: Gateway) -> Values:
+    def routing(self, setup: Setup, gateway: Gateway) -> Values:
         env = {**setup.env, **members(self.effective(setup).get("env"))}
         for switch in CLOUD_SWITCHES:
             if str(env.get(switch)).lower() in ("1", "true"):
@@ -303,7 +307,7 @@ class ClaudeCode(Agent):
     def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
         # A settings file's `env` beats the environment, and only --settings beats the files.
         line = self.status_line(setup, run.status_line) if run.status_line else {}
-        ours, given = as_document(self.managed(setup, gateway) | line), given_settings(setup)
+        ours, given = as_document(self.routing(setup, gateway) | line), given_settings(setup)
         allowed = [*(lookup(given, "permissions", "allow") or []), RECALL_RULE]
         settings, servers = run.scratch / "settings.json", run.scratch / "mcp.json"
         rest = take_option(setup.arguments, "--settings")[1]

@@ -9,7 +9,7 @@ from itertools import repeat
 from pathlib import Path
 
 from ctxweb.agents import logs
-from ctxweb.agents.base import Headers, Purpose
+from ctxweb.agents.base import Headers, Purpose, Signs
 from ctxweb.agents.effects import Effect
 from ctxweb.agents.injected import EVENT, SUMMARY, Injected
 from ctxweb.agents.setup import (
@@ -122,8 +122,10 @@ class Cline(Unknown):
     def recognises(self, headers: Headers, system_prompt: str) -> bool:
         return system_prompt.startswith(("You are Cline", COMPACTION_PROMPT))
 
-    def purpose_by_prompt(self, system_prompt: str, has_tools: bool) -> Purpose | None:
-        return Purpose.COMPACTION if system_prompt.startswith(COMPACTION_PROMPT) else None
+    def purpose(self, signs: Signs) -> Purpose:
+        if signs.system_prompt.startswith(COMPACTION_PROMPT):
+            return Purpose.COMPACTION
+        return super().purpose(signs)
 
     def sort(self, role: Role, text: str) -> list[Part]:
         """A notice of a change of mode stands inside what the person typed."""
@@ -151,7 +153,7 @@ class Cline(Unknown):
         moved = setup.env.get("CLINE_MCP_SETTINGS_PATH")
         return Path(moved) if moved else self.settings_folder(setup) / "cline_mcp_settings.json"
 
-    def managed(self, setup: Setup, gateway: Gateway) -> Values:
+    def routing(self, setup: Setup, gateway: Gateway) -> Values:
         document = setup.read(self.configuration(setup))
         chosen = last_option(setup.arguments, "--provider", "-P")
         chosen = chosen or text_at(document, "lastUsedProvider")
@@ -176,7 +178,7 @@ class Cline(Unknown):
             raise CannotConnect(
                 "with --data-dir, Cline takes no other providers; set CLINE_DATA_DIR"
             )
-        routed = with_values(setup.read(self.configuration(setup)), self.managed(setup, gateway))
+        routed = with_values(setup.read(self.configuration(setup)), self.routing(setup, gateway))
         # A login that was refreshed in the copy would be lost with it.
         keyed = {name: each for name, each in routed["providers"].items() if not is_login(each)}
         recall = self.recall_for_good(setup, run.recall)[self.servers_file(setup)]

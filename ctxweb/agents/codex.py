@@ -10,7 +10,7 @@ from pathlib import Path
 import tomlkit
 
 from ctxweb.agents import logs
-from ctxweb.agents.base import Agent, Headers, Purpose, Thread, directory_after
+from ctxweb.agents.base import Agent, Headers, Purpose, Signs, Thread, directory_after
 from ctxweb.agents.injected import EVENT, OPENING_TAG, SUMMARY, Injected, standing
 from ctxweb.agents.scripts import ScriptedToolkit
 from ctxweb.agents.setup import (
@@ -154,14 +154,16 @@ class Codex(Agent):
             or headers.get("originator", headers.get("user-agent", "")).lower().startswith("codex")
         )
 
-    def thread(self, headers: Headers) -> Thread:
+    def thread(self, headers: Headers, system_prompt: str) -> Thread:
         parent = headers.get("x-codex-parent-thread-id", "")
         thread = headers.get("thread-id") or headers.get("session-id", "")
         return Thread(thread, bool(parent) or "x-openai-subagent" in headers, parent)
 
-    def purpose(self, headers: Headers, has_tools: bool, last_text: str) -> Purpose:
-        kind = metadata(headers).get("request_kind", "turn")
-        if kind == "compaction" or last_text.startswith("You are performing a CONTEXT CHECKPOINT"):
+    def purpose(self, signs: Signs) -> Purpose:
+        kind = metadata(signs.headers).get("request_kind", "turn")
+        if kind == "compaction" or signs.last_text.startswith(
+            "You are performing a CONTEXT CHECKPOINT"
+        ):
             return Purpose.COMPACTION
         return Purpose.STEP if kind == "turn" else Purpose.SIDE
 
@@ -192,7 +194,7 @@ class Codex(Agent):
     def configuration(self, setup: Setup) -> Path:
         return setup.folder("CODEX_HOME", ".codex") / "config.toml"
 
-    def managed(self, setup: Setup, gateway: Gateway) -> Values:
+    def routing(self, setup: Setup, gateway: Gateway) -> Values:
         config = self.effective(setup)
         provider = text_at(config, "model_provider") or "openai"
         upstream = text_at(config, "model_providers", provider, "base_url")
@@ -218,7 +220,7 @@ class Codex(Agent):
     def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
         values: Values = {}
         env: dict[str, str] = {}
-        for key, value in self.managed(setup, gateway).items():
+        for key, value in self.routing(setup, gateway).items():
             if key[-2:-1] == ("http_headers",):  # other users can read a command line
                 variable = f"GATEWAY_TOKEN_{len(env)}"
                 env[variable] = value

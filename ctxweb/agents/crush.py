@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
-from ctxweb.agents.base import Agent, Headers, Purpose, Thread, directory_after
+from ctxweb.agents.base import Agent, Headers, Purpose, Signs, Thread, directory_after
 from ctxweb.agents.effects import Effect
 from ctxweb.agents.injected import EVENT, Injected
 from ctxweb.agents.setup import (
@@ -88,13 +88,14 @@ class Crush(Agent):
         opening = system_prompt[:500]  # a provider may have a line of its own in front
         return any(prompt in opening for prompt in prompts)
 
-    def thread_of(self, headers: Headers, system_prompt: str) -> Thread:
+    def thread(self, headers: Headers, system_prompt: str) -> Thread:
         return Thread(subagent=any(prompt in system_prompt[:500] for prompt in SUBAGENT_PROMPTS))
 
-    def purpose_by_prompt(self, system_prompt: str, has_tools: bool) -> Purpose | None:
-        if has_tools:
-            return None
-        return Purpose.COMPACTION if COMPACTION_PROMPT in system_prompt[:500] else Purpose.SIDE
+    def purpose(self, signs: Signs) -> Purpose:
+        if signs.has_tools:
+            return Purpose.STEP
+        compacts = COMPACTION_PROMPT in signs.system_prompt[:500]
+        return Purpose.COMPACTION if compacts else Purpose.SIDE
 
     def sort(self, role: Role, text: str) -> list[Part]:
         if role is Role.USER and all(heading in text for heading in SUMMARY_HEADINGS):
@@ -120,7 +121,7 @@ class Crush(Agent):
         files += [each / name for each in setup.project for name in ("crush.json", ".crush.json")]
         return {path: setup.read(path) for path in files}
 
-    def managed(self, setup: Setup, gateway: Gateway) -> Values:
+    def routing(self, setup: Setup, gateway: Gateway) -> Values:
         outranking = self.outranking(setup)
         config = merged([setup.read(self.configuration(setup)), *outranking.values()])
         configured = members(config.get("providers"))
@@ -151,7 +152,7 @@ class Crush(Agent):
     def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
         # It only reads this file, so nothing is lost with the copy.
         path = self.configuration(setup)
-        values = self.managed(setup, gateway) | self.recall_for_good(setup, run.recall)[path]
+        values = self.routing(setup, gateway) | self.recall_for_good(setup, run.recall)[path]
         copy = json.dumps(with_values(setup.read(path), values))
         env = {"CRUSH_GLOBAL_CONFIG": str(run.scratch)}
         return Launch(list(setup.arguments), env, {run.scratch / "crush.json": copy})

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from ctxweb.agents.base import Agent, Headers, Purpose, Thread, directory_after
+from ctxweb.agents.base import Agent, Headers, Purpose, Signs, Thread, directory_after
 from ctxweb.agents.injected import EVENT, SUMMARY, Injected, standing
 from ctxweb.agents.setup import (
     RECALL_SERVER,
@@ -80,16 +80,16 @@ class Dsh(Agent):
             or system_prompt.startswith("You are an AI agent powered by DeepSeek Harness")
         )
 
-    def thread(self, headers: Headers) -> Thread:
+    def thread(self, headers: Headers, system_prompt: str) -> Thread:
         session = headers.get(SESSION_HEADER, "")
         return Thread(session, subagent=bool(SUBAGENT_ID.fullmatch(session)))
 
-    def purpose(self, headers: Headers, has_tools: bool, last_text: str) -> Purpose:
-        if "x-deepseek-harness-compact" in headers or last_text.startswith(
+    def purpose(self, signs: Signs) -> Purpose:
+        if "x-deepseek-harness-compact" in signs.headers or signs.last_text.startswith(
             "You are now acting as a compaction engine"
         ):
             return Purpose.COMPACTION
-        if not has_tools and last_text.startswith("Generate the session title"):
+        if not signs.has_tools and signs.last_text.startswith("Generate the session title"):
             return Purpose.SIDE
         return Purpose.STEP
 
@@ -107,7 +107,7 @@ class Dsh(Agent):
     def configuration(self, setup: Setup) -> Path:
         return setup.folder("DSH_HOME", ".dsh") / "settings.yaml"
 
-    def managed(self, setup: Setup, gateway: Gateway) -> Values:
+    def routing(self, setup: Setup, gateway: Gateway) -> Values:
         if gateway.headers:
             raise CannotConnect("dsh cannot send a header of ours, so it cannot use CTXWEB_TOKEN")
         section = setup.read(self.configuration(setup)).get(SECTION)
@@ -125,7 +125,7 @@ class Dsh(Agent):
         return values
 
     def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
-        values, settings = self.managed(setup, gateway), setup.read(self.configuration(setup))
+        values, settings = self.routing(setup, gateway), setup.read(self.configuration(setup))
         patch, copy = run.scratch / "patch.yml", run.scratch / "settings.yaml"
         rows: list[Document] = []
         files, note = {}, ""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctxweb.agents.base import Agent, Headers, Purpose, Thread, directory_after
+from ctxweb.agents.base import Agent, Headers, Purpose, Signs, Thread, directory_after
 from ctxweb.agents.effects import Effect, Read
 from ctxweb.agents.gemini_logs import GeminiCliLog
 from ctxweb.agents.injected import EVENT, Injected, standing
@@ -114,17 +114,14 @@ class GeminiCli(Agent):
         user_agent = headers.get("user-agent", "")
         return user_agent.startswith("GeminiCLI") or "proxy_client=geminicli" in user_agent
 
-    def thread_of(self, headers: Headers, system_prompt: str) -> Thread:
+    def thread(self, headers: Headers, system_prompt: str) -> Thread:
         return Thread(subagent="`complete_task`" in system_prompt[-2_000:])
 
-    def purpose_by_prompt(self, system_prompt: str, has_tools: bool) -> Purpose | None:
-        """Its web search and fetch are calls with one of Google's own tools and no prompt."""
-        return Purpose.SIDE if has_tools and not system_prompt else None
-
-    def purpose(self, headers: Headers, has_tools: bool, last_text: str) -> Purpose:
-        if has_tools:
-            return Purpose.STEP
-        return Purpose.COMPACTION if COMPACTION_REQUEST.search(last_text[:999]) else Purpose.SIDE
+    def purpose(self, signs: Signs) -> Purpose:
+        if signs.has_tools:  # its web search and fetch have one of Google's own tools and no prompt
+            return Purpose.STEP if signs.system_prompt else Purpose.SIDE
+        compacts = COMPACTION_REQUEST.search(signs.last_text[:999])
+        return Purpose.COMPACTION if compacts else Purpose.SIDE
 
     def sorted(self, message: Message) -> Message:
         return super().sorted(Message(message.role, (*files_as_events(message.parts),)))
@@ -176,7 +173,7 @@ class GeminiCli(Agent):
             ours[HEADERS] = ",".join(filter(None, kept + added))
         return ours
 
-    def managed(self, setup: Setup, gateway: Gateway) -> Values:
+    def routing(self, setup: Setup, gateway: Gateway) -> Values:
         path = self.configuration(setup)
         if BASE_URL in setup.env:
             raise CannotConnect(f"{BASE_URL} in your environment outranks {path}; move it there")
@@ -187,9 +184,10 @@ class GeminiCli(Agent):
             )
         return {(name,): value for name, value in self.routed(setup, gateway).items()}
 
-    def managed_elsewhere(self, setup: Setup) -> dict[Path, Values]:
+    def managed(self, setup: Setup, gateway: Gateway) -> dict[Path, Values]:
         # With a base URL and no way of signing in chosen, it refuses to run headless.
-        return {self.settings_file(setup): {AUTH_TYPE: self.auth_type(setup) or API_KEY}}
+        sign_in: Values = {AUTH_TYPE: self.auth_type(setup) or API_KEY}
+        return super().managed(setup, gateway) | {self.settings_file(setup): sign_in}
 
     def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
         # It takes MCP servers only from its settings, so recall is the checkpoint's command.

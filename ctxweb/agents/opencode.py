@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from ctxweb.agents.base import Agent, Headers, Purpose, Thread, directory_after
+from ctxweb.agents.base import Agent, Headers, Purpose, Signs, Thread, directory_after
 from ctxweb.agents.injected import EVENT, Injected, standing
 from ctxweb.agents.setup import (
     RECALL_SERVER,
@@ -75,15 +75,15 @@ class Opencode(Agent):
         user_agent = headers.get("user-agent", "")
         return "x-opencode-session-id" in headers or user_agent.startswith("opencode/")
 
-    def thread(self, headers: Headers) -> Thread:
+    def thread(self, headers: Headers, system_prompt: str) -> Thread:
         session = headers.get("x-opencode-session-id") or headers.get("x-session-id", "")
         parent = headers.get("x-parent-session-id", "")
         return Thread(session, bool(parent), parent)
 
-    def purpose(self, headers: Headers, has_tools: bool, last_text: str) -> Purpose:
-        if has_tools:
+    def purpose(self, signs: Signs) -> Purpose:
+        if signs.has_tools:
             return Purpose.STEP
-        return Purpose.COMPACTION if "<conversation>" in last_text else Purpose.SIDE
+        return Purpose.COMPACTION if "<conversation>" in signs.last_text else Purpose.SIDE
 
     def sort(self, role: Role, text: str) -> list[Part]:
         return [Part(Kind.SUMMARY, text)] if text == SUMMARY_QUESTION else super().sort(role, text)
@@ -100,7 +100,7 @@ class Opencode(Agent):
         plain, commented = (folder / name for name in FILE_NAMES)
         return commented if setup.exists(commented) else plain
 
-    def managed(self, setup: Setup, gateway: Gateway) -> Values:
+    def routing(self, setup: Setup, gateway: Gateway) -> Values:
         config = self.effective(setup)
         model = last_option(setup.arguments, "-m", "--model") or text_at(config, "model")
         chosen, configured = model.partition("/")[0], members(config.get("provider"))
@@ -127,7 +127,7 @@ class Opencode(Agent):
         return values
 
     def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
-        ours = as_document(self.managed(setup, gateway) | recall_values(run.recall))
+        ours = as_document(self.routing(setup, gateway) | recall_values(run.recall))
         content = json.dumps(merged([inline_config(setup), ours]))
         return Launch(list(setup.arguments), {"OPENCODE_CONFIG_CONTENT": content})
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ctxweb.agents import logs
-from ctxweb.agents.base import Agent, Headers, Purpose, Thread, directory_after
+from ctxweb.agents.base import Agent, Headers, Purpose, Signs, Thread, directory_after
 from ctxweb.agents.injected import EVENT, SUMMARY, Injected
 from ctxweb.agents.setup import (
     CannotConnect,
@@ -149,11 +149,11 @@ class Pi(Agent):
             or bool(PROMPT_ENDING.search(system_prompt[-1000:]))
         )
 
-    def thread(self, headers: Headers) -> Thread:
+    def thread(self, headers: Headers, system_prompt: str) -> Thread:
         return Thread(headers.get("x-session-affinity") or headers.get("x-client-request-id", ""))
 
-    def purpose(self, headers: Headers, has_tools: bool, last_text: str) -> Purpose:
-        flattened = not has_tools and last_text.startswith("<conversation>")
+    def purpose(self, signs: Signs) -> Purpose:
+        flattened = not signs.has_tools and signs.last_text.startswith("<conversation>")
         return Purpose.COMPACTION if flattened else Purpose.STEP
 
     def sort(self, role: Role, text: str) -> list[Part]:
@@ -165,7 +165,7 @@ class Pi(Agent):
     def configuration(self, setup: Setup) -> Path:
         return setup.folder("PI_CODING_AGENT_DIR", ".pi/agent") / "models.json"
 
-    def managed(self, setup: Setup, gateway: Gateway) -> Values:
+    def routing(self, setup: Setup, gateway: Gateway) -> Values:
         configured = members(setup.read(self.configuration(setup)).get("providers"))
         providers = merged([BUILT_IN, configured])
         if gateway.provider_named:
@@ -189,7 +189,7 @@ class Pi(Agent):
         return values
 
     def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
-        routes = as_document(self.managed(setup, gateway)) | {"headers": gateway.headers}
+        routes = as_document(self.routing(setup, gateway)) | {"headers": gateway.headers}
         extension = run.scratch / "ctxweb.js"
         return Launch(
             arguments=["--extension", str(extension), *setup.arguments],

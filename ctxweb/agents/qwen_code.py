@@ -6,7 +6,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from ctxweb.agents.base import Agent, Headers, Purpose, Thread, directory_after
+from ctxweb.agents.base import Agent, Headers, Purpose, Signs, Thread, directory_after
 from ctxweb.agents.gemini_cli import PlainToolkit, files_as_events
 from ctxweb.agents.gemini_logs import QwenCodeLog
 from ctxweb.agents.injected import EVENT, Injected, standing
@@ -104,16 +104,15 @@ class QwenCode(Agent):
             or (poses and "Claude Code" not in system_prompt[:300])
         )
 
-    def thread_of(self, headers: Headers, system_prompt: str) -> Thread:
+    def thread(self, headers: Headers, system_prompt: str) -> Thread:
         return Thread(subagent=SUBAGENT_RULE in system_prompt)
 
-    def purpose_by_prompt(self, system_prompt: str, has_tools: bool) -> Purpose | None:
-        return Purpose.SIDE if system_prompt.startswith(MEMORY_PROMPTS) else None
-
-    def purpose(self, headers: Headers, has_tools: bool, last_text: str) -> Purpose:
-        if last_text.rstrip().endswith(COMPACTION_REQUEST):
+    def purpose(self, signs: Signs) -> Purpose:
+        if signs.system_prompt.startswith(MEMORY_PROMPTS):
+            return Purpose.SIDE
+        if signs.last_text.rstrip().endswith(COMPACTION_REQUEST):
             return Purpose.COMPACTION
-        is_side = not has_tools or last_text.startswith("[SUGGESTION MODE")
+        is_side = not signs.has_tools or signs.last_text.startswith("[SUGGESTION MODE")
         return Purpose.SIDE if is_side else Purpose.STEP
 
     def sorted(self, message: Message) -> Message:
@@ -160,7 +159,7 @@ class QwenCode(Agent):
         own = members(self.effective(setup).get("env"))
         return merged([own, *map(setup.read, files), dict(setup.env)])
 
-    def managed(self, setup: Setup, gateway: Gateway) -> Values:
+    def routing(self, setup: Setup, gateway: Gateway) -> Values:
         settings = self.effective(setup)
         way, model = chosen(setup, settings, self.variables(setup))
         lists = {
@@ -214,7 +213,7 @@ class QwenCode(Agent):
             return url
 
         system = self.system_settings(setup)
-        values = self.managed(setup, replace(gateway, through=through))
+        values = self.routing(setup, replace(gateway, through=through))
         routed = with_values(self.effective(setup), values)
         ours = {"modelProviders": routed["modelProviders"]}
         if ("model", "baseUrl") in values:

@@ -123,7 +123,7 @@ class Toolkit:
         elif path and (self.reads.fullmatch(tool) or command == "view"):
             yield from file_read(path, arguments, result)
         elif path and calls.EDITING.search(tool):
-            yield from file_changed(path, arguments, result)
+            yield from file_changed(path, arguments)
         elif command:
             header = self.before_output.match(result)
             output = result[header.end() if header else 0 :]
@@ -191,7 +191,7 @@ def file_read(path: str, arguments: Arguments, result: str) -> Iterator[Read]:
         yield Read(path, text, first, first == 1 and not (more or limit))
 
 
-def file_changed(path: str, arguments: Arguments, result: str) -> Iterator[Effect]:
+def file_changed(path: str, arguments: Arguments) -> Iterator[Effect]:
     several = arguments.get("edits")
     edits = [
         Edited(path, old, new, bool(each.get("replace_all") or each.get("replaceAll")))

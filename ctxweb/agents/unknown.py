@@ -2,7 +2,7 @@
 
 import re
 
-from ctxweb.agents.base import Agent, Headers, Purpose
+from ctxweb.agents.base import Agent, Purpose, Signs
 from ctxweb.agents.injected import EVENT, Injected, standing
 from ctxweb.core.messages import Kind, Message, Part, Role
 
@@ -59,12 +59,10 @@ class Unknown(Agent):
         }
     )
 
-    def purpose_by_prompt(self, system_prompt: str, has_tools: bool) -> Purpose | None:
-        return Purpose.SIDE if not has_tools and TITLE_REQUEST.search(system_prompt[:200]) else None
-
-    def purpose(self, headers: Headers, has_tools: bool, last_text: str) -> Purpose:
-        is_title = not has_tools and TITLE_REQUEST.match(last_text.lstrip()[:OPENING])
-        return Purpose.SIDE if is_title else Purpose.STEP
+    def purpose(self, signs: Signs) -> Purpose:
+        instructed = TITLE_REQUEST.search(signs.system_prompt[:200])
+        asked = TITLE_REQUEST.match(signs.last_text.lstrip()[:OPENING])
+        return Purpose.SIDE if (instructed or asked) and not signs.has_tools else Purpose.STEP
 
     def sorted(self, message: Message) -> Message:
         """All that follows the opening of a result is its text, whatever it looks like."""

@@ -1,8 +1,7 @@
 """The line that tells the model how full its window is."""
 
 from ctxweb.core.config import Reminder
-from ctxweb.core.counts import rounded as rounded
-from ctxweb.core.counts import short as short
+from ctxweb.core.counts import rounded, short
 from ctxweb.core.history import History
 
 

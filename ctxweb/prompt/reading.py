@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import compress, count
 from operator import ne
 
-from ctxweb.agents.base import Agent, Purpose, Thread
+from ctxweb.agents.base import Agent, Purpose, Signs, Thread
 from ctxweb.core import tokens
 from ctxweb.core.history import Entry, History, digest_of
 from ctxweb.core.messages import Kind, Role
@@ -104,7 +104,7 @@ def conversation_of(
     request: Request, origin: Origin, agent: Agent, preamble: Preamble, lead: int, branch: Branch
 ) -> Conversation:
     workspace = origin.workspace or branch.directory or "default"
-    thread = agent.thread_of(origin.headers, preamble.system)
+    thread = agent.thread(origin.headers, preamble.system)
     if not agent.foldable:  # nothing in its requests lasts for a whole chat
         thread = Thread(f"{agent.name}-{digest_of(workspace, origin.account)[:12]}")
     return Conversation(
@@ -139,8 +139,6 @@ def purpose_of(
 ) -> Purpose:
     if not history.entries:
         return Purpose.SIDE
-    if stated := agent.purpose_by_prompt(preamble.system, preamble.has_tools):
-        return stated
     if request.protocol.asks_for_compaction(request.items[-1]):
         return Purpose.COMPACTION
     last_text = ""
@@ -150,4 +148,4 @@ def purpose_of(
             texts = user_texts(request.protocol, request.items[-back]) if has_text else []
             last_text = texts[-1] if texts else ""
             break
-    return agent.purpose(headers, preamble.has_tools, last_text)
+    return agent.purpose(Signs(headers, preamble.system, preamble.has_tools, last_text))

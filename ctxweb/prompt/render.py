@@ -71,13 +71,7 @@ class Draft:
         in_force = self.in_force
         if not self.protocol.signs_thinking or not in_force.rewritten_depth:
             return 0
-        gates = [g for g in in_force.gates if g.pin.depth == in_force.rewritten_depth]
-        gates = [gate for gate in gates if gate.details["rewrites"]]
-        rendering = gates[-1].details.get("rendering", 1) if gates else in_force.rendering
-        if rendering > 1:
-            bound = self.protocol.model_binds_thinking(self.fields)
-        else:
-            bound = self.protocol.binds_thinking(self.fields)
+        bound = self.protocol.binds_thinking(self.fields)
         return self.history.ends[in_force.rewritten_depth if bound else in_force.repaired_depth]
 
     def open(self, position: int) -> Json:
@@ -155,7 +149,7 @@ class Draft:
                 return
 
     def restore_rereads(self) -> None:
-        for at, restored in rereads.to_restore(self.conversation, self.fold, self.in_force).items():
+        for at, restored in rereads.to_restore(self.conversation, self.fold).items():
             shown = {call_id: self.pruned(at, call_id, text) for call_id, text in restored.items()}
             self.protocol.edit_results(self.open(at), shown.get)
             self.size = self.size.plus(results=sum(map(tokens.count, shown.values())))

@@ -16,9 +16,7 @@ from ctxweb.prompt.conversation import Conversation
 NAMED_SKILL = re.compile(r" /(\S+)")
 
 
-def to_restore(
-    conversation: Conversation, fold: Fold, in_force: InForce
-) -> dict[int, dict[str, str]]:
+def to_restore(conversation: Conversation, fold: Fold) -> dict[int, dict[str, str]]:
     """The content for each stub that needs it, by the stub's position and call id."""
     restored: dict[int, dict[str, str]] = {}
     shown: set[tuple[int, str]] = set()

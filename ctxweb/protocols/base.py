@@ -243,10 +243,6 @@ class Protocol(ABC):
         """Whether thinking is refused once what precedes it has changed."""
         return False
 
-    def model_binds_thinking(self, fields: Fields) -> bool:
-        """The same, where the model's name is asked too."""
-        return self.binds_thinking(fields) and models.may_bind_thinking(self.model(fields, ""))
-
     def drop_thinking(self, item: Json) -> bool:
         """Returns whether anything is left of the item."""
         return True

@@ -231,7 +231,8 @@ class Messages(Protocol):
         # Models with a manual budget bind nothing, and need the thinking of the open turn.
         # DeepSeek's endpoint needs all of it.
         manual = at(fields.get("thinking"), "type") == "enabled"
-        return not manual and "deepseek" not in str(fields.get("model")).lower()
+        model = self.model(fields, "")
+        return not manual and "deepseek" not in model.lower() and models.may_bind_thinking(model)
 
     def drop_thinking(self, item: Json) -> bool:
         item["content"] = [block for block in blocks_of(item["content"]) if not is_signed(block)]

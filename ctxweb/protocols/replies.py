@@ -6,7 +6,6 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from ctxweb.protocols.base import STATES_USAGE as STATES_USAGE
 from ctxweb.protocols.base import Protocol, Reply
 from ctxweb.protocols.wire import Unreadable, decode, objects_in
 

@@ -94,15 +94,13 @@ def values_for(
     setup, command = user_setup(), itself.lasting_command()
     path = agent.configuration(setup).absolute()
     with naming(path):
-        wanted = {path: agent.managed(setup, gateway)}
+        wanted = {file.absolute(): values for file, values in agent.managed(setup, gateway).items()}
         # A status line that ctxweb wrote earlier is not the user's own.
         theirs = format_of(path).load(original_of(File.read(path), known.get(str(path))))
     unconnected = replace(setup, read=lambda _: theirs)
     line = agent.status_line(unconnected, itself.status_line(command))
     if status_line or (status_line is None and any(lookup(read_document(path), *k) for k in line)):
         wanted[path] |= line
-    for other, values in agent.managed_elsewhere(setup).items():
-        wanted.setdefault(other.absolute(), {}).update(values)
     if has_recall:
         for other, values in agent.recall_for_good(setup, itself.recall_server(command)).items():
             wanted.setdefault(other.absolute(), {}).update(values)

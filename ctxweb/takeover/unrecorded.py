@@ -41,7 +41,7 @@ def rebuild(agent: Agent) -> Record | None:
         file, document = File.read(path), read_document(path)
     headers = {TOKEN_HEADER: token[1]} if (token := TOKEN.search(file.text)) else {}
     gateway = Gateway(lambda url, _: url if addresses.parse(url) in ours else "", False, headers)
-    managed = agent.managed(setup, gateway)
+    managed = agent.routing(setup, gateway)
     values = {key: value for key, value in managed.items() if lookup(document, *key) == value}
     urls = {key: each for key, each in addresses.within(document).items() if each in ours}
     by_hand = f"{path} sends it to {ours[0].server}, and"

@@ -12,7 +12,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from ctxweb import agents
-from ctxweb.core.reminder import short
+from ctxweb.core.counts import short
 from ctxweb.store import gates
 from ctxweb.store.models import Session
 from ctxweb.web import markdown

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from ctxweb.core import reminder
+from ctxweb.core import counts, reminder
 from tests.support.climbing import cache_breaks, climb, climb_to_checkpoint
 from tests.support.provider import completion
 
@@ -32,7 +32,7 @@ def without_lines(call):
     ],
 )
 def test_counts_are_short_and_halves_round_up(count, shown):
-    assert reminder.short(count) == shown
+    assert counts.short(count) == shown
 
 
 def test_the_line_gives_no_advice_and_may_pass_a_hundred_percent():

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import httpx
 
 from ctxweb import agents
-from ctxweb.agents.base import Purpose
+from ctxweb.agents.base import Purpose, Signs
 from ctxweb.checkpoint.laws import SECTIONS
 from tests.support import rules
 from tests.support.commands import CTXWEB, free_port
@@ -164,10 +164,8 @@ def kind_of(request):
         return "summary"
     system = "\n\n".join(request.texts("system", "developer"))
     agent, has_tools = agents.recognise(request.headers, system), bool(request.body.get("tools"))
-    purpose = agent.purpose_by_prompt(system, has_tools)
-    purpose = purpose or agent.purpose(
-        request.headers, has_tools, (request.texts("user") or [""])[-1]
-    )
-    if purpose is Purpose.STEP and agent.thread_of(request.headers, system).subagent:
+    last_text = (request.texts("user") or [""])[-1]
+    purpose = agent.purpose(Signs(request.headers, system, has_tools, last_text))
+    if purpose is Purpose.STEP and agent.thread(request.headers, system).subagent:
         return "subagent"
     return purpose.name.lower()

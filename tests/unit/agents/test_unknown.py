@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ctxweb.agents import UNKNOWN
-from ctxweb.agents.base import Purpose
+from ctxweb.agents.base import Purpose, Signs
 from ctxweb.core import calls
 from ctxweb.core.messages import Kind, Message, Part, Role
 
@@ -116,10 +116,9 @@ def test_a_working_directory_that_is_only_spoken_of_is_none():
 
 def test_a_request_for_a_title_is_a_side_call_unless_it_has_tools():
     asked = "Generate a short title for this conversation."
-    assert (
-        UNKNOWN.purpose({}, False, asked) is UNKNOWN.purpose_by_prompt(asked, False) is Purpose.SIDE
-    )
-    assert UNKNOWN.purpose({}, True, asked) is Purpose.STEP
+    assert UNKNOWN.purpose(Signs({}, "", False, asked)) is Purpose.SIDE
+    assert UNKNOWN.purpose(Signs({}, asked, False, "")) is Purpose.SIDE
+    assert UNKNOWN.purpose(Signs({}, asked, True, asked)) is Purpose.STEP
 
 
 @pytest.mark.parametrize(
