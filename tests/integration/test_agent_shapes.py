@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from ctxweb.recall.tools import speaking_as
+from ctxweb.recall.callers import of_run
 from tests.integration.test_gate import force, tools_of
 from tests.support.agent import source_file
 from tests.support.climbing import cache_breaks, climb, climb_to_checkpoint
@@ -121,7 +121,7 @@ def test_a_launch_that_turns_to_another_conversation_takes_subagents_and_recall_
 
     ids = dict(rows(server, "title", "id"))
     assert ("Count the barges", ids["Paint the locks"]) in rows(server, "title", "parentId")
-    assert speaking_as(RUN).title == "Paint the locks"
+    assert of_run(RUN).title == "Paint the locks"
 
 
 def test_a_launchs_gate_goes_on_to_its_next_conversation_in_the_same_workspace(server, provider):
