@@ -3,7 +3,8 @@
 from dataclasses import dataclass, fields, replace
 from operator import add, attrgetter
 
-from ctxweb.core.prices import Tariff
+from ctxweb.core.config import Price
+from ctxweb.core.prices import Tariff, at_price
 from ctxweb.core.usage import Usage, total
 
 
@@ -62,13 +63,13 @@ class Figures:
             approximate=int(cost is not None and not tariff.knows_tier(usage.tier)),
         )
 
-    def priced_later(self, tariff: Tariff, are_summaries: bool) -> "Figures":
+    def priced_later(self, price: Price, is_listed: bool, are_summaries: bool) -> "Figures":
         """These calls had no price when they were made."""
         long_share = self.long_write_tokens / (self.cache_write_tokens or 1)
 
         def cost_of(prompt: int, read: int, write: int, output: int) -> float:
             usage = Usage(prompt, read, write, output, long_write=round(write * long_share))
-            return tariff.cost_in_bulk(usage) or 0
+            return at_price(price, usage)
 
         cost = cost_of(*TOKENS(self))
         return replace(
@@ -78,7 +79,7 @@ class Figures:
             stock_cost=cost_of(*STOCK_TOKENS(self)),
             priced=self.unpriced,
             unpriced=0,
-            approximate=0 if tariff.price else self.unpriced,  # each call's length is not kept
+            approximate=self.unpriced if is_listed else 0,  # each call's length is not kept
         )
 
     @property

@@ -89,17 +89,15 @@ class Tariff:
             return None
         return at_price(self.price, usage) if self.price else self.by_catalog(usage)
 
-    def cost_in_bulk(self, usage: Usage) -> float | None:
-        """Of many calls' summed counts, so at the rates for a short prompt."""
-        if self.price:
-            return at_price(self.price, usage)
-        if not (plain := self.cost(Usage(RATE_SAMPLE))):
-            return plain
+    @property
+    def for_short_prompts(self) -> config.Price | None:
+        """What the summed counts of many calls are priced by."""
+        if self.price or (plain := self.cost(Usage(RATE_SAMPLE))) is None:
+            return self.price
         rates, dollars = rates_of(self.base_url, self.model), plain / RATE_SAMPLE * 1e6
         multiples = {"input": 1, "output": rates.output}
         multiples |= {"cacheRead": rates.read, "cacheWrite": rates.write}
-        price = config.Price(**{name: dollars * times for name, times in multiples.items()})
-        return at_price(price, usage)
+        return config.Price(**{name: dollars * times for name, times in multiples.items()})
 
     def knows_tier(self, tier: str) -> bool:
         """If not, `cost` uses the standard rates."""

@@ -48,6 +48,9 @@ class Preamble:
     system_tokens: int
     tool_tokens: int
     has_tools: bool
+    system_digest: str
+    tools_digest: str  # of those that the model sees
+    is_marked: bool  # for the provider's cache
 
 
 @dataclass(frozen=True)

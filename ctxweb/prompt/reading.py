@@ -11,7 +11,7 @@ from ctxweb.core.history import Entry, History, digest_of
 from ctxweb.core.messages import Kind, Role
 from ctxweb.prompt.conversation import LONGEST_WORKSPACE, Caller, Conversation, Origin, Preamble
 from ctxweb.protocols import wire
-from ctxweb.protocols.base import Protocol
+from ctxweb.protocols.base import CACHE_MARKER, Protocol
 from ctxweb.protocols.request import Request
 from ctxweb.protocols.wire import Json, Raw, Unreadable
 
@@ -67,6 +67,9 @@ def read_preamble(request: Request, lead: int) -> Preamble:
         system_tokens=tokens.count(system),
         tool_tokens=sum(map(tokens.count, loaded + records)),
         has_tools=bool(tools or records),
+        system_digest=digest_of(system),
+        tools_digest=digest_of(*loaded, *records),
+        is_marked=any(map(CACHE_MARKER.search, [*preamble_fields(request), *request.items[:lead]])),
     )
 
 

@@ -3,18 +3,28 @@
 from datetime import datetime
 from typing import NamedTuple
 
+from ctxweb.core import misses
 from ctxweb.core.figures import NAMES, TOKEN_NAMES, Figures, values_of
 from ctxweb.core.history import digest_of
+from ctxweb.core.misses import Cause, Misses
 from ctxweb.store import sql
 from ctxweb.store.models import Billed, Session, Spender, Tally
 
-ONE_TALLY = f"({', '.join(['%s'] * (3 + len(NAMES)))})"
-ADD_TO_TALLIES = (
-    f"INSERT INTO store_tally (span, start, spender_id, {', '.join(NAMES)}) "
-    f"VALUES {', '.join([ONE_TALLY] * len(Tally.SPANS))} "
-    "ON CONFLICT (span, start, spender_id) DO UPDATE SET "
-    + ", ".join(f"{name} = store_tally.{name} + excluded.{name}" for name in NAMES)
-)
+
+def adding_to(table: str, keys: tuple[str, ...], sums: tuple[str, ...]) -> str:
+    """The statement that adds to one row of each span."""
+    one = f"({', '.join(['%s'] * len(keys + sums))})"
+    return (
+        f"INSERT INTO {table} ({', '.join(keys + sums)}) "
+        f"VALUES {', '.join([one] * len(Tally.SPANS))} "
+        f"ON CONFLICT ({', '.join(keys)}) DO UPDATE SET "
+        + ", ".join(f"{name} = {table}.{name} + excluded.{name}" for name in sums)
+    )
+
+
+KEYS = ("span", "start", "spender_id")
+ADD_FIGURES = adding_to("store_tally", KEYS, NAMES)
+ADD_MISSES = adding_to("store_misstally", (*KEYS, "cause"), misses.NAMES)
 
 
 class Payer(NamedTuple):
@@ -46,11 +56,19 @@ def charge_session(session: Session, figures: Figures) -> None:
     session.approximate += figures.approximate
 
 
-def tally(payer: Payer, figures: Figures, at: datetime) -> None:
+def tally(
+    payer: Payer, figures: Figures, at: datetime, miss: tuple[Cause, Misses] | None = None
+) -> None:
     """Last in its transaction: other sessions wait for these rows until it ends."""
     spender, second = spender_id(payer, bool(figures.unpriced)), int(at.timestamp())
-    rows = [(span, second - second % span, spender, *values_of(figures)) for span in Tally.SPANS]
-    sql.row(ADD_TO_TALLIES, *(value for row in rows for value in row))
+
+    def add(statement: str, *values: object) -> None:
+        rows = ((span, second - second % span, spender, *values) for span in Tally.SPANS)
+        sql.row(statement, *(value for row in rows for value in row))
+
+    add(ADD_FIGURES, *values_of(figures))
+    if miss:
+        add(ADD_MISSES, miss[0].value, *misses.values_of(miss[1]))
 
 
 def spender_id(payer: Payer, lacks_price: bool) -> int:

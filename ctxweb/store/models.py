@@ -146,6 +146,7 @@ class Session(Billed):
     stock_folded = models.BigIntegerField(default=0)
     stock_prompt_tokens = models.BigIntegerField(default=0)
     stock_cost = models.FloatField(null=True)
+    trace = models.JSONField(null=True)  # of the last step that was measured: see core.succession
     # Calls that make its cost inexact: see core.figures.
     unpriced = models.PositiveIntegerField(default=0)
     unreported = models.PositiveIntegerField(default=0)
@@ -193,6 +194,8 @@ class Step(Billed):
     unedited_tokens = models.BigIntegerField()  # the prompt as the agent wrote it
     at = models.DateTimeField(null=True)  # null: stored by a release that kept no time
     answered = models.BooleanField(default=False)  # from then on the tallies count it
+    miss = models.TextField(null=True)  # a core.misses.Cause
+    miss_cost = models.FloatField(null=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["digest", "session"], name="one_per_point")]
@@ -209,6 +212,7 @@ class Spender(models.Model):
     model = models.TextField()
     summaries = models.BooleanField()  # ctxweb's own calls
     lacks_price = models.BooleanField()  # it did when they were made
+    late_price = models.JSONField(null=True)  # see store.late_prices
 
 
 class Tally(models.Model):
@@ -250,6 +254,29 @@ class Tally(models.Model):
     class Meta:
         constraints = [
             models.UniqueConstraint(fields=["span", "start", "spender"], name="one_per_span")
+        ]
+
+
+class MissTally(models.Model):
+    """A spender's core.misses.Misses of one cause, for the same spans of time."""
+
+    span = models.PositiveIntegerField()
+    start = models.BigIntegerField()
+    spender = models.ForeignKey(Spender, models.PROTECT, related_name="+", db_index=False)
+    cause = models.TextField()
+
+    count = models.BigIntegerField(default=0)
+    priced = models.BigIntegerField(default=0)
+    tokens = models.BigIntegerField(default=0)
+    written = models.BigIntegerField(default=0)
+    long_written = models.BigIntegerField(default=0)
+    cost = models.FloatField(default=0)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["span", "start", "spender", "cause"], name="one_per_span_and_cause"
+            )
         ]
 
 

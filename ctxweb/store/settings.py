@@ -9,6 +9,7 @@ from django.db import transaction
 
 from ctxweb.core import config, config_file
 from ctxweb.core.history import digest_of
+from ctxweb.store import late_prices
 from ctxweb.store.models import SettingsDocument
 
 
@@ -40,11 +41,15 @@ def lock() -> Saved:
     return load()
 
 
+@transaction.atomic
 def save(settings: config.Settings, revision: int) -> Saved:
-    SettingsDocument.objects.get_or_create(pk=1)
-    unchanged = SettingsDocument.objects.filter(pk=1, revision=revision)
-    if not unchanged.update(revision=revision + 1, document=settings.model_dump(mode="json")):
+    outgoing = lock()
+    if outgoing.revision != revision:
         raise StaleRevision
+    late_prices.keep(outgoing.settings)
+    SettingsDocument.objects.update(
+        revision=revision + 1, document=settings.model_dump(mode="json")
+    )
     return Saved(revision + 1, settings)
 
 

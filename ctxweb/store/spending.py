@@ -10,18 +10,24 @@ from typing import Any, Literal
 
 from django.db import connection
 
-from ctxweb.core import prices
+from ctxweb.core import misses
 from ctxweb.core.config import Settings
 from ctxweb.core.figures import NAMES, Figures
-from ctxweb.store import sql
+from ctxweb.core.misses import Cause, Misses
+from ctxweb.store import late_prices, sql
+from ctxweb.store.late_prices import LatePrice
 from ctxweb.store.models import Spender, Tally
 
 By = Literal["day", "workspace", "model", "agent"]
 DAY = timedelta(days=1)
 IN_STRETCH = "span = length AND start >= low AND start < high"
-SUMS = ", ".join(
-    f"SUM({name})" if name.endswith("cost") else f"CAST(SUM({name}) AS BIGINT)" for name in NAMES
-)
+
+
+def sums_of(names: Sequence[str]) -> str:
+    return ", ".join(
+        f"SUM({name})" if name.endswith("cost") else f"CAST(SUM({name}) AS BIGINT)"
+        for name in names
+    )
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Report:
     since: date | None = None
     until: date | None = None  # included
     zone: tzinfo | None = None  # None: this machine's
-    prices_late: bool = True  # calls that had no price get the one that is known by now
+    prices_late: bool = True  # calls that had no price get the first that became known
 
     def rows(self, by: By) -> dict[str, Figures]:
         """Days in their order, and the rest with the dearest first. None is empty."""
@@ -48,10 +54,7 @@ class Report:
     def by_period(self, first_days: Sequence[date]) -> dict[date, Figures]:
         """Each period lasts until the next, and the last to the end of the range."""
         periods: dict[date, Figures] = {}
-        # Only those that have a price by now are summed apart, which keeps the rows few.
-        apart = ", ".join(map(str, [0, *self.late_prices]))
-        spender = f"CASE WHEN spender_id IN ({apart}) THEN spender_id ELSE 0 END"
-        for at, _, figures in self.summed(first_days, spender):
+        for at, _, figures in self.summed(first_days, self.late_spender):
             day = first_days[at]
             periods[day] = periods[day] + figures if day in periods else figures
         return periods
@@ -84,30 +87,45 @@ class Report:
         return [first + number * DAY for number in range((last - first).days + 1)]
 
     @cached_property
-    def late_prices(self) -> dict[int, tuple[prices.Tariff, bool]]:
-        """Of the spenders that had no price then, and have one now."""
-        if not self.prices_late:
-            return {}
-        providers = self.settings.all_providers
-        tariffs = (
-            (spender, prices.tariff(providers.get(spender.provider), spender.model))
-            for spender in Spender.objects.filter(lacks_price=True)
-        )
-        return {each.pk: (tariff, each.summaries) for each, tariff in tariffs if tariff.is_known}
+    def late_prices(self) -> dict[int, LatePrice]:
+        return late_prices.by_spender(self.settings) if self.prices_late else {}
+
+    @cached_property
+    def late_spender(self) -> str:
+        """Only those that have a price by now are summed apart, which keeps the rows few."""
+        apart = ", ".join(map(str, [0, *self.late_prices]))
+        return f"CASE WHEN spender_id IN ({apart}) THEN spender_id ELSE 0 END"
 
     def summed(
         self, first_days: Sequence[date], spender: str
     ) -> Iterator[tuple[int, int, Figures]]:
         """For each period, by its number, and each value of `spender`."""
         query = (  # CROSS JOIN fixes the order in SQLite: a look-up for each stretch
-            f"SELECT number, {spender}, {SUMS} FROM stretch CROSS JOIN store_tally "
+            f"SELECT number, {spender}, {sums_of(NAMES)} FROM stretch CROSS JOIN store_tally "
             f"WHERE {IN_STRETCH} GROUP BY 1, 2 ORDER BY 1"
         )
         for at, who, *sums in self.select(first_days, query):
             figures = Figures(*sums)
-            if who in self.late_prices:
-                figures = figures.priced_later(*self.late_prices[who])
+            if late := self.late_prices.get(who):
+                figures = figures.priced_later(late.price, late.is_listed, late.spender.summaries)
             yield at, who, figures
+
+    def misses(self, by: By | None = None) -> dict[str, dict[Cause, Misses]]:
+        """Under the keys of `rows`. Without a grouping, all are under the empty key."""
+        periods = self.days if by == "day" else self.days[:1]
+        spender = self.late_spender if by in ("day", None) else "spender_id"
+        query = (
+            f"SELECT number, {spender}, cause, {sums_of(misses.NAMES)} "
+            f"FROM stretch CROSS JOIN store_misstally WHERE {IN_STRETCH} GROUP BY 1, 2, 3"
+        )
+        summed = self.select(periods, query)
+        spenders = {} if by in ("day", None) else Spender.objects.in_bulk()
+        found: dict[str, dict[Cause, Misses]] = defaultdict(lambda: defaultdict(Misses))
+        for at, who, cause, *sums in summed:
+            late, some = self.late_prices.get(who), Misses(*sums)
+            key = periods[at].isoformat() if by == "day" else by and getattr(spenders[who], by)
+            found[key or ""][Cause(cause)] += some.priced_later(late.price) if late else some
+        return found
 
     def select(self, first_days: Sequence[date], query: str) -> list[tuple[Any, ...]]:
         """`query` can read `stretch`: the runs of tallies that make up each numbered period."""

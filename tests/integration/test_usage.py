@@ -226,6 +226,47 @@ def test_a_missing_price_is_offered_and_then_covers_the_past(server, provider):
     assert (day["cost"], day["partial"], total(server)["cost"]) == (expected, False, expected)
 
 
+def test_a_late_price_outlasts_a_change_and_a_rename(server, provider):
+    provider.on_step = lambda call: completion(call, prompt=1_000)
+    server.agent().send()
+    set_price(server, provider)
+    assert total(server)["cost"] == dollars(2_070)
+
+    set_price(server, provider, PRICE | {"input": 20})
+    assert total(server)["cost"] == dollars(2_070)
+
+    set_price(server, provider, price=None)
+    server.agent(session="s2").send()
+    assert (total(server)["cost"], total(server)["unpricedCalls"]) == (dollars(2_070), 1)
+
+    set_price(server, provider, PRICE | {"input": 4})
+    saved = server.get("/api/settings").json()
+    saved["settings"]["providers"] = {"renamed": saved["settings"]["providers"]["test"]}
+    assert HTTP.put(f"{server.url}/api/settings", json=saved).status_code == 200
+    assert (total(server)["cost"], total(server)["partial"]) == (dollars(2_070 + 4_070), False)
+
+
+def test_the_price_dialog_saves_only_over_what_it_has_shown(server, provider):
+    server.agent().send()
+    url = server.url + read(server.get("/usage")).named("set-price")[0]["hx-get"]
+
+    def save(page):
+        fields = {each["name"]: each["value"] for each in page.tags("input")}
+        return HTTP.post(url, data=fields | {"input": "7", "output": "70"})
+
+    def price():
+        providers = server.get("/api/settings").json()["settings"]["providers"]
+        return providers["test"]["models"][MODEL]["price"]
+
+    opened = read(HTTP.get(url))
+    set_price(server, provider)
+    refused = read(save(opened), 409)
+    assert "Input $2 · Output $10" in refused.texts("price-conflict")[0] and price() == PRICE
+
+    server.configure("context_window_reminder", everySteps=3)  # which is no conflict
+    assert save(refused).status_code == 204 and price() == {"input": 7, "output": 70}
+
+
 def test_a_session_whose_requests_fail_says_why_until_one_passes(server, provider):
     provider.on_step = lambda call: failure(401, f"Incorrect API key provided: {KEY}")
     agent = server.agent()

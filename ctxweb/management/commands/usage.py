@@ -6,6 +6,7 @@ from django.core.management.base import CommandError
 from pydantic import ValidationError
 
 from ctxweb.core.figures import Figures
+from ctxweb.core.misses import dearest_first
 from ctxweb.management import base
 from ctxweb.store.spending import By, Report
 from ctxweb.web import formats
@@ -60,6 +61,9 @@ def as_text(report: Report, by: By) -> Iterator[str]:
     for key, *figures in table:
         yield "  ".join([key.ljust(first), *map(str.rjust, figures, widths)])
     yield "\nSavings are an estimate against the stock policy. The cost includes the summaries."
+    for cause, misses in dearest_first(report.misses()[""]).items():
+        cost = f", which cost {formats.money(misses.cost)} extra" if misses.has_cost else ""
+        yield f"Cache misses with the cause {cause}: {misses.count:,}{cost}."
     for name, remark in REMARKS.items():
         if count := getattr(report.total, name):
             yield remark.format(count)

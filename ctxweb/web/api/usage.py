@@ -9,6 +9,7 @@ from ninja import Query, Router
 from pydantic import Field
 
 from ctxweb.core.figures import Figures
+from ctxweb.core.misses import Cause, Misses
 from ctxweb.store.spending import By, Report
 from ctxweb.web.api.base import BAD_INPUT, Shape
 from ctxweb.web.usage import query
@@ -18,6 +19,11 @@ router = Router(tags=["Usage"], by_alias=True)
 DIGITS = 8  # of a dollar: sums of floats end in noise
 # A spreadsheet runs such a cell as a formula, or reads it as a number or a date.
 NOT_PLAIN_TEXT = re.compile(r"[\s=+\-@'＝＋－＠\d.]")
+
+
+class CacheMisses(Shape):
+    count: int = Field(description="Steps that did not find their history in the cache.")
+    cost: float | None = Field(description="US dollars above a hit; null if none had a price.")
 
 
 class Row(Shape):
@@ -30,7 +36,7 @@ class Row(Shape):
     cost: float | None = Field(description="US dollars with summaries; null if no call had a cost.")
     summary_cost: float | None = Field(description="The part of `cost` for ctxweb's summaries.")
     saved: float | None = Field(description="US dollars against the stock policy: an estimate.")
-    partial: bool = Field(description="One of the last four counts is not 0.")
+    partial: bool = Field(description="Calls are unpriced, unreported, approximate or undated.")
     cache_hit_rate: float
     saved_tokens: int = Field(description="Prompt tokens against the stock policy: an estimate.")
     calls: int = Field(description="Steps, retries, side calls and summaries.")
@@ -40,6 +46,7 @@ class Row(Shape):
     unreported_calls: int = Field(description="The provider's usage was missing or cut short.")
     approximate_calls: int = Field(description="At standard rates, where others may apply.")
     undated_steps: int = Field(description="From release 0.1.0: under their session's last day.")
+    cache_misses: dict[Cause, CacheMisses] = Field(description="A part of `cost`, by each cause.")
 
 
 class Table(Shape):
@@ -47,9 +54,9 @@ class Table(Shape):
     total: Row
 
 
-def row_of(key: str, figures: Figures) -> Row:
-    def dollars(amount: float) -> float | None:
-        return round(amount, DIGITS) + 0.0 if figures.has_cost else None  # + 0.0: never -0.0
+def row_of(key: str, figures: Figures, misses: dict[Cause, Misses]) -> Row:
+    def dollars(amount: float, of: Figures | Misses = figures) -> float | None:
+        return round(amount, DIGITS) + 0.0 if of.has_cost else None  # + 0.0: never -0.0
 
     return Row(
         key=key,
@@ -71,24 +78,36 @@ def row_of(key: str, figures: Figures) -> Row:
         unreported_calls=figures.unreported,
         approximate_calls=figures.approximate,
         undated_steps=figures.undated,
+        cache_misses={
+            cause: CacheMisses(count=each.count, cost=dollars(each.cost, each))
+            for cause, each in (dict.fromkeys(Cause, Misses()) | misses).items()
+        },
     )
 
 
 def table_of(report: Report, by: By) -> Table:
-    rows = [row_of(key, figures) for key, figures in report.rows(by).items()]
-    return Table(rows=rows, total=row_of("total", report.total))
+    misses = report.misses(by)
+    rows = [row_of(key, figures, misses[key]) for key, figures in report.rows(by).items()]
+    return Table(rows=rows, total=row_of("total", report.total, report.misses()[""]))
 
 
 def as_csv(report: Report, by: By, line_end: str = "\r\n") -> str:
     text = StringIO()
     # Every text is quoted, since some spreadsheets split a line at a semicolon too.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator=line_end)
-    writer.writerow(field.alias for field in Row.model_fields.values())
+    writer.writerow(cells_of(row_of("", Figures(), {})))
     for row in table_of(report, by).rows:
         if by != "day" and NOT_PLAIN_TEXT.match(row.key):
             row.key = f"'{row.key}"
-        writer.writerow(row.model_dump().values())
+        writer.writerow(cells_of(row).values())
     return text.getvalue()
+
+
+def cells_of(row: Row) -> dict[str, object]:
+    cells = row.model_dump(by_alias=True)
+    for cause, misses in cells.pop("cacheMisses").items():
+        cells |= {f"cacheMisses.{cause}.{name}": value for name, value in misses.items()}
+    return cells
 
 
 @router.get("/usage", response={200: Table, **BAD_INPUT})

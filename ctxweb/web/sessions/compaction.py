@@ -8,7 +8,7 @@ from ctxweb import agents, takeover
 from ctxweb.service import jobs
 from ctxweb.store import gates, settings
 from ctxweb.store.models import Compaction
-from ctxweb.web import health, pressure
+from ctxweb.web import health, misses, pressure
 from ctxweb.web.bill import Bill
 from ctxweb.web.sessions import drawings, frame
 from ctxweb.web.sessions.checkpoints import checkpoints_of
@@ -26,6 +26,7 @@ def show(request: HttpRequest, public_id: str) -> HttpResponse:
     checkpoints = list(checkpoints_of(session))
     latest = session.compactions.defer("text", "summary").order_by("pk").last()
     steps = session.steps.order_by("number").values_list("number", "tokens", "unedited_tokens")
+    missed = misses.of_session(session)
     return frame.tab(
         request,
         session,
@@ -35,7 +36,8 @@ def show(request: HttpRequest, public_id: str) -> HttpResponse:
         foldable=agents.named(session.agent).foldable,
         rungs=rungs,
         roomy=drawings.is_roomy(rungs),
-        chart=drawings.chart(list(steps), checkpoints, level),
+        chart=drawings.chart(list(steps), checkpoints, missed, level),
+        misses=misses.summed(missed),
         makeup=drawings.makeup(session.makeup),
         latest=latest,
         pending=latest and latest.state in Compaction.PENDING,

@@ -7,6 +7,7 @@ from django.utils.translation import gettext_lazy
 
 from ctxweb.core.config import Tier
 from ctxweb.store.models import Compaction
+from ctxweb.web.misses import StepMiss
 from ctxweb.web.pressure import Pressure
 
 CHART_COLUMNS = 250
@@ -83,18 +84,28 @@ class Marker:
 
 
 @dataclass(frozen=True)
+class MissMark:
+    x: float
+    miss: StepMiss
+
+
+@dataclass(frozen=True)
 class Chart:
     sent: str  # SVG points
     unedited: str
     rules: list[Rule]
     markers: list[Marker]
+    misses: list[MissMark]
     ticks: list[tuple[float, int]]  # x and step number
     last_sent: int
     last_unedited: int
 
 
 def chart(
-    steps: Sequence[tuple[int, int, int]], checkpoints: Sequence[Compaction], pressure: Pressure
+    steps: Sequence[tuple[int, int, int]],
+    checkpoints: Sequence[Compaction],
+    misses: Sequence[StepMiss],
+    pressure: Pressure,
 ) -> Chart | None:
     """`steps` holds each step's number, its prompt as sent and its prompt as the agent wrote it."""
     if len(steps) < 2:
@@ -127,7 +138,11 @@ def chart(
         if checkpoint.step_number is not None and checkpoint.step_number in sent_at
     ]
     ticks = [(x_of(number), number) for number in round_numbers(first, numbers[-1])]
-    return Chart(points(sent), points(unedited), rules, markers, ticks, sent[-1], unedited[-1])
+    by_cost = sorted(misses, key=lambda miss: miss.cost or 0)
+    dearest = {(miss.step - first) * CHART_COLUMNS // span: miss for miss in by_cost}  # a column
+    marks = [MissMark(x_of(miss.step), miss) for miss in dearest.values()]
+    lines = points(sent), points(unedited)
+    return Chart(*lines, rules, markers, marks, ticks, sent[-1], unedited[-1])
 
 
 def levels_of(pressure: Pressure) -> list[tuple[float, str]]:

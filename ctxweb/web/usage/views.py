@@ -1,4 +1,4 @@
-"""The Usage page, its download, and the dialog that sets a missing price."""
+"""The Usage page and its download."""
 
 from collections import Counter
 from dataclasses import replace
@@ -6,21 +6,18 @@ from datetime import date, datetime, timedelta
 from typing import Any
 
 from django.core.paginator import Page, Paginator
-from django.db import transaction
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
-from django.views.decorators.http import require_http_methods, require_safe
+from django.views.decorators.http import require_safe
 from pydantic import ValidationError
 
-from ctxweb.core import config
 from ctxweb.core.figures import Figures
-from ctxweb.store import settings
 from ctxweb.store.models import Spender
 from ctxweb.store.spending import By, Report
+from ctxweb.web import misses
 from ctxweb.web.api import usage
-from ctxweb.web.sessions import frame
 from ctxweb.web.usage import chart
 from ctxweb.web.usage.query import Query, zone_named
 
@@ -39,12 +36,6 @@ GROUPINGS = {
     "workspace": gettext_lazy("Workspace"),
     "model": gettext_lazy("Model"),
     "agent": gettext_lazy("Agent"),
-}
-PRICES = {
-    "input": gettext_lazy("Input"),
-    "output": gettext_lazy("Output"),
-    "cacheRead": gettext_lazy("Cache read"),
-    "cacheWrite": gettext_lazy("Cache write"),
 }
 
 
@@ -86,6 +77,7 @@ def page(request: HttpRequest) -> HttpResponse:
         "dates": {"since": str(query.since or ""), "until": str(query.until or "")},
         "total": report.total,
         "unpriced": unpriced_in(report),
+        "misses": misses.listed(report.misses()[""], report.total.cost),
         "page": listed,
         "rows": rows,
     }
@@ -134,31 +126,3 @@ def download(request: HttpRequest) -> HttpResponse:
     headers = {"Content-Disposition": f'attachment; filename="ctxweb-usage-by-{query.by}.csv"'}
     # The byte order mark is how Excel tells UTF-8.
     return HttpResponse(text.encode("utf-8-sig"), "text/csv; charset=utf-8", headers=headers)
-
-
-@require_http_methods(["GET", "POST"])
-def price(request: HttpRequest, spender_id: int) -> HttpResponse:
-    spender = Spender.objects.filter(pk=spender_id).first()
-    if spender is None or spender.provider not in settings.load().settings.all_providers:
-        raise Http404
-    typed = {name: request.POST.get(name, "").strip() for name in PRICES}
-    problems = {}
-    if request.method == "POST":
-        try:
-            save_price(spender, {name: text for name, text in typed.items() if text})
-        except config.InvalidSettings as invalid:
-            problems = {path.rpartition(".")[2]: rule for path, rule in invalid.problems.items()}
-        else:
-            return frame.changed()
-    fields = [(name, label, typed[name], problems.pop(name, "")) for name, label in PRICES.items()]
-    context = {"spender": spender, "fields": fields, "others": problems.values()}
-    return render(request, "usage/price.html", context, status=422 if request.POST else 200)
-
-
-@transaction.atomic
-def save_price(spender: Spender, typed: dict[str, str]) -> None:
-    """Under the lock, and nothing but this price, so that no other change can be lost."""
-    providers = settings.lock().settings.model_dump(mode="json")["providers"]
-    models = providers.setdefault(spender.provider, {}).setdefault("models", {})
-    models.setdefault(spender.model, {})["price"] = typed
-    settings.replace_parts({"providers": providers})

@@ -67,4 +67,5 @@ def test_a_tier_without_a_rate_of_its_own_is_known_to_be_a_guess():
 
 def test_the_sum_of_many_short_calls_is_not_taken_for_a_long_one():
     many = Usage(1_000_000, cache_read=400_000, output=1_000)
-    assert prices.tariff(OPENAI, "gpt-5.4").cost_in_bulk(many) == pytest.approx(1.5 + 0.1 + 0.015)
+    price = prices.tariff(OPENAI, "gpt-5.4").for_short_prompts
+    assert prices.at_price(price, many) == pytest.approx(1.5 + 0.1 + 0.015)
