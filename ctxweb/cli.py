@@ -8,6 +8,7 @@ usage: ctxweb COMMAND [options]
 A context gateway for coding agents.
 
   serve      run the gateway, the worker and the dashboard
+  open       open the dashboard in a browser, signed in
   status     say whether the server runs, and where each agent goes
   stop       stop the server
   service    keep the server running across reboots: install, remove

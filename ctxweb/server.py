@@ -10,13 +10,16 @@ import socket
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
-from urllib.parse import urlencode
+from typing import Any
 
 import uvicorn
 from django.conf import settings
 from django.core.handlers.asgi import ASGIHandler
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from ctxweb import access, protocols
+from ctxweb.access import peers, rules
+from ctxweb.access.tokens import generate as own_token
 from ctxweb.core import prices, tokens
 from ctxweb.gateway import asgi, bodies
 from ctxweb.gateway.asgi import Receive, Scope, Send
@@ -30,6 +33,7 @@ from ctxweb.worker.loop import Worker
 
 SECONDS_TO_FINISH = 600  # for open streams, after SIGTERM
 ACCEPTED_A_ROUND = 32
+PEER = "ctxweb.peer"  # its key in a connection's state
 SWITCH_SECONDS = 0.001  # how long a busy thread may keep the event loop from relaying
 
 
@@ -60,21 +64,23 @@ class Application:
     def __init__(self) -> None:
         self.pages: Callable[..., Awaitable[None]] = ASGIHandler()
         self._forms = bodies.InFlight()
+        self._own_token = own_token(settings.CTXWEB_HOME)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             await self.lifespan(receive, send)
+            return
+        headers, peer = asgi.as_mapping(scope["headers"]), scope["state"][PEER]
+        visit = rules.Visit(scope.get("method", ""), scope["path"], headers, peer, self._own_token)
+        if denial := visit.denial():
+            await deny(scope, send, visit, denial)
         elif scope["type"] == "websocket":  # 426 is what makes Codex fall back to HTTP at once
             refusal = Refusal(426, "WebSocket is not relayed; send whole requests over HTTP")
             await asgi.respond(send, refusal.status, refusal.body(None), via="websocket.http")
-        elif denial := access.check(
-            scope["method"], scope["path"], asgi.as_mapping(scope["headers"]), settings.CTXWEB_TOKEN
-        ):
-            await deny(scope, send, denial)
         elif scope["path"].startswith("/p/"):
             await Relay(self.services, scope, receive, send).run()
         else:
-            await self.show_page(scope, receive, send)
+            await self.show_page(scope | {rules.VISIT: visit}, receive, send)
 
     async def show_page(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Django would spool a body of any size to disk, even one sent to the sign-in page."""
@@ -108,16 +114,39 @@ class Application:
         await send({"type": "lifespan.shutdown.complete"})
 
 
-async def deny(scope: Scope, send: Send, denial: access.Denial) -> None:
-    body = Refusal(denial.status, denial.reason).body(protocols.for_path(scope["path"]))
-    if denial.status != 401 or not access.is_page(scope["path"]):
+async def deny(scope: Scope, send: Send, visit: rules.Visit, denial: rules.Denial) -> None:
+    body = Refusal(denial.status, denial.reason).body(protocols.for_path(visit.path))
+    asked = b"?".join(filter(None, [scope["raw_path"], scope["query_string"]]))
+    sign_in = visit.sign_in_address(asked.decode(errors="replace")).encode()
+    if scope["type"] == "websocket":
+        await asgi.respond(send, denial.status, body, via="websocket.http")
+    elif denial.status != 401 or not access.is_page(visit.path):
         await asgi.respond(send, denial.status, body)
-    elif b"hx-request" in dict(scope["headers"]):
-        await asgi.respond(send, 401, body, [(b"hx-redirect", access.SIGN_IN_PATH.encode())])
+    elif "hx-request" in visit.headers:
+        await asgi.respond(send, 401, body, [(b"hx-redirect", sign_in)])
     else:
-        asked = b"?".join(filter(None, [scope["raw_path"], scope["query_string"]]))
-        location = f"{access.SIGN_IN_PATH}?{urlencode({'next': asked})}"
-        await asgi.respond(send, 303, body, [(b"location", location.encode())])
+        await asgi.respond(send, 303, body, [(b"location", sign_in)])
+
+
+class Connection(H11Protocol):
+    """Finds out once who is at the other end.
+
+    It asks the socket, because a scope's `client` is whatever X-Forwarded-For says. And it is
+    h11, because httptools drops the body of a request that offers h2c, as Java's client does.
+    """
+
+    def __init__(self, *, app_state: dict[str, Any], **others: Any) -> None:
+        self._state = app_state.copy()
+        super().__init__(app_state=self._state, **others)
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        theirs, ours = map(transport.get_extra_info, ("peername", "sockname"))
+        self._state[PEER] = (
+            peers.holder_of(theirs[:2], ours[:2])
+            if theirs and ours and not settings.CTXWEB_TOKEN
+            else peers.Peer.UNSEEN
+        )
+        super().connection_made(transport)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -137,7 +166,7 @@ def build() -> uvicorn.Server:
     """Run it with `.run([socket])`."""
     config = uvicorn.Config(
         Application(),
-        http="h11",  # httptools drops the body of a request that offers h2c, as Java's client does
+        http=Connection,
         lifespan="on",
         log_config=None,
         access_log=False,

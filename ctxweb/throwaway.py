@@ -14,6 +14,8 @@ from typing import Any
 
 import httpx
 
+from ctxweb.access import TOKEN_HEADER, tokens
+
 INHERITED = ("PATH", "SYSTEMROOT", "LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "LANG", "TZ")
 START_SECONDS = 60
 
@@ -21,21 +23,25 @@ START_SECONDS = 60
 @contextmanager
 def server(
     purpose: str,
-    port: int,
+    gateway: httpx.Client,
     settings: Mapping[str, Any],
     variables: Mapping[str, str],
     quiet: bool = False,
 ) -> Iterator[subprocess.Popen[bytes]]:
+    """It listens at the base URL of `gateway`, which is given its token."""
     with TemporaryDirectory(prefix=f"ctxweb-{purpose}-") as folder:
+        home = Path(folder, "data")
+        home.mkdir()
+        gateway.headers[TOKEN_HEADER] = tokens.generate(home)
         config = Path(folder, "settings.yaml")
         config.write_text(json.dumps(settings))
         environment = {name: os.environ[name] for name in INHERITED if name in os.environ} | {
             **dict.fromkeys(["HOME", "USERPROFILE"], folder),
             "PYTHONUSERBASE": site.getuserbase(),  # where `pip install --user` put ctxweb
-            "CTXWEB_HOME": str(Path(folder, "data")),
+            "CTXWEB_HOME": str(home),
             **variables,
         }
-        options = [f"--port={port}", f"--config={config}"]
+        options = [f"--port={gateway.base_url.port or 80}", f"--config={config}"]
         output = subprocess.DEVNULL if quiet else None
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "ctxweb", "serve", *options],

@@ -53,8 +53,8 @@ def run(provider: Provider, model: str, key: str) -> Iterator[Finding]:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     with (
-        throwaway.server("check", port, settings, variables, quiet=True) as process,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=SECONDS, trust_env=False) as api,
+        throwaway.server("check", api, settings, variables, quiet=True) as process,
     ):
         if not throwaway.comes_up(process, api, name):
             raise NoGateway

@@ -80,7 +80,7 @@ def set_up(port: int) -> Iterator[Stage]:
         Thread(target=provider.serve_forever, daemon=True).start()
         settings = settings_for(f"http://127.0.0.1:{provider.server_port}")
         try:
-            with throwaway.server("demo", port, settings, VARIABLES) as server:
+            with throwaway.server("demo", gateway, settings, VARIABLES) as server:
                 stage = Stage(server, gateway, provider)
                 stage.wait_until_ready()
                 yield stage

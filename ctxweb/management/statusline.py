@@ -38,7 +38,10 @@ def line_for(server_url: str, given: bytes) -> str:
     except (ValueError, LookupError, TypeError):
         return "ctxweb: standard input has no session_id"
     try:
-        status, body = get(f"{server_url}/api/rich-indexing/state?{query}")
+        state = f"{server_url}/api/rich-indexing/state?{query}"
+        status, body = get(state, agents_token())
+        if status == 401 and (token := own_token(server_url)):
+            status, body = get(state, token)
         if status == 401:
             return "ctxweb needs its token"
         answer = json.loads(body)
@@ -51,7 +54,7 @@ def line_for(server_url: str, given: bytes) -> str:
         return "ctxweb is down"
 
 
-def get(address: str) -> tuple[int, bytes]:
+def get(address: str, token: str = "") -> tuple[int, bytes]:
     """Importing http.client takes longer than all the rest. An HTTP/1.0 reply has no chunks."""
     url = urlsplit(address)
     secure = url.scheme == "https"
@@ -60,20 +63,33 @@ def get(address: str) -> tuple[int, bytes]:
         import ssl
 
         link = ssl.create_default_context().wrap_socket(link, server_hostname=url.hostname)
-    lines = [f"GET {url.path}?{url.query} HTTP/1.0", f"host: {url.netloc}", *token_header()]
+    lines = [f"GET {url.path}?{url.query} HTTP/1.0", f"host: {url.netloc}"]
+    lines += [f"{TOKEN_HEADER}: {token}"] if token else []
     with link, link.makefile("rb") as reply:
         link.sendall("\r\n".join([*lines, "", ""]).encode())
         head, _, body = reply.read().partition(b"\r\n\r\n")
     return int(head.split()[1]), body
 
 
-def token_header() -> list[str]:
+def agents_token() -> str:
     """The agent has the token among its own headers."""
     lines = os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
     headers = (line.partition(":") for line in lines)
     tokens = [value for name, _, value in headers if name.strip().lower() == TOKEN_HEADER]
-    token = [os.environ.get("CTXWEB_TOKEN", ""), *tokens][-1].strip()
-    return [f"{TOKEN_HEADER}: {token}"] if token else []
+    return [os.environ.get("CTXWEB_TOKEN", ""), *tokens][-1].strip()
+
+
+def own_token(server_url: str) -> str:
+    """The data folder's, for a server that shows that it has it too."""
+    from pathlib import Path
+
+    from ctxweb.access import HEALTH_PATH, tokens
+
+    token = tokens.read(Path(os.environ.get("CTXWEB_HOME") or "~/.ctxweb").expanduser())
+    challenge = tokens.signed(token, tokens.FOR_CHALLENGE)
+    _, answer = get(f"{server_url}{HEALTH_PATH}?challenge={challenge}")
+    proof = tokens.proof(token, challenge, urlsplit(server_url).port or 80)
+    return token if proof.encode() in answer else ""
 
 
 def describe(session: dict[str, Any]) -> str:

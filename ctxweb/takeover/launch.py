@@ -48,7 +48,8 @@ def run(
             lines.append("Add --status-line to see pressure, cost and savings as you work.")
         elif status_line and not can_show:
             lines.append(itself.no_status_line(agent.label))
-        for line in filter(None, [*lines, f"Dashboard: {router.server_url}"]):
+        lines.append(f"Dashboard: {server.address_to_show(router.server_url)}")
+        for line in filter(None, lines):
             say(line)
         env = environment(router.server_url, itself.folder_with(ctxweb, scratch))
         return wait_for([program, *launch.arguments], env | launch.env)

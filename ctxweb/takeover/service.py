@@ -12,7 +12,7 @@ import dotenv
 from django.conf import settings
 
 from ctxweb.agents.setup import CannotConnect
-from ctxweb.takeover import itself, processes, server
+from ctxweb.takeover import itself, log, processes, server
 from ctxweb.takeover.files import PRIVATE, naming, write_atomically
 from ctxweb.takeover.routing import DEFAULT_URL
 
@@ -66,7 +66,7 @@ class Launchd:
 
     @property
     def log(self) -> str:
-        return str(settings.CTXWEB_HOME / "serve.log")
+        return str(log.path())
 
     @property
     def path(self) -> Path:

@@ -18,10 +18,9 @@ def visitor(server, settings):
 def test_signing_in_leads_to_the_page_that_was_asked_for_until_signing_out(visitor):
     asked = visitor.get("/settings/export?a=1&b=2", follow_redirects=True)
     assert asked.url.path == "/sign-in"
-    assert 'value="/settings/export?a=1&amp;b=2"' in asked.text
 
-    answer = visitor.post("/sign-in", data={"token": f" {TOKEN}\n", "next": "/settings/export"})
-    assert answer.headers["location"] == "/settings/export"
+    answer = visitor.post(asked.url, data={"token": f" {TOKEN}\n"})
+    assert answer.headers["location"] == "/settings/export?a=1&b=2"
     assert visitor.get("/settings/export").status_code == 200
 
     visitor.post("/sign-out")
@@ -78,6 +77,20 @@ def test_signing_out_ends_a_copied_cookie_and_no_other_browsers(visitor):
     assert visitor.get("/api/settings", headers=copied).status_code == 401
     assert visitor.get("/settings", headers=copied).headers["location"].startswith("/sign-in?")
     assert visitor.get("/api/settings", headers=other).status_code == 200
+
+
+@pytest.mark.parametrize("ended", [False, True])
+def test_a_refresh_or_a_form_leads_back_to_its_page_after_signing_in(visitor, server, ended):
+    cookie = signed_in(visitor) if ended else {}
+    SignIn.objects.all().delete()
+    page, back = f"{server.url}/usage?days=7", "/sign-in?next=%2Fusage%3Fdays%3D7"
+
+    refresh = visitor.get(
+        "/settings", headers=cookie | {"hx-request": "true", "hx-current-url": page}
+    )
+    form = visitor.post("/release", headers=cookie | {"referer": page})
+
+    assert refresh.headers["hx-redirect"] == form.headers["location"] == back
 
 
 def test_a_sign_in_ends_with_its_time_or_with_the_token(visitor, settings):

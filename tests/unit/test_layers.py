@@ -10,8 +10,8 @@ import ctxweb
 PACKAGE = Path(ctxweb.__file__).parent
 # A package may import those of the layers before its own.
 LAYERS = [
-    {"core", "access", "settings", "throwaway"},
-    {"protocols"},
+    {"core", "access", "settings"},
+    {"protocols", "throwaway"},
     {"agents"},
     {"gate"},
     {"prompt"},

@@ -12,11 +12,12 @@ from django.core.management.base import CommandError
 from django.db import transaction
 
 from ctxweb import access, server, takeover
+from ctxweb.access import peers, tokens
 from ctxweb.core import config, config_file
 from ctxweb.management import base
 from ctxweb.store import schema
 from ctxweb.store import settings as stored
-from ctxweb.takeover import processes
+from ctxweb.takeover import log, processes
 from ctxweb.upstream import client
 
 
@@ -33,6 +34,7 @@ class Command(base.Command):
         parser.add_argument("--stand-in", action="store_true", help=SUPPRESS)
 
     def handle(self, host: str, port: int, stand_in: bool, **options: Any) -> None:
+        log.keep_short()
         if not access.is_loopback(host) and not settings.CTXWEB_TOKEN:
             raise CommandError(f"--host {host} lets other machines in, so it needs CTXWEB_TOKEN")
         if problem := client.problem_in_environment():
@@ -49,8 +51,11 @@ class Command(base.Command):
             name, port = f"[{host}]" if ":" in host else host, listener.getsockname()[1]
             # uvicorn repeats the signal when it is done, which would end the process on the spot.
             signal.signal(signal.SIGTERM, signal.default_int_handler)
-            with processes.announced(port, f"http://{name}:{port}", stand_in):
-                self.stdout.write(f"ctxweb is at http://{name}:{port}")
+            url, token = f"http://{name}:{port}", tokens.generate(settings.CTXWEB_HOME)
+            with processes.announced(port, url, stand_in):
+                self.stdout.write(f"ctxweb is at {url}")
+                if not (settings.CTXWEB_TOKEN or peers.table() or log.is_in_use()):
+                    self.stdout.write(f"Sign a browser in, once: {tokens.link(url, token)}")
                 self.stdout.flush()
                 with suppress(KeyboardInterrupt):
                     server.build().run([listener])

@@ -113,6 +113,27 @@ def test_a_failure_shows_in_the_dialog_that_caused_it(server, page, console_erro
     console_errors.clear()
 
 
+def test_signing_in_leads_to_where_the_browser_was_going(server, page, settings):
+    def sign_in(label, button):
+        for token in ("wrong", "made-up"):
+            page.get_by_label(label).fill(token)
+            with page.expect_navigation():
+                page.get_by_role("button", name=button).click()
+
+    settings.CTXWEB_TOKEN, going_to = "made-up", f"{server.url}/settings?from=link#reminder"
+    page.clock.install()
+    page.goto(going_to)
+    sign_in("Token", "Sign in")
+    expect(page).to_have_url(going_to)
+
+    SignIn.objects.all().delete()
+    page.clock.fast_forward(5_000)
+    page.get_by_label("Token").wait_for()
+    page.get_by_role("button", name="中文").click()
+    sign_in("令牌", "登录")
+    expect(page).to_have_url(going_to)
+
+
 def test_signed_out_elsewhere_the_changes_wait_without_a_question(server, page, settings):
     def sign_in(tab):
         tab.get_by_label("Token").fill("made-up")
