@@ -20,11 +20,13 @@ PART_CHARACTERS = 12  # for each token of the window
 MESSAGE_CHARACTERS = 200  # what even an empty message weighs
 
 
-def scripts_of(agent: Agent, records: Iterable[Record], window: int = 0) -> Iterator[Script]:
+def scripts_of(
+    agent: Agent, records: Iterable[Record], window: int = 0, source: str = ""
+) -> Iterator[Script]:
     threads: dict[str, Thread] = {}
     for record in records:
         if record.thread not in threads:
-            threads[record.thread] = Thread(agent, window)
+            threads[record.thread] = Thread(agent, window, f"{source} {record.thread}")
         if full := threads[record.thread].take(record):
             yield full
     yield from (thread.script for thread in threads.values() if thread.script.steps)
@@ -37,9 +39,9 @@ def has(message: Message, kind: Kind) -> bool:
 class Thread:
     """One conversation of a log, up to the record that is being read."""
 
-    def __init__(self, agent: Agent, window: int) -> None:
+    def __init__(self, agent: Agent, window: int, conversation: str) -> None:
         self.agent, self.window = agent, window
-        self.script = Script(agent.name)
+        self.script = Script(agent.name, conversation=conversation)
         self.line: list[Turn] = []  # the history as it stands
         self.positions: dict[str, int] = {}  # the length of the line after a record, by its id
         self.seen: dict[str, int] = {}
@@ -154,7 +156,9 @@ class Thread:
         typed = (p for turn in reversed(self.line) for p in turn.message.parts)
         request = next((p for p in typed if p.kind is Kind.TYPED), Part(Kind.TYPED, "Go on."))
         full = self.script
-        self.script = Script(full.agent, [], full.subagent, full.part + 1, full.opening)
+        self.script = Script(
+            full.agent, [], full.conversation, full.subagent, full.part + 1, full.opening
+        )
         self.line, self.positions, self.characters = [], {}, 0
         self.append(Message(Role.USER, (request,)), Record())
         return full

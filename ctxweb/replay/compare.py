@@ -7,8 +7,8 @@ from ctxweb.core.config import Settings
 from ctxweb.replay import policies
 from ctxweb.replay.managed import Managed
 from ctxweb.replay.player import Player
-from ctxweb.replay.report import Curves, Logged, Report
-from ctxweb.replay.scene import Step, scene_of
+from ctxweb.replay.prepared import Step, prepare
+from ctxweb.replay.report import Costs, Curves, Logged, Report
 from ctxweb.replay.script import Script
 from ctxweb.replay.stock import Stock
 
@@ -26,32 +26,40 @@ def compare(script: Script, options: Options, advance: Callable[[float], None]) 
     """`advance` is told of progress, in counted steps."""
     if not (counted := [turn for turn in script.steps if turn.counts]):
         return Report()
-    settings = options.settings
-    scene = scene_of(script, settings, options.window)
-    steps = [beat.step for beat in scene.beats if beat.step]
-    variants = {name: policies.with_policy(settings, name) for name in policies.CHOICES}
-    in_use = policies.name_of(settings)
-    players: dict[str, Player] = {policies.STOCK: Stock(scene)}
-    players |= {
-        name: Managed(scene, each) for name, each in (variants | {in_use: settings}).items()
-    }
-    for player in players.values():
+    prepared = prepare(script, options.settings, options.window)
+    steps = [turn.step for turn in prepared.turns if turn.step]
+    variants = {name: policies.with_policy(options.settings, name) for name in policies.CHOICES}
+    variants[policies.CURRENT] = options.settings
+    share = len(counted) / len(policies.NAMES)
+
+    def play(player: Player) -> None:
         for _ in player.play():
-            advance(len(counted) / len(steps) / len(players))
-    players[policies.CURRENT] = players[in_use]
+            advance(share / len(steps))
+
+    play(stock := Stock(prepared))
+    managed: dict[str, Managed] = {}
+    # Those by price come first: where they have folded nothing, they may stand for a ladder.
+    for name in sorted(variants, key=lambda name: not variants[name].rich_indexing.by_price):
+        if same := next((p for p in managed.values() if p.stands_for(variants[name])), None):
+            managed[name] = same
+            advance(share)
+        else:
+            managed[name] = Managed(prepared, variants[name])
+            play(managed[name])
+    players = {policies.STOCK: stock} | {name: managed[name] for name in variants}
 
     prompts = {name: player.prompts for name, player in players.items()}
+    costs = {name: player.score.cost for name, player in players.items()}
     title = f"{script.title} ({script.part + 1})" if script.part else script.title
-    used = {step.terms for step in steps if step.counts}
+    used, window = {step.model for step in steps if step.counts}, steps[-1].model.window
     return Report(
-        conversations=int(not script.part or not steps[0].counts),
+        costs={script.conversation: Costs(window, costs)},
         steps=len(counted),
         scores={name: player.score for name, player in players.items()},
         logged=logged_in(script, steps),
-        prices_assumed={terms.model for terms in used if terms.price_assumed},
-        windows_assumed={terms.model for terms in used if terms.window_assumed},
-        in_parts=int(script.part == 1),
-        curves=[Curves(title, script.agent, steps[-1].terms.window, prompts)],
+        prices_assumed={model.name for model in used if model.price_assumed},
+        windows_assumed={model.name for model in used if model.window_assumed},
+        curves=[Curves(title, script.agent, window, prompts)],
     )
 
 
@@ -59,8 +67,8 @@ def logged_in(script: Script, steps: list[Step]) -> Logged:
     logged = Logged()
     for turn, step in zip(script.steps, steps, strict=True):
         if turn.usage and turn.counts:
-            for_input = step.terms.billed(replace(turn.usage, output=0, rounds=(), searches=0))
+            for_input = step.model.billed(replace(turn.usage, output=0, rounds=(), searches=0))
             logged.steps += 1
             logged.input_cost += for_input
-            logged.output_cost += step.terms.billed(turn.usage) - for_input
+            logged.output_cost += step.model.billed(turn.usage) - for_input
     return logged

@@ -1,6 +1,7 @@
 """Finds logs, tells each by its content, and reads it as a stream."""
 
 import gzip
+import io
 import json
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,6 +11,8 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
+import zstandard
+
 from ctxweb import agents
 from ctxweb.agents.base import Agent
 from ctxweb.agents.logs import LogReader, Record
@@ -18,7 +21,7 @@ from ctxweb.protocols.wire import HiddenHistory, Json, Unreadable
 from ctxweb.replay import assembly, bodies
 from ctxweb.replay.script import Script
 
-GZIP = b"\x1f\x8b"
+GZIP, ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 LONGEST_LINE = 64 << 20  # bytes, also of a file that is one document
 TOLD_WITHIN = 500  # lines
 
@@ -50,7 +53,7 @@ def once_each(paths: Iterable[Path]) -> list[Path]:
 def scripts_in(path: Path, window: int = 0) -> Iterator[Script]:
     try:
         agent, reader = writer_of(path)
-        yield from assembly.scripts_of(agent, records_in(path, reader), window)
+        yield from assembly.scripts_of(agent, records_in(path, reader), window, str(path))
     except OSError as error:
         raise NoLog(error.strerror or str(error)) from None
 
@@ -97,5 +100,10 @@ def object_of(line: bytes) -> Json:
 @contextmanager
 def opened(path: Path) -> Iterator[IO[bytes] | gzip.GzipFile]:
     """An archive that is cut off is read as far as it goes."""
-    with path.open("rb") as plain, suppress(EOFError, zlib.error, gzip.BadGzipFile):
-        yield gzip.GzipFile(fileobj=plain) if plain.peek(2).startswith(GZIP) else plain
+    damaged = suppress(EOFError, zlib.error, gzip.BadGzipFile, zstandard.ZstdError)
+    with path.open("rb") as plain, damaged:
+        if plain.peek().startswith(ZSTD):
+            unpacked = zstandard.ZstdDecompressor().stream_reader(plain, read_across_frames=True)
+            yield io.BufferedReader(unpacked)
+        else:
+            yield gzip.GzipFile(fileobj=plain) if plain.peek().startswith(GZIP) else plain

@@ -17,7 +17,7 @@ from ctxweb.policy import actions, events
 from ctxweb.policy.state import Conditions, Job, State
 from ctxweb.policy.view import Originals, View
 from ctxweb.replay.player import Player
-from ctxweb.replay.scene import Line, Scene
+from ctxweb.replay.prepared import Line, Prepared
 
 # A summary is ready after this many steps, or after this long, whichever comes first.
 SUMMARY_STEPS, SUMMARY_SECONDS = 5, 60
@@ -49,8 +49,8 @@ class Writing:
 
 
 class Managed(Player):
-    def __init__(self, scene: Scene, settings: Settings) -> None:
-        super().__init__(scene)
+    def __init__(self, script: Prepared, settings: Settings) -> None:
+        super().__init__(script)
         self.settings, self.state = settings, State()
         self.now = self.step.time
         self.job_ids = count(1)
@@ -60,19 +60,31 @@ class Managed(Player):
         self.wake_at: float | None = None
         self.cached = 0  # the tokens of the last prompt that the next will start with
         self.must_wait = False
+        self.was_idle = True  # the policy has neither begun a fold nor made one
+        self.highest_pressure = 0.0
         self.look()
 
+    def stands_for(self, settings: Settings) -> bool:
+        """Whether a play under these settings would be the same as this one, which has ended."""
+        mine, other = self.settings.rich_indexing, settings.rich_indexing
+        if mine == other or not self.was_idle:
+            return mine == other
+        # Summaries have no part in when the first fold comes.
+        if other.model_copy(update={"summaries": mine.summaries}) == mine:
+            return True
+        return not other.by_price and self.highest_pressure < other.ladder[0].ratio
+
     def look(self) -> None:
-        scene, terms = self.scene, self.step.terms
-        preamble = Size(system=round(scene.prefix / scene.scale))
-        self.view = Played(self.history, preamble, scene.agent, lines=self.lines)
+        script, model = self.script, self.step.model
+        preamble = Size(system=round(script.prefix / script.scale))
+        self.view = Played(self.history, preamble, script.agent, lines=self.lines)
         self.conditions = Conditions(
             self.settings,
-            Window(terms.window, Source.SETTINGS),
-            rates=terms.rates,
-            cache_seconds=terms.cache_seconds,
-            subagent=scene.subagent,
-            foldable=scene.agent.foldable,
+            Window(model.window, Source.SETTINGS),
+            rates=model.rates,
+            cache_seconds=model.cache_seconds,
+            subagent=script.subagent,
+            foldable=script.agent.foldable,
         )
 
     def send(self) -> int:
@@ -87,6 +99,7 @@ class Managed(Player):
         read = min(self.cached, prompt)
         self.pay(Usage(prompt, read, prompt - read))
         self.cached = prompt
+        self.highest_pressure = max(self.highest_pressure, prompt / self.step.model.window)
         self.finish([each for each in self.writing if each.ready_at_step <= self.state.steps + 1])
         self.tell(events.Served(Usage(prompt)))
         return prompt
@@ -108,7 +121,7 @@ class Managed(Player):
         self.look()
         shared = self.scaled(self.view.size(in_force).total)
         self.cached = min(
-            self.cached, shared if in_force.checkpoint == before else self.scene.prefix
+            self.cached, shared if in_force.checkpoint == before else self.script.prefix
         )
         self.show_checkpoint()
 
@@ -132,6 +145,7 @@ class Managed(Player):
                     self.must_wait = True
 
     def start(self, job: Job) -> None:
+        self.was_idle = False
         queued = replace(job, id=next(self.job_ids))
         jobs = tuple(queued if each is job else each for each in self.state.jobs)
         self.state = replace(self.state, jobs=jobs)
@@ -148,18 +162,18 @@ class Managed(Player):
     def finish(self, ready: list[Writing]) -> None:
         self.writing = [each for each in self.writing if each not in ready]
         for each in ready:
-            self.tell(events.Written(each.job, SUMMARY, self.step.terms.model or "model"))
+            self.tell(events.Written(each.job, SUMMARY, self.step.model.name or "model"))
 
     def pin(self, edit: Edit, job: Job | None) -> None:
         if edit.kind is edits.EditKind.CHECKPOINT:
             # One made on the spot has no id yet, and a rewind must find it by one.
-            made = self.state.in_force.checkpoint
+            made, self.was_idle = self.state.in_force.checkpoint, False
             made = replace(made, id=made.id or next(self.job_ids))
             edit, self.checkpoints[made.id] = replace(edit, checkpoint_id=made.id), made
             in_force = replace(self.state.in_force, checkpoint=made)
             self.state = replace(self.state, in_force=in_force, latest=made)
             self.score.folds += bool(job and self.step.counts)
-            self.cached = min(self.cached, self.scene.prefix)
+            self.cached = min(self.cached, self.script.prefix)
             self.show_checkpoint()
         self.pinned.append(edit)
 

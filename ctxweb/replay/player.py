@@ -12,7 +12,7 @@ from ctxweb.core.messages import Kind, Message, Part, Role
 from ctxweb.core.usage import Usage
 from ctxweb.replay import needs
 from ctxweb.replay.needs import Need, Needs
-from ctxweb.replay.scene import Line, Scene, Step
+from ctxweb.replay.prepared import Line, Prepared, Step
 from ctxweb.replay.score import Score
 
 LOOK_UP_OUTPUT = 100  # tokens
@@ -21,9 +21,9 @@ LOOK_UP_OUTPUT = 100  # tokens
 class Player:
     """A subclass is a policy: it says what is sent, and what has been folded."""
 
-    def __init__(self, scene: Scene) -> None:
-        self.scene = scene
-        self.step = next(beat.step for beat in scene.beats if beat.step)
+    def __init__(self, script: Prepared) -> None:
+        self.script = script
+        self.step = next(turn.step for turn in script.turns if turn.step)
         self.score = Score()
         self.prompts: list[int] = []  # the size of each step's
         self.lines: list[Line] = []  # the script's, with the look-ups between them
@@ -48,16 +48,15 @@ class Player:
 
     def play(self) -> Iterator[None]:
         """Yields after each step."""
-        for beat in self.scene.beats:
-            if beat.position < len(self.positions):
-                self.go_back(beat.position)
-            if beat.step:
-                self.take(beat.step)
+        for turn in self.script.turns:
+            if turn.position < len(self.positions):
+                self.go_back(turn.position)
+            if turn.step:
+                self.take(turn.step)
                 yield
-            self.typed += (Need(t, beat.position) for t in needs.typed_lines(beat.line.message))
+            self.typed += (Need(t, turn.position) for t in needs.typed_lines(turn.line.message))
             self.positions.append(len(self.lines))
-            self.lines.append(beat.line)
-        self.wait(float("inf"))  # a summary that is written for nobody is paid for too
+            self.lines.append(turn.line)
 
     def go_back(self, position: int) -> None:
         kept = self.positions[position]
@@ -67,11 +66,11 @@ class Player:
         self.went_back()
 
     def take(self, step: Step) -> None:
-        before, lifetime = self.step, self.step.terms.cache_seconds
+        before, lifetime = self.step, self.step.model.cache_seconds
         self.wait(step.time)
         self.step = step
         lapsed = lifetime is not None and step.time - before.time > lifetime
-        self.is_warm &= not lapsed and step.terms.model == before.terms.model
+        self.is_warm &= not lapsed and step.model.name == before.model.name
         self.prompts.append(self.request())
         wanted = step.needs
         lacking = Needs(
@@ -111,7 +110,7 @@ class Player:
 
     def pay(self, usage: Usage) -> None:
         if self.step.counts:
-            self.score.cost += self.step.terms.cost(usage)
+            self.score.cost += self.step.model.cost(usage)
 
     def now_shows(self, fold: Fold, kept_beside: str) -> None:
         self.fold, self.kept_beside = fold, kept_beside
@@ -121,7 +120,7 @@ class Player:
         source = self.positions[need.seen_at]
         if source >= self.fold.cut and need.text in self.shown(source):
             return True
-        if need.text in self.kept_beside or need.text in self.scene.system:
+        if need.text in self.kept_beside or need.text in self.script.system:
             return True
         return any(need.text in self.shown(at) for at in range(self.fold.cut, len(self.lines)))
 
@@ -139,4 +138,4 @@ class Player:
         return needs.readable(Message(line.message.role, tuple(map(pruned, line.message.parts))))
 
     def scaled(self, own_count: int) -> int:
-        return round(own_count * self.scene.scale)
+        return round(own_count * self.script.scale)

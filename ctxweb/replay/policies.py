@@ -19,5 +19,12 @@ def with_policy(settings: Settings, name: str) -> Settings:
     return settings.model_copy(update={"rich_indexing": indexing})
 
 
+def own_tiers(settings: Settings) -> str:
+    """The tiers in brief if they are no preset, so that a policy would take them away for good."""
+    tiers = settings.rich_indexing.tiers
+    described = (f"{tier.ratio:g}/{tier.retain_ratio:g} {tier.law}" for tier in tiers)
+    return "" if tiers in PRESETS.values() else ", ".join(described)
+
+
 def name_of(settings: Settings) -> str:
     return next((name for name in CHOICES if with_policy(settings, name) == settings), CURRENT)

@@ -1,5 +1,7 @@
 """What a replay found, and what it recommends."""
 
+import statistics
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +10,8 @@ from ctxweb.replay.score import Score
 
 MOST_CURVES = 30
 WORTH_A_CHANGE = 0.02  # of stock's cost
+LEAST_SAVING = 0.01
+NOTICEABLE = 0.05  # of a conversation's cost under stock
 TOLERATED_LOSS = 0.02  # of what was needed, beyond what stock loses; and one miss in any case
 
 
@@ -25,6 +29,39 @@ class Curves:
         return len(self.prompts[STOCK])
 
 
+@dataclass(frozen=True)
+class Costs:
+    """Of one conversation."""
+
+    window: int
+    by_policy: dict[str, float]
+
+    def ratio(self, name: str) -> float:
+        stock = self.by_policy[STOCK]
+        return self.by_policy[name] / stock if stock else 1.0
+
+    def plus(self, part: "Costs") -> "Costs":
+        both = {name: cost + part.by_policy[name] for name, cost in self.by_policy.items()}
+        return Costs(max(self.window, part.window), both)
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How single conversations fared under a policy, against stock."""
+
+    median: float
+    worst: float
+    cheaper: int
+    dearer: int
+
+    @classmethod
+    def of(cls, conversations: Iterable[Costs], name: str) -> "Spread":
+        ratios = [each.ratio(name) for each in conversations] or [1.0]
+        cheaper = sum(ratio < 1 - NOTICEABLE for ratio in ratios)
+        dearer = sum(ratio > 1 + NOTICEABLE for ratio in ratios)
+        return cls(statistics.median(ratios), max(ratios), cheaper, dearer)
+
+
 @dataclass
 class Logged:
     """What the logs' own usage figures come to."""
@@ -37,18 +74,22 @@ class Logged:
 @dataclass
 class Report:
     in_use: str = CURRENT  # the policy that the current settings amount to
-    conversations: int = 0
+    costs: dict[str, Costs] = field(default_factory=dict)  # by conversation
     steps: int = 0
     scores: dict[str, Score] = field(default_factory=lambda: {name: Score() for name in NAMES})
     logged: Logged = field(default_factory=Logged)
     skipped: dict[str, str] = field(default_factory=dict)  # reasons, by path
     prices_assumed: set[str] = field(default_factory=set)  # for these models
     windows_assumed: set[str] = field(default_factory=set)
-    in_parts: int = 0  # conversations
     curves: list[Curves] = field(default_factory=list)  # of the longest conversations
 
+    @property
+    def conversations(self) -> int:
+        return len(self.costs)
+
     def add(self, other: "Report") -> None:
-        self.conversations += other.conversations
+        for key, costs in other.costs.items():
+            self.costs[key] = self.costs[key].plus(costs) if key in self.costs else costs
         self.steps += other.steps
         for name, score in other.scores.items():
             self.scores[name].add(score)
@@ -58,13 +99,15 @@ class Report:
         self.skipped |= other.skipped
         self.prices_assumed |= other.prices_assumed
         self.windows_assumed |= other.windows_assumed
-        self.in_parts += other.in_parts
         curves = sorted([*self.curves, *other.curves], key=lambda each: (-each.steps, each.title))
         self.curves = curves[:MOST_CURVES]
 
     def ratio(self, name: str) -> float:
         stock = self.scores[STOCK].cost
         return self.scores[name].cost / stock if stock else 1.0
+
+    def spread(self, name: str) -> Spread:
+        return Spread.of(self.costs.values(), name)
 
     def keeps_enough(self, name: str) -> bool:
         pairs = zip(self.scores[name].shares, self.scores[STOCK].shares, strict=True)
@@ -76,16 +119,17 @@ class Report:
     def recommended(self) -> str:
         """The cheapest that keeps about as much as stock; `current` if a change gains little.
 
-        A replay's summaries hold no facts, which flatters doing without them. So it never
-        recommends that change.
+        It is `stock` if none of those saves money. A replay's summaries hold no facts, which
+        flatters doing without them, so it never recommends that change.
         """
-        names = [name for name in CHOICES if name != NO_MODEL]
-        sound = [name for name in names if self.keeps_enough(name)]
-        if not sound:
-            return min([CURRENT, *names], key=lambda name: self.scores[name].look_ups)
-        best = min(sound, key=self.ratio)
+        names = (name for name in (CURRENT, *CHOICES) if name != NO_MODEL)
+        helpful = [name for name in names if self.saves(name) and self.keeps_enough(name)]
+        best = min(helpful, key=self.ratio, default=STOCK)
         gains_little = self.ratio(CURRENT) - self.ratio(best) < WORTH_A_CHANGE
-        return CURRENT if gains_little and self.keeps_enough(CURRENT) else best
+        return CURRENT if gains_little and CURRENT in helpful else best
+
+    def saves(self, name: str) -> bool:
+        return self.ratio(name) <= 1 - LEAST_SAVING
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -104,8 +148,13 @@ class Report:
                     "detailsKept": round(score.details.value, 4),
                     "editTargetsKept": round(score.edit_targets.value, 4),
                     "userWordsKept": round(score.user_words.value, 4),
+                    "median": round(spread.median, 4),
+                    "cheaper": round(spread.cheaper / max(self.conversations, 1), 4),
+                    "dearer": round(spread.dearer / max(self.conversations, 1), 4),
+                    "worst": round(spread.worst, 4),
                 }
                 for name, score in self.scores.items()
+                for spread in [self.spread(name)]
             ],
             "recommended": self.recommended,
             "logged": {

@@ -46,7 +46,7 @@ def of_logs(paths: Sequence[Path], options: Options, progress: Progress) -> Repo
         sized = [(steps, each) for each in surveys if (steps := each.steps)]
         total = sum(steps for steps, _ in sized)
         shares = (
-            partial(play_log, each.path, each.copied, slice(first, None, stride), options)
+            partial(play_log, each.path, each.left_out, slice(first, None, stride), options)
             for steps, each in sorted(sized, key=lambda pair: pair[0], reverse=True)
             for stride in [min(math.ceil(pool.size * steps / total), each.scripts)]
             for first in range(stride)
@@ -68,11 +68,11 @@ def of_scripts(
     return report
 
 
-def play_log(path: Path, copied: frozenset[int], share: slice, options: Options) -> Report:
+def play_log(path: Path, left_out: frozenset[int], share: slice, options: Options) -> Report:
     report = Report()
     try:
         for script in islice(files.scripts_in(path, options.window), share.start, None, share.step):
-            report.add(play(survey.counted(script, copied, options), str(path), options))
+            report.add(play(survey.counted(script, left_out, options), str(path), options))
     except files.NoLog as refusal:  # it has gone since the survey
         report.skipped[str(path)] = refusal.args[0]
     return report

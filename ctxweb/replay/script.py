@@ -40,6 +40,7 @@ class Turn:
 class Script:
     agent: str
     turns: list[Turn] = field(default_factory=list)
+    conversation: str = ""  # tells it from all others
     subagent: bool = False
     part: int = 0  # a very long conversation is played in parts...
     first_turns: list[Turn] = field(default_factory=list)  # ...which all have the first's opening

@@ -3,7 +3,7 @@
 from ctxweb.core.config import Settings
 from ctxweb.replay.compare import Options
 from ctxweb.replay.policies import NAMES
-from ctxweb.replay.report import Curves, Logged, Report
+from ctxweb.replay.report import Costs, Curves, Logged, Report
 from ctxweb.replay.score import Score, Share
 from ctxweb.web.replay import runs
 
@@ -21,7 +21,8 @@ def report(costs=(100, 90, 80, 70, 60, 90), in_use="ladder", **fields):
         name: Score(cost, 4, 30 if name == "stock" else 9, Share(9, 10))
         for name, cost in zip(NAMES, costs, strict=True)
     }
-    return Report(in_use, 2, 60, scores, Logged(60, 95, 8), **fields)
+    each = Costs(200_000, {name: score.cost / 2 for name, score in scores.items()})
+    return Report(in_use, {"one": each, "two": each}, 60, scores, Logged(60, 95, 8), **fields)
 
 
 def finished(title="Mend the sluice"):
@@ -30,6 +31,6 @@ def finished(title="Mend the sluice"):
         for size in (20_000, 50_000)
     ]
     run = under_way()
-    run.report = report(curves=curves, prices_assumed={title}, windows_assumed={title}, in_parts=1)
+    run.report = report(curves=curves, prices_assumed={title}, windows_assumed={title})
     run.report.skipped[title] = "it is not a regular file"
     return run

@@ -42,7 +42,8 @@ def test_it_finds_the_logs_prints_a_table_and_stores_nothing(replay, tmp_path):
     assert "Conversations: 1. Steps: 45." in done.stdout
     assert re.search(r"(?m)^Stock +\$\d+\.\d\d +1\.00 +0 +0 +100\.0%", done.stdout)
     assert "The usage on record, for 45 of 45 steps" in done.stdout
-    assert done.stdout.endswith("\n    ctxweb settings use by-price\n")
+    assert re.match(r"Recommended: By price.*\n\n    ctxweb settings use by-price\n", done.stdout)
+    assert "Economy" not in done.stdout and "Current" not in done.stdout  # they repeat other rows
     assert set(tmp_path.rglob("*")) == before
     os.close(terminal), os.close(its_end)
 
@@ -64,7 +65,9 @@ def test_json_counts_recent_steps_under_the_given_settings(replay, tmp_path):
     assert [each["name"] for each in found["policies"]] == NAMES
     stock, ladder, *_, current = found["policies"]
     assert list(stock)[2:5] == ["ratio", "folds", "lookUps"]
-    assert list(stock)[5:] == ["detailsKept", "editTargetsKept", "userWordsKept"]
+    assert list(stock)[5:8] == ["detailsKept", "editTargetsKept", "userWordsKept"]
+    assert ladder["median"] == ladder["worst"] == ladder["ratio"]
+    assert (ladder["cheaper"], ladder["dearer"]) == (1, 0)
     assert ladder["ratio"] < 0.95 and current["ratio"] == pytest.approx(1, abs=0.01)
 
 

@@ -24,11 +24,11 @@ from ctxweb.replay.compare import SMALLEST_WINDOW, Options
 from ctxweb.replay.report import Report
 from ctxweb.store.models import SettingsDocument
 
-HEADINGS = ("Policy", "Cost", "x stock", "Folds", "Look-ups", "Details", "Edit targets", "Words")
+COLUMNS = ("Cost", "x stock", "Folds", "Look-ups", "Details", "Edit targets", "Words")
+HEADINGS = ("Policy", *COLUMNS, "Cheaper", "Dearer")
 KEY = (
-    "A look-up is an extra step to fetch what the prompt lacks. The last three columns give the "
-    "share that was still in the prompt: of the names that a step takes from far back, of the "
-    "lines that its edits quote, and of your earlier messages."
+    "A look-up is an extra step to fetch what the prompt lacks. The shares say what was still in "
+    "the prompt when it was needed. Cheaper and Dearer count conversations, by more than 5%."
 )
 MOST_NAMED = 20  # skipped files; --json names all
 BAR = 1_000
@@ -62,7 +62,7 @@ class Command(base.Command):
         if given["as_json"]:
             self.tell([json.dumps(report.as_json(), indent=2)])
         else:
-            self.tell([*skipped_in(report), *(described(report) if report.steps else ())])
+            self.tell([*(described(report) if report.steps else ()), *skipped_in(report)])
         if not report.steps and not (given["as_json"] and logs):
             places = paths or files.usual_folders(os.environ, Path.home())
             recent = " that is recent enough" if since else ""
@@ -124,32 +124,38 @@ def skipped_in(report: Report) -> Iterator[str]:
 
 
 def described(report: Report) -> Iterator[str]:
-    yield f"Conversations: {report.conversations:,}. Steps: {report.steps:,}.\n\n"
-    yield from table_of(report)
-    for text in (KEY, wording.check(report), " ".join(wording.caveats(report))):
-        yield paragraph(text)
-    yield paragraph(" ".join(wording.verdict(report)))
-    if report.recommended != policies.CURRENT:
+    yield paragraph(wording.verdict(report)).lstrip()
+    if report.recommended in policies.CHOICES:
         yield f"\n    ctxweb settings use {report.recommended}"
+    yield f"\nConversations: {report.conversations:,}. Steps: {report.steps:,}.\n\n"
+    yield from table_of(report)
+    yield paragraph(KEY)
+    yield paragraph(" ".join([wording.check(report), *wording.caveats(report)]))
 
 
 def table_of(report: Report) -> Iterator[str]:
-    rows = [HEADINGS] + [
-        (
-            wording.LABELS[name],
-            wording.dollars(score.cost),
-            f"{report.ratio(name):.2f}",
-            f"{score.folds:,}",
-            f"{score.look_ups:,}",
-            f"{score.details.value:.1%}",
-            f"{score.edit_targets.value:.1%}",
-            f"{score.user_words.value:.1%}",
-        )
-        for name, score in report.scores.items()
-    ]
+    """Of rows with the same figures, only the one that matters most is shown."""
+    cells = {name: cells_of(report, name) for name in report.scores}
+    by_importance = (policies.STOCK, report.in_use, report.recommended, *cells)
+    shown = {cells[name]: name for name in reversed(by_importance)}.values()
+    labels = wording.LABELS | {report.in_use: f"{wording.LABELS[report.in_use]} (in use)"}
+    rows = [HEADINGS, *((labels[name], *cells[name]) for name in cells if name in shown)]
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    for label, *cells in rows:
-        yield "  ".join([label.ljust(first), *map(str.rjust, cells, widths)])
+    for label, *figures in rows:
+        yield "  ".join([label.ljust(first), *map(str.rjust, figures, widths)])
+
+
+def cells_of(report: Report, name: str) -> tuple[str, ...]:
+    score, spread = report.scores[name], report.spread(name)
+    return (
+        wording.dollars(score.cost),
+        f"{report.ratio(name):.2f}",
+        f"{score.folds:,}",
+        f"{score.look_ups:,}",
+        *(f"{share.value:.1%}" for share in score.shares),
+        f"{spread.cheaper:,}",
+        f"{spread.dearer:,}",
+    )
 
 
 def paragraph(text: str) -> str:

@@ -50,6 +50,8 @@ class Command(base.Command):
             saved = settings.lock()
             settings.save(policies.with_policy(saved.settings, name), saved.revision)
         self.tell([f"Every session follows the policy {name} from its next step."])
+        if replaced := policies.own_tiers(saved.settings):
+            self.tell([f"It replaces your own tiers (ratio/retainRatio law): {replaced}."])
 
     def export(self, file: str) -> None:
         # Bytes, so that a redirected export is UTF-8 whatever the console's encoding.

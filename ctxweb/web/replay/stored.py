@@ -28,7 +28,8 @@ def scripts_of(sessions: list[Session], options: Options) -> Iterator[Script]:
     for session in sessions:
         window = known.of(session)
         records = records_of(session, window.size if window else 0)
-        for script in assembly.scripts_of(agents.named(session.agent), records, options.window):
+        agent = agents.named(session.agent)
+        for script in assembly.scripts_of(agent, records, options.window, session.public_id):
             yield survey.counted(script, frozenset(), options)
 
 

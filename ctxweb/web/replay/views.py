@@ -68,6 +68,8 @@ def use(request: HttpRequest) -> HttpResponse:
         raise Http404
     with suppress(settings.StaleRevision):
         if request.POST.get("revision") == str(saved.revision):
+            if (tiers := policies.own_tiers(saved.settings)) and "replace" not in request.POST:
+                return shown(request, own_tiers=tiers, wanted=name, label=wording.LABELS[name])
             settings.save(policies.with_policy(saved.settings, name), saved.revision)
             return shown(request, used=wording.LABELS[name])
     return shown(request, 409, is_stale=True)
@@ -86,6 +88,10 @@ def shown(request: HttpRequest, status: int = 200, **more: Any) -> HttpResponse:
         context["skipped"] = sorted(run.report.skipped.items())[:MOST_NAMED]
     if run and run.report and run.report.steps:
         context |= findings(run.report, (request.POST or request.GET).dict())
+        if saved.settings.rich_indexing != run.options.settings.rich_indexing:
+            context["is_outdated"] = True
+            if context["in_use"] == policies.CURRENT:  # that row is of other settings than these
+                context["in_use"] = ""
     return render(request, "replay/page.html", context | more, status=status)
 
 
@@ -93,7 +99,8 @@ def findings(report: Report, asked: dict[str, Any]) -> dict[str, Any]:
     # Where the current settings are one of the others, a row of their own would say nothing.
     names = [name for name in policies.NAMES if name != policies.CURRENT or name == report.in_use]
     best = report.in_use if report.recommended == policies.CURRENT else report.recommended
-    drawn = asked["policy"] if asked.get("policy") in names[1:] else best
+    usual = report.in_use if best == policies.STOCK else best
+    drawn = asked["policy"] if asked.get("policy") in names[1:] else usual
     by_number = {str(number): curves for number, curves in enumerate(report.curves)}
     curves = by_number.get(asked.get("conversation", ""), report.curves[0])
     scatter = drawings.scatter(report, names)
@@ -106,6 +113,7 @@ def findings(report: Report, asked: dict[str, Any]) -> dict[str, Any]:
                 "meaning": wording.MEANINGS[name],
                 "score": report.scores[name],
                 "ratio": report.ratio(name),
+                "spread": report.spread(name),
                 "can_be_used": name in policies.CHOICES,
             }
             for name in names

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 from playwright.sync_api import expect
 
+from ctxweb.replay.compare import Options
 from ctxweb.store import settings as store
 from ctxweb.store.models import Step
 from ctxweb.web.replay import runs
@@ -32,7 +33,7 @@ def test_it_replays_the_local_logs_in_the_background_and_draws_them(server, page
     page.get_by_role("button", name="Run the replay").click()
 
     expect(page.locator("progress")).to_be_visible()
-    expect(page.get_by_role("heading", name="Recommended: By price.")).to_be_visible(
+    expect(page.get_by_role("heading", name="Recommended: By price,")).to_be_visible(
         timeout=PATIENCE
     )
     expect(page.locator("#replay-policies")).to_contain_text("Conversations: 2 · Steps: 50")
@@ -70,6 +71,26 @@ def test_use_this_is_refused_once_if_the_settings_have_changed(server, page, con
     expect(page.locator("#policy-by-price")).to_contain_text("In use")
     indexing = store.load().settings.rich_indexing
     assert (indexing.by_price, indexing.max_tokens) == (True, 999)
+
+
+def test_use_this_asks_before_it_replaces_tiers_of_ones_own(server, page):
+    seed.configure(tiers=[{"ratio": 0.6, "retainRatio": 0.2, "law": "gentle"}])
+    run = replays.finished()
+    run.options, run.report.in_use = Options(store.load().settings), "current"
+    replays.show(run)
+    page.goto(f"{server.url}/replay")
+    expect(page.locator("#policy-current")).to_contain_text("In use")
+
+    seed.configure(tiers=[{"ratio": 0.7, "retainRatio": 0.2, "law": "gentle"}])
+    page.reload()
+    expect(page.locator("#replay-outdated")).to_be_visible()
+    expect(page.get_by_text("In use")).to_have_count(0)
+
+    page.locator("#policy-economy").get_by_role("button", name="Use this").click()
+    expect(page.locator("#replay-replace")).to_contain_text("0.7/0.2 gentle")
+    assert len(store.load().settings.rich_indexing.tiers) == 1
+    page.get_by_role("button", name="Replace my tiers").click()
+    expect(page.locator("#policy-economy")).to_contain_text("In use")
 
 
 def test_a_replay_can_be_stopped(server, page):

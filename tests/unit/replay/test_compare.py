@@ -1,15 +1,19 @@
 """What a replay makes of a conversation."""
 
+import os
+
 import pytest
 
 from ctxweb import agents
 from ctxweb.core import config, savings
 from ctxweb.core.usage import Usage
-from ctxweb.replay import files, policies, scene, survey, wording
+from ctxweb.replay import files, policies, prepared, survey, wording
 from ctxweb.replay.compare import Options, compare
+from ctxweb.replay.managed import Managed
+from ctxweb.replay.model_facts import facts_of
+from ctxweb.replay.report import Costs, Report, Spread
 from ctxweb.replay.score import Share
 from ctxweb.replay.script import Model
-from ctxweb.replay.terms import terms_of
 from tests.support import logs, replays
 from tests.support.logs import ClaudeLog, CodexLog
 
@@ -51,7 +55,7 @@ def test_a_step_pays_for_what_the_cache_no_longer_holds(replay, pause, lifetime)
     assert [each.cost for each in report.scores.values()] == pytest.approx([by_hand] * 6, rel=0.01)
     assert report.logged.input_cost == pytest.approx((5_600 * 2.5 + 5_000 * 0.2) / 1e6)
     assert report.logged.output_cost == pytest.approx(80 * 10 / 1e6)
-    assert "too short to fold" in wording.verdict(report)[0]
+    assert "too short to fold" in wording.verdict(report)
 
 
 def test_stock_forgets_and_looks_things_up_while_ctxweb_keeps_the_users_words(replay):
@@ -115,7 +119,7 @@ def test_terms_come_from_the_logs_model_and_what_is_assumed_is_said(script, repl
     claude.lines[1]["message"]["usage"]["cache_creation"] = {"ephemeral_1h_input_tokens": 3_000}
 
     def terms(log):
-        found = scene.scene_of(script(log), config.Settings()).beats[1].step.terms
+        found = prepared.prepare(script(log), config.Settings()).turns[1].step.model
         return found.window, found.cache_seconds, round(found.rates.write, 2)
 
     assert terms(codex) == (258_400, 86_400, 1)
@@ -128,7 +132,7 @@ def test_terms_come_from_the_logs_model_and_what_is_assumed_is_said(script, repl
 @pytest.mark.parametrize("prompt", [900, 200_000, 200_001, 272_000, 272_001, 700_000])
 @pytest.mark.parametrize("model", ["claude-sonnet-4-5", "gpt-5.4", "gemini-2.5-pro"])
 def test_a_simulated_call_costs_what_the_catalog_says_at_any_size(model, prompt):
-    terms = terms_of(Model(model), agents.UNKNOWN, config.Settings(), 0, 0)
+    terms = facts_of(Model(model), agents.UNKNOWN, config.Settings(), 0, 0)
     usage = Usage(prompt, prompt // 2, prompt // 4, 300)
     assert terms.cost(usage) == pytest.approx(terms.tariff.cost(usage))
 
@@ -149,6 +153,36 @@ def test_what_a_fork_copied_counts_once_and_old_steps_not_at_all(tmp_path):
     assert steps(log.time - 60) == [0, 0, 1, 0]
 
 
+def counted_steps(paths, since=0):
+    found = [survey.survey(path, Options(config.Settings(), since=since)) for path in paths]
+    survey.mark_copies(found)
+    return [each.steps for each in found]
+
+
+def test_a_fork_that_dates_its_copies_anew_does_not_make_them_recent(tmp_path):
+    first, fork = CodexLog("first"), CodexLog("fork")
+    fork.time += 86_400
+    for log, turns in (first, 3), (fork, 5):
+        for number in range(turns):
+            log.say("user", f"Task {number}")
+            log.say("assistant", f"Done {number}")
+            log.count(1_000 + number)
+    paths = [log.save(tmp_path / log.name) for log in (first, fork)]
+    os.utime(paths[0], (first.time, first.time))
+
+    assert counted_steps(paths, since=first.time + 60) == [0, 2]
+
+
+def test_a_side_question_that_begins_in_mid_history_adds_only_its_own_step(tmp_path):
+    log = logs.work(8)
+    main = log.save(tmp_path / "main")
+    log.user("By the way, which canal is this?")
+    log.reply("Canal a.", prompt=12_000)
+    log.lines = [line | {"isSidechain": True, "agentId": "aside"} for line in log.lines[9:]]
+
+    assert counted_steps([main, log.save(tmp_path / "aside")]) == [8, 1]
+
+
 def test_a_step_counts_where_its_usage_is_and_not_in_a_subagents_shorter_copy(tmp_path):
     parent, child = CodexLog("parent"), CodexLog("child")
     for number in range(4):
@@ -161,10 +195,8 @@ def test_a_step_counts_where_its_usage_is_and_not_in_a_subagents_shorter_copy(tm
     child.count(2_000)
 
     paths = [log.save(tmp_path / log.name) for log in (parent, child)]
-    found = [survey.survey(path, Options(config.Settings())) for path in paths]
-    survey.mark_copies(found)
 
-    assert [each.steps for each in found] == [4, 1]
+    assert counted_steps(paths) == [4, 1]
 
 
 @pytest.mark.parametrize(
@@ -174,6 +206,9 @@ def test_a_step_counts_where_its_usage_is_and_not_in_a_subagents_shorter_copy(tm
         ((100, 90, 80, 70, 60, 90), ["by-price"], "economy"),
         ((100, 90, 89, 89, 60, 90), [], "current"),
         ((100, 90, 89, 89, 60, 50), ["current"], "economy"),
+        ((100, 130, 157, 101, 100, 130), [], "stock"),
+        ((100, 130, 157, 80, 70, 130), ["by-price"], "stock"),
+        ((100, 100.4, 157, 98.5, 90, 100.4), [], "by-price"),
     ],
 )
 def test_the_cheapest_policy_that_keeps_enough_is_recommended(costs, forgetful, recommended):
@@ -181,6 +216,24 @@ def test_the_cheapest_policy_that_keeps_enough_is_recommended(costs, forgetful, 
     for name in forgetful:
         report.scores[name].details = Share(5, 10)
     assert report.recommended == recommended
+    assert ("would not have helped" in wording.verdict(report)) == (recommended == "stock")
+
+
+def test_the_spread_is_over_whole_conversations():
+    report = Report()
+    for name, stock, cost in ("a", 10, 5), ("b", 10, 10.4), ("c", 5, 10), ("c", 5, 2), ("d", 0, 0):
+        report.add(Report(costs={name: Costs(WINDOW, {"stock": stock, "ladder": cost})}))
+
+    assert report.spread("ladder") == Spread(median=1.02, worst=1.2, cheaper=1, dearer=1)
+
+
+@pytest.mark.parametrize("steps", [3, 12])
+def test_a_play_that_stands_for_another_policy_gives_what_that_would(replay, monkeypatch, steps):
+    shared = replay(logs.work(steps))
+    monkeypatch.setattr(Managed, "stands_for", lambda *_: False)
+
+    assert shared.scores == replay(logs.work(steps)).scores
+    assert (len({id(score) for score in shared.scores.values()}) == 2) == (steps == 3)
 
 
 def test_a_policy_leaves_the_summary_models_alone():

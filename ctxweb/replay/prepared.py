@@ -10,9 +10,9 @@ from ctxweb.core.config import Settings
 from ctxweb.core.history import Entry
 from ctxweb.core.messages import Message, Role
 from ctxweb.replay import needs
+from ctxweb.replay.model_facts import ModelFacts, facts_of
 from ctxweb.replay.needs import Needs, Past
 from ctxweb.replay.script import Script, Turn
-from ctxweb.replay.terms import Terms, terms_of
 
 USUAL_PREFIX = 20_000  # tokens of an agent's system prompt and tools
 USUAL_SCALE = 1.2  # a provider's tokens for one of ctxweb's own count
@@ -35,65 +35,65 @@ class Line:
 @dataclass(frozen=True)
 class Step:
     needs: Needs
-    terms: Terms
+    model: ModelFacts
     time: float
     counts: bool
 
 
 @dataclass(frozen=True)
-class Beat:
+class PreparedTurn:
     line: Line
     position: int
     step: Step | None  # the call that this line answers
 
 
 @dataclass(frozen=True)
-class Scene:
+class Prepared:
     agent: Agent
     subagent: bool
-    beats: list[Beat]
+    turns: list[PreparedTurn]
     system: str  # as much of the system prompt as the log holds
     prefix: int  # the provider's tokens of system prompt and tools
     scale: float
 
 
-def scene_of(script: Script, settings: Settings, window: int = 0) -> Scene:
+def prepare(script: Script, settings: Settings, window: int = 0) -> Prepared:
     agent = agents.named(script.agent)
     lead = list(takewhile(is_system, script.opening))
     skipped = 0 if script.part else len(lead)
     turns = script.turns[skipped:]
     prompts = [(step.model, step.usage.prompt if step.usage else 0) for step in script.steps]
-    terms = {
-        model: terms_of(model, agent, settings, window, largest)
+    facts = {
+        model: facts_of(model, agent, settings, window, largest)
         for model, largest in dict(sorted(prompts, key=lambda each: each[1])).items()
     }
-    past, beats, clock = Past(agent.toolkit), [], 0.0
+    past, prepared, clock = Past(agent.toolkit), [], 0.0
     for turn in turns:
         line, position, step = Line.of(turn.message), max(turn.position - skipped, 0), None
         past.go_back(position)
         if turn.is_step:
             clock = max(clock, turn.time or 0)
-            step = Step(past.needed_by(turn.message), terms[turn.model], clock, turn.counts)
+            step = Step(past.needed_by(turn.message), facts[turn.model], clock, turn.counts)
         past.add(turn.message, line.text)
-        beats.append(Beat(line, position, step))
-    scale = scale_of(turns, beats)
+        prepared.append(PreparedTurn(line, position, step))
+    scale = scale_of(turns, prepared)
     # A log that begins in the middle of a conversation would make all before it a prefix.
-    prefix = min(prefix_of(script.opening, scale), min(t.window for t in terms.values()) // 2)
+    prefix = min(prefix_of(script.opening, scale), min(f.window for f in facts.values()) // 2)
     system = "\n".join(needs.readable(turn.message) for turn in lead)
-    return Scene(agent, script.subagent, beats, system, prefix, scale)
+    return Prepared(agent, script.subagent, prepared, system, prefix, scale)
 
 
 def is_system(turn: Turn) -> bool:
     return turn.message.role is Role.SYSTEM
 
 
-def scale_of(turns: list[Turn], beats: list[Beat]) -> float:
+def scale_of(turns: list[Turn], prepared: list[PreparedTurn]) -> float:
     """From how the logged prompts grew, wherever nothing was folded or cleared between two."""
     counted, marks = 0, []
-    for turn, beat in zip(turns, beats, strict=True):
+    for turn, each in zip(turns, prepared, strict=True):
         if turn.usage:
             marks.append((counted, turn.usage.prompt))
-        counted += beat.line.entry.tokens
+        counted += each.line.entry.tokens
     growths = [
         (own, theirs)
         for before, after in pairwise(marks)

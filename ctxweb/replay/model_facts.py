@@ -19,8 +19,8 @@ UNNAMED = Provider(base_url="http://unnamed.invalid")  # only its lack of known 
 
 
 @dataclass(frozen=True)
-class Terms:
-    model: str
+class ModelFacts:
+    name: str
     window: int
     cache_seconds: int | None  # None: no pause makes the cache cold
     rates: Rates
@@ -53,7 +53,9 @@ def per_token(tariff: Tariff, size: int, for_an_hour: bool) -> tuple[float, ...]
     return plain, read, write, both - plain
 
 
-def terms_of(model: Model, agent: Agent, settings: Settings, window: int, largest: int) -> Terms:
+def facts_of(
+    model: Model, agent: Agent, settings: Settings, window: int, largest: int
+) -> ModelFacts:
     """`window` is the user's choice, if any, and `largest` a prompt that the model has taken."""
     provider, asked = provider_of(model, settings), model.cache_seconds or None
     limits = provider.models.get(model.name)
@@ -61,7 +63,7 @@ def terms_of(model: Model, agent: Agent, settings: Settings, window: int, larges
     found = model.window or in_the_catalog(provider, model.name, agent)
     usual = found or USUAL_WINDOW
     tariff = prices.tariff(provider, model.name)
-    return Terms(
+    return ModelFacts(
         model.name,
         window or (usual if largest <= usual else max(largest, LARGE_WINDOW)),
         caching.lifetime(provider, model.name, asked),
