@@ -25,7 +25,10 @@ PREFIXES = """
 """.split()  # noqa: SIM905
 WEBHOOKS = ["hooks.slack.com/services/", "discord.com/api/webhooks/", "api.telegram.org/bot"]
 WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=\dm))"
-KEY_START = re.compile(rf"{WORD_START}(?=[\w.-]*?[^\W_]{{8}})(?:1//)?[\w.-]{{20,}}", re.ASCII)
+IN_BASE64 = r"(?<=[A-Za-z0-9+/]{60})"  # such as an image, in which any prefix occurs
+KEY_START = re.compile(
+    rf"{WORD_START}(?!{IN_BASE64})(?=[\w.-]*?[^\W_]{{8}})(?:1//)?[\w.-]{{20,}}", re.ASCII
+)
 KEY = re.compile(r"[\w.+/-]*[\w-]=*", re.ASCII)
 HOOK_PATH = re.compile(r"[\w/:-]{20,200}", re.ASCII)
 
@@ -155,7 +158,7 @@ def is_secret_of(name: str, value: str, match: re.Match[str]) -> bool:
     phrase = " ".join(words)
     is_password, is_set = PASSWORD_NAME.search(phrase), match["sign"] or name.startswith("--")
     if " " in value:
-        return bool(phrase.endswith("passphrase") and match["sign"])
+        return bool(is_password and match["sign"] and (in_shell or "passphrase" in phrase))
     if len(value) >= 16 and is_random(value):
         in_capitals = name.isupper() and match["sign"] and CUE_WORD.search(phrase)
         return bool(is_password or KEY_NAME.search(phrase) or in_capitals)

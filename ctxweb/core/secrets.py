@@ -3,6 +3,7 @@
 Mask a text before it is shortened, since half a secret may not be recognised.
 """
 
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from threading import Lock
@@ -15,6 +16,7 @@ from msgspec.structs import replace
 from ctxweb.core import calls
 from ctxweb.core import secret_rules as rules
 from ctxweb.core.messages import Kind, Message, Part
+from ctxweb.core.phrases import Phrase, phrase
 from ctxweb.core.secret_rules import Span
 
 MASK = "[secret]"
@@ -25,7 +27,6 @@ SECRET_FILE = re.compile(
     r"|\.?(?:credentials|secrets?)\.(?:json|ya?ml|toml)|id_(?:rsa|dsa|ecdsa|ed25519))"
     r"(?<!example)(?<!sample)(?<!template)(?<!dist)(?<!\.[jt]s)(?![^\s\"';|&)])"
 )
-UNREAD = (Kind.MEDIA, Kind.RECORD)
 
 
 def is_secret_file(path: str) -> bool:
@@ -76,7 +77,7 @@ class Secrets:
         values = {value for text in texts for value in values_in(text)}
         secret_calls = set()
         for part in (part for message in messages for part in message.parts):
-            if part.kind not in UNREAD and spans_in(part.text):
+            if spans_in(part.text):
                 values.update(values_in(part.text))
             if part.kind is Kind.CALL and touches_secret_file(part):
                 secret_calls.add(part.call_id)
@@ -94,6 +95,8 @@ class Secrets:
         return bool(spans_in(text) or self._known_in(text))
 
     def mask(self, text: str) -> str:
+        if isinstance(text, Phrase):  # a page puts it together again from its values
+            return phrase(text.code, **self.mask_all(text.values))
         spans = [*spans_in(text), *self._known_in(text)]
         if spans:
             spans += Secrets(set(values_in(text)) - self.values)._known_in(text)
@@ -114,10 +117,7 @@ class Secrets:
         return self.mask(value) if isinstance(value, str) else value
 
     def masked(self, message: Message) -> Message:
-        parts = [
-            part if part.kind in UNREAD else replace(part, text=self.mask(part.text))
-            for part in message.parts
-        ]
+        parts = (replace(part, text=self.mask(part.text)) for part in message.parts)
         return Message(message.role, tuple(parts))
 
     def _known_in(self, text: str) -> list[Span]:
@@ -128,3 +128,8 @@ class Secrets:
 def mask(text: str) -> str:
     """For a text that stands alone, such as a title or an error."""
     return Secrets().mask(text)
+
+
+class MaskingFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return mask(super().format(record))

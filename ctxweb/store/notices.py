@@ -9,6 +9,7 @@ from contextlib import suppress
 from django.db import Error, transaction
 from django.db.models import F
 
+from ctxweb.core import secrets
 from ctxweb.core.phrases import phrase
 from ctxweb.store.models import Notice, Session
 
@@ -21,6 +22,7 @@ _saving = threading.Lock()
 
 def add(text: str, session_id: int | None = None) -> None:
     """Takes a `phrase`. It leaves the database, which may be what is wrong, to `save`."""
+    text = secrets.mask(text)
     if not any((each.text, each.session_id) == (text, session_id) for each in unsaved()):
         log.warning("%s", text)
         _unsaved.append(Notice(text=text, session_id=session_id))

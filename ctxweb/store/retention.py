@@ -1,19 +1,15 @@
-"""Taking a session out of the database: as a copy, or for good."""
+"""Taking a session out of the database for good."""
 
-import json
 import time
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from django.conf import settings
-from django.core.serializers.json import DjangoJSONEncoder
 from django.db import DatabaseError, connection, transaction
-from django.db.models import F, Model, Q, QuerySet
+from django.db.models import Model, Q, QuerySet
 from django.utils import timezone
-from pydantic.alias_generators import to_camel
 
 from ctxweb.store import handoff
 from ctxweb.store.models import Catalog, Compaction, Content, Edit, Original, Session
@@ -22,17 +18,6 @@ from ctxweb.store.models import Catalog, Compaction, Content, Edit, Original, Se
 BATCH_ROWS = 100
 PAUSE_SECONDS = 0.02
 PURGE_AFTER = timedelta(hours=23)  # upkeep comes hourly, so that is within a day
-
-SESSION_FIELDS = (
-    *("title", "workspace", "agent", "provider", "model", "created_at", "active_at"),
-    *("step_count", "selections", "prompt_tokens", "cache_read_tokens", "cache_write_tokens"),
-    *("output_tokens", "cost"),
-)
-ORIGINAL_FIELDS = ("line", "position", "role", "kind", "name", "call_id", "tokens")
-CHECKPOINT_FIELDS = (
-    *("trigger", "law", "route", "guidance", "finished_at", "step_number", "folded"),
-    *("tokens_before", "tokens_after", "text"),
-)
 
 
 def family(session: Session) -> list[int]:
@@ -43,41 +28,6 @@ def family(session: Session) -> list[int]:
         newest = list(below.values_list("pk", flat=True))
         ids = ids + newest
     return ids
-
-
-def export(session: Session) -> Iterator[str]:
-    """One JSON document, in pieces. Each subagent is a document of the same shape inside it."""
-    about = {"id": session.public_id} | {name: getattr(session, name) for name in SESSION_FIELDS}
-    inherited = Q(pk__in=session.edits.values("compaction"))
-    own = Q(session=session, state__in=Compaction.COMMITTED)
-    yield f'{{"session": {as_json(about)}'
-    yield from listed("originals", originals_of(session))
-    checkpoints = Compaction.objects.filter(own | inherited).order_by("pk")
-    yield from listed("checkpoints", checkpoints.values(*CHECKPOINT_FIELDS))
-    yield from listed("notes", session.notes.order_by("pk").values("created_at", "text"))
-    yield ',\n"subagents": ['
-    for at, subagent in enumerate(session.children.filter(subagent=True).order_by("pk")):
-        yield ",\n" if at else "\n"
-        yield from export(subagent)
-    yield "]}\n"
-
-
-def originals_of(session: Session) -> Iterator[Any]:
-    for ids in batches(session.originals.order_by("pk")):
-        rows = session.originals.filter(pk__in=ids).order_by("pk")
-        yield from rows.values(*ORIGINAL_FIELDS, text=F("content__text"))
-
-
-def listed(name: str, rows: Iterable[Any]) -> Iterator[str]:
-    yield f',\n"{name}": ['
-    for at, row in enumerate(rows):
-        yield (",\n" if at else "\n") + as_json(row)
-    yield "]"
-
-
-def as_json(row: dict[str, Any]) -> str:
-    fields = {to_camel(name): value for name, value in row.items()}
-    return json.dumps(fields, cls=DjangoJSONEncoder, ensure_ascii=False)
 
 
 def batches(rows: QuerySet[Any]) -> list[list[int]]:

@@ -10,10 +10,12 @@ from django.db import connection
 from django.utils import timezone
 
 from ctxweb.store import handoff, retention
+from ctxweb.store.export import document
 from ctxweb.store.models import Catalog, Compaction, Content, Session
 from ctxweb.store.packing import pack
 from ctxweb.store.search import matching
 from tests.support.originals import add, long_result, session_with
+from tests.support.secrets import ten_kinds
 
 
 def checkpoint(session, text, state="applied"):
@@ -33,7 +35,7 @@ def pin(session, compaction):
 
 
 def exported(session):
-    return json.loads("".join(retention.export(session)))
+    return json.loads("".join(document(session)))
 
 
 def remaining():
@@ -56,6 +58,17 @@ def test_an_export_is_one_document_with_everything(db):
     assert [row["text"] for row in document["checkpoints"]] == ["the summary"]
     assert [row["text"] for row in document["notes"]] == ["keep this"]
     assert [sub["originals"][0]["text"] for sub in document["subagents"]] == ["delegated"]
+
+
+def test_an_export_masks_in_every_member_what_one_of_them_has_set(db):
+    value, text = ten_kinds()["password"]
+    session = session_with("s", f"I used {value}.", title=f"Try {value}")
+    session_with("sub", text, parent=session, subagent=True)
+    checkpoint(session, value)
+    session.notes.create(text=value)
+
+    assert value not in "".join(document(session)) and exported(session)["maskedSecrets"] == 1
+    assert "".join(document(session, whole=True)).count(value) == 5
 
 
 def test_deleting_takes_subagents_and_spares_what_is_shared(db):

@@ -11,6 +11,7 @@ from django.views.decorators.http import require_http_methods, require_safe
 from django_htmx.http import HttpResponseClientRedirect
 
 from ctxweb.store import retention
+from ctxweb.store.export import document
 from ctxweb.web.sessions import frame
 
 PIECES_A_CHUNK = 100
@@ -18,8 +19,9 @@ PIECES_A_CHUNK = 100
 
 @require_safe
 def export(request: HttpRequest, public_id: str) -> StreamingHttpResponse:
-    pieces = retention.export(frame.found(public_id))
-    name = f"ctxweb-{slugify(public_id)[:60] or 'session'}.json"
+    whole = request.GET.get("secrets") == "keep"
+    pieces = document(frame.found(public_id), whole)
+    name = f"ctxweb-{slugify(public_id)[:60] or 'session'}{'-with-secrets' * whole}.json"
     return StreamingHttpResponse(
         streamed(pieces),
         content_type="application/json",

@@ -1,3 +1,4 @@
+import base64
 import json
 import random
 
@@ -41,6 +42,7 @@ def test_each_kind_is_masked_in_plain_text_in_json_and_under_line_numbers(kind):
         ("  password: {}\n  port: 80", WORDY),
         ("DB_PASS='{}'", ODD),
         ("DB_PASSWORD={}", ODD),
+        ('DB_PASSWORD="{}"', "plum orchard gate"),
         ('password: str = "{}"', SHORT),
         ('os.environ["SHOP_API_KEY"] = "{}"', NOISE),
         ("define('DB_PASSWORD', '{}');", SHORT),
@@ -112,6 +114,12 @@ def test_any_random_value_in_a_file_of_secrets_is_one():
         assert session(text, call=call).mask(text) == text.replace(NOISE, MASK)
     for call in ('{"file_path": "/app/.env.example"}', '{"command": "grep process.env a.js"}'):
         assert session(text, call=call).mask(text) == text
+
+
+def test_an_image_is_left_whole():
+    image = base64.b64encode(random.Random(1).randbytes(100_000)).decode()
+    image = f'{{"data": "{image[:500]}/{ten_kinds()["aws"].value}{image[500:]}"}}'
+    assert secrets.mask(image) == image
 
 
 def test_a_key_that_a_tool_cut_short_is_still_hidden():
