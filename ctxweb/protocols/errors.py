@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from ctxweb.protocols.wire import as_text, at, number, storable
+from ctxweb.protocols.wire import as_text, at, number, objects_in, storable
 
 LIMIT, PROMPT = r"(?P<limit>\d[\d,]{1,12})", r"(?P<prompt>\d[\d,]{1,12})"
 EXCEEDS = r"(?:exceeds?|(?:longer|greater) than) (?:the )?(?:model'?s )?(?:available |maximum )?"
-# Those with figures come first. Each line names one vendor that uses it.
+# Wordings that state figures, and then the tersest. Each line names one vendor that uses it.
 OVERFLOWS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
@@ -28,13 +28,29 @@ OVERFLOWS = [
         rf"(?:contains {PROMPT} tokens.{{0,40}})?too large for model with {LIMIT} max",  # Mistral
         rf"prompt has {PROMPT} tokens?, but the configured context size is {LIMIT}",  # DS4
         rf"range of input length should be \[1, ?{LIMIT}",  # DashScope
-        rf"{EXCEEDS}context (?:window|size|limit|length)",  # Responses, Ollama, LM Studio
-        r"context.?(?:length|window|size).?(?:has been )?exceed|exceed_context_size_error",
         r"(?:prompt|input) (?:is )?too long|prompt exceeds max length",  # Ollama, Bedrock, z.ai
-        r"exceeds the maximum number of tokens allowed",  # Gemini
         r"reduce the length of the messages",  # Groq
     )
 ]
+# No list of wordings is complete. The general sign is that an error speaks of the context's size or
+# of the prompt's tokens, and of too much, and not of a limit on time or money.
+CONTEXT = re.compile(r"context.?(?:window|size|length|limit)", re.I)
+INPUT = re.compile(r"\b(?:prompt|inputs?|messages|conversation|history|context)\b(?!\[|\.\d)", re.I)
+TOKENS = re.compile(
+    r"\d[\d,]{2,12}k?[ -](?:\w+ )?token|\btokens?\W{1,3}\d{3}"
+    r"|\btoken (?:count|limit)|(?:many|of) tokens",
+    re.I,
+)
+TOO_MUCH = re.compile(
+    r"exceed|too (?:long|large|big|many)|(?:longer|larger|greater|more) than|overflow"
+    r"|reduce|shorten|not fit|over the|is only \d|must be <",
+    re.I,
+)
+ANOTHER_LIMIT = re.compile(
+    r"quota|credit|billing|budget|balance|per.(?:sec|min|hour|day|month)|daily|\b[io]?tp[md]\b",
+    re.I,
+)
+STATED_WINDOW = re.compile(rf"{CONTEXT.pattern}(?:\W|is|of|only){{1,12}}{LIMIT}", re.IGNORECASE)
 # Limits on a request's bytes, or on how many images, pages or messages it holds.
 THINGS = r"(?:images?|image\(s\)|media|documents|(?:pdf )?pages|messages|(?:input )?items)"
 TOO_BULKY = re.compile(
@@ -46,7 +62,7 @@ TOO_BULKY = re.compile(
     re.IGNORECASE,
 )
 THROTTLE = re.compile(r"throttl|rate.?limit|too many requests", re.IGNORECASE)
-# vLLM's "contains at least N" is only the limit minus the cap, so it is not among these.
+# vLLM's "contains at least N" and "You passed N" are only the limit minus the cap, so not these.
 PROMPT_SIZE = re.compile(r"resulted in (\d+)|\((\d+) in the messages|request has (\d+) input")
 OUTPUT_COUNTS = re.compile(
     r"\b[1-9]\d* (?:in the completion|in the output|output tokens)|max_tokens"
@@ -97,9 +113,10 @@ def overflow_in(status: int, error: Any) -> Overflow | None:
     if not error or status == 429 or THROTTLE.search(text):  # a throttle may speak of tokens too
         return None
     found = next(filter(None, (pattern.search(text) for pattern in OVERFLOWS)), None)
-    if found is None:
+    if not (found or shows_overflow(status, text)):
         return None
-    figures = {name: int(n.replace(",", "")) for name, n in found.groupdict().items() if n}
+    stated = found.groupdict() if (found := found or STATED_WINDOW.search(text)) else {}
+    figures = {name: int(n.replace(",", "")) for name, n in stated.items() if n}
     if size := PROMPT_SIZE.search(text):
         figures.setdefault("prompt", int(next(filter(None, size.groups()))[:13]))
     return Overflow(
@@ -107,6 +124,19 @@ def overflow_in(status: int, error: Any) -> Overflow | None:
         number(at(detail, "n_prompt_tokens") or figures.get("prompt")),
         "output" in figures or bool(OUTPUT_COUNTS.search(text)),
     )
+
+
+def shows_overflow(status: int, text: str) -> bool:
+    if status in (401, 402, 403) or ANOTHER_LIMIT.search(text):
+        return False
+    of_the_window = CONTEXT.search(text) or (INPUT.search(text) and TOKENS.search(text))
+    return bool(of_the_window and TOO_MUCH.search(text))
+
+
+def retry_delay(error: Any) -> str:
+    """Google states its wait in the body, in seconds."""
+    delays = (at(each, "retryDelay") for each in objects_in(at(detail_of(error), "details")))
+    return next((delay.removesuffix("s") for delay in delays if isinstance(delay, str)), "")
 
 
 def too_bulky(status: int, error: Any) -> bool:

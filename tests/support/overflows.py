@@ -61,6 +61,15 @@ SHAPES = {
         },
         lambda n: Overflow(LIMIT, counts_output=True),
     ),
+    "vllm 0.16": (
+        lambda n: said(
+            f"You passed {LIMIT - 899} input tokens and requested 900 output tokens. However, the "
+            f"model's context length is only {LIMIT} tokens, resulting in a maximum input length "
+            f"of {LIMIT - 900} tokens. Please reduce the length of the input prompt.",
+            type="BadRequestError",
+        ),
+        lambda n: Overflow(LIMIT, counts_output=True),
+    ),
     "llama.cpp": (
         lambda n: said(
             "too large", type="exceed_context_size_error", n_prompt_tokens=n, n_ctx=LIMIT
@@ -114,6 +123,12 @@ WORDINGS = {
     "Input is too long for requested model.": Overflow(),
     "Prompt exceeds max length": Overflow(),
     "model_context_window_exceeded": Overflow(),
+    "The input token count exceeds the maximum number of tokens allowed.": Overflow(),
+    # Made up, for the general sign.
+    "This conversation has 9,000 tokens and does not fit in the model.": Overflow(),
+    "Sequence too large for the context window (8000)": Overflow(8_000),
+    "`inputs` must be <= 8000 tokens. Given: 9000": Overflow(),
+    "Your messages hold too many tokens; shorten them.": Overflow(),
 }
 
 # Limits on bytes and on counts, with their status.
