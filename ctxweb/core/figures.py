@@ -3,8 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from operator import add, attrgetter
 
-from ctxweb.core.config import Price
-from ctxweb.core.prices import Tariff, at_price
+from ctxweb.core.prices import Tariff
 from ctxweb.core.usage import Usage, total
 
 
@@ -63,13 +62,13 @@ class Figures:
             approximate=int(cost is not None and not tariff.knows_tier(usage.tier)),
         )
 
-    def priced_later(self, price: Price, is_listed: bool, are_summaries: bool) -> "Figures":
+    def priced_later(self, tariff: Tariff, is_listed: bool, are_summaries: bool) -> "Figures":
         """These calls had no price when they were made."""
         long_share = self.long_write_tokens / (self.cache_write_tokens or 1)
 
         def cost_of(prompt: int, read: int, write: int, output: int) -> float:
             usage = Usage(prompt, read, write, output, long_write=round(write * long_share))
-            return at_price(price, usage)
+            return tariff.at_price(usage)
 
         cost = cost_of(*TOKENS(self))
         return replace(

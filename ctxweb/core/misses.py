@@ -4,8 +4,7 @@ from dataclasses import dataclass, fields, replace
 from enum import StrEnum
 from operator import add, attrgetter
 
-from ctxweb.core.config import Price
-from ctxweb.core.prices import Tariff, at_price
+from ctxweb.core.prices import Tariff
 from ctxweb.core.usage import Usage
 
 
@@ -28,7 +27,7 @@ class Misses:
     priced: int = 0
     tokens: int = 0  # that had been sent before, and were not read from the cache
     written: int = 0  # the part of them that was written to it again...
-    long_written: int = 0  # ...and of those, for an hour
+    long_written: int = 0  # ...and of those, for long
     cost: float = 0  # US dollars above the price of reading them
 
     def __add__(self, other: "Misses") -> "Misses":
@@ -50,10 +49,10 @@ class Misses:
             return cls(1, 0, tokens, written, long_written)
         return cls(1, 1, tokens, written, long_written, paid - least)
 
-    def priced_later(self, price: Price) -> "Misses":
+    def priced_later(self, tariff: Tariff) -> "Misses":
         """These had no price when they happened."""
         missed = Usage(self.tokens, 0, self.written, long_write=self.long_written)
-        cost = at_price(price, missed) - at_price(price, Usage(self.tokens, self.tokens))
+        cost = tariff.at_price(missed) - tariff.at_price(Usage(self.tokens, self.tokens))
         return replace(self, priced=self.count, cost=cost)
 
     @property

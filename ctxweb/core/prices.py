@@ -1,6 +1,8 @@
 """What a call costs, by the settings or by the catalog in `genai-prices` (never fetched)."""
 
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from decimal import Decimal
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -8,11 +10,12 @@ from ctxweb.core import config
 from ctxweb.core.usage import Usage
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, Provider
+    from genai_prices.types import ModelInfo, Provider, TieredPrices
 
 
 RATE_SAMPLE = 10_000  # tokens: few enough to stay below any long-context rate
-LONG_WRITE = 2.0  # times the input's price, for a cache of an hour
+# Times the input's price: Claude's cache of an hour, and OpenAI's of twelve.
+LONG_WRITE, OPENAI_LONG_WRITE = 2.0, 2.5
 FREE = config.Price(input=0, output=0)
 
 
@@ -87,7 +90,18 @@ class Tariff:
             return None if None in costs else sum(filter(None, costs))
         if usage.cache_read + usage.cache_write > usage.prompt:
             return None
-        return at_price(self.price, usage) if self.price else self.by_catalog(usage)
+        return self.at_price(usage) if self.price else self.by_catalog(usage)
+
+    @property
+    def long_write(self) -> float:
+        return OPENAI_LONG_WRITE if "gpt-" in self.model else LONG_WRITE
+
+    @property
+    def price_step(self) -> int | None:
+        """The size of a prompt above which its rates rise."""
+        found = None if self.price else look_up(self.base_url, self.model)
+        rate = found and found[1].get_prices(datetime.now(UTC)).input_mtok
+        return min((tier.start for tier in getattr(rate, "tiers", ())), default=None)
 
     @property
     def for_short_prompts(self) -> config.Price | None:
@@ -131,22 +145,34 @@ class Tariff:
             priced = listed.calc_price(tokens, provider, price_context=tier)
         except ValueError:  # figures that contradict each other
             return None
-        dollars = float(priced.total_price)
-        if long_write and priced.model_price.cache_write_1h_mtok is None:  # as at resellers
-            plain = (self.cost(Usage(RATE_SAMPLE)) or 0) / RATE_SAMPLE
-            dollars += long_write * plain * (LONG_WRITE - rates_of(self.base_url, self.model).write)
-        return dollars
+        listed_rates = priced.model_price
+        plain = rate_at(listed_rates.input_mtok, usage.prompt)
+        write = rate_at(listed_rates.cache_write_mtok, usage.prompt) or plain
+        more = 0.0
+        if provider.id == "openrouter" and write < plain:  # Gemini's: only the storage is listed
+            more += usage.cache_write * plain
+        elif listed_rates.cache_write_1h_mtok is None:  # as at OpenAI, and at resellers
+            more += long_write * (self.long_write * plain - write)
+        return float(priced.total_price) + more / 1e6
+
+    def at_price(self, usage: Usage) -> float:
+        """Also of many calls' summed counts."""
+        price = self.price or FREE
+        read = price.input if price.cache_read is None else price.cache_read
+        write = price.input if price.cache_write is None else price.cache_write
+        long_write = min(usage.long_write or 0, usage.cache_write)
+        millionths = (
+            max(usage.prompt - usage.cache_read - usage.cache_write, 0) * price.input
+            + usage.cache_read * read
+            + (usage.cache_write - long_write) * write
+            + long_write * max(write, self.long_write * price.input)
+            + usage.output * price.output
+        )
+        return millionths / 1e6
 
 
-def at_price(price: config.Price, usage: Usage) -> float:
-    read = price.input if price.cache_read is None else price.cache_read
-    write = price.input if price.cache_write is None else price.cache_write
-    long_write = min(usage.long_write or 0, usage.cache_write)
-    millionths = (
-        max(usage.prompt - usage.cache_read - usage.cache_write, 0) * price.input
-        + usage.cache_read * read
-        + (usage.cache_write - long_write) * write
-        + long_write * max(write, LONG_WRITE * price.input)
-        + usage.output * price.output
-    )
-    return millionths / 1e6
+def rate_at(rate: "Decimal | TieredPrices | None", prompt: int) -> float:
+    """One of the catalog's rates, for a prompt of this size."""
+    if rate is None or isinstance(rate, Decimal):
+        return float(rate or 0)
+    return float(next((tier.price for tier in rate.tiers[::-1] if prompt > tier.start), rate.base))

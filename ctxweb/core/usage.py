@@ -13,7 +13,9 @@ class Usage:
     cache_write: int = 0
     output: int = 0
     cleared: int = 0  # sent, but taken out by the provider's context editing: no part of `prompt`
-    long_write: int | None = None  # the part of `cache_write` kept for an hour; None: not stated
+    long_write: int | None = (
+        None  # the part of `cache_write` kept long, at a higher rate; None: not stated
+    )
     tier: str = ""  # of service, such as fast, priority or flex; empty for the standard one
     searches: int = 0  # of the web, by the provider
     # Where the provider ran a model several times for one call. Then these are what it bills,
@@ -26,7 +28,7 @@ class Usage:
         return total(self.rounds) if self.rounds else self
 
     def with_long_writes(self) -> "Usage":
-        """For a request that asked for an hour's cache, unless the provider has said otherwise."""
+        """For a request that asked for a long cache, unless the provider has said otherwise."""
         written = self.cache_write if self.long_write is None else self.long_write
         return replace(
             self, long_write=written, rounds=tuple(each.with_long_writes() for each in self.rounds)

@@ -12,6 +12,10 @@ class LatePrice(NamedTuple):
     is_listed: bool  # the catalog's, whose rates may depend on each call's length
     spender: Spender
 
+    @property
+    def tariff(self) -> prices.Tariff:
+        return prices.Tariff("", self.spender.model, self.price)
+
 
 def by_spender(settings: Settings) -> dict[int, LatePrice]:
     found = (of(spender, settings) for spender in Spender.objects.filter(lacks_price=True))

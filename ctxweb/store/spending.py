@@ -107,7 +107,7 @@ class Report:
         for at, who, *sums in self.select(first_days, query):
             figures = Figures(*sums)
             if late := self.late_prices.get(who):
-                figures = figures.priced_later(late.price, late.is_listed, late.spender.summaries)
+                figures = figures.priced_later(late.tariff, late.is_listed, late.spender.summaries)
             yield at, who, figures
 
     def misses(self, by: By | None = None) -> dict[str, dict[Cause, Misses]]:
@@ -124,7 +124,7 @@ class Report:
         for at, who, cause, *sums in summed:
             late, some = self.late_prices.get(who), Misses(*sums)
             key = periods[at].isoformat() if by == "day" else by and getattr(spenders[who], by)
-            found[key or ""][Cause(cause)] += some.priced_later(late.price) if late else some
+            found[key or ""][Cause(cause)] += some.priced_later(late.tariff) if late else some
         return found
 
     def select(self, first_days: Sequence[date], query: str) -> list[tuple[Any, ...]]:

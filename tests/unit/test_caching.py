@@ -31,6 +31,10 @@ def marked(**marker):
         ("openai", "gpt-5.2", {}, 86_400),
         ("openai", "gpt-5.2", {"prompt_cache_retention": "in_memory"}, 600),
         ("deepseek-official", "deepseek-chat", {}, 21_600),
+        ("deepseek-official", "deepseek-chat", marked(), 21_600),
+        ("openrouter", "openai/gpt-5.6", {}, 1_800),
+        ("openrouter", "openai/gpt-6.1-sol", marked(), 1_800),
+        ("openrouter", "openai/gpt-5.2", {}, 600),
         ("ollama", "qwen3", {}, None),
     ],
 )
@@ -52,3 +56,13 @@ def test_the_settings_outrank_the_request_and_the_catalog():
     assert caching.rates(provider, "unheard-of") == Rates(0.1, 1.25, 5)
     assert caching.rates(BUILT_IN["anthropic"], "claude-sonnet-4-5", 3_600).write == 2
     assert caching.rates(BUILT_IN["ollama"], "qwen3").read == 0
+
+
+def test_a_write_is_weighed_at_what_it_costs():
+    def write(provider, model, asked=None):
+        return caching.rates(BUILT_IN[provider], model, asked).write
+
+    assert write("openai", "gpt-5.6", 1_800) == pytest.approx(1.25)
+    assert write("openai", "gpt-5.6", 43_200) == 2.5
+    assert write("deepseek-official", "deepseek-chat", 3_600) == pytest.approx(1)
+    assert 1 < write("openrouter", "google/gemini-3.7-flash") < 1.1  # the input, and its storage

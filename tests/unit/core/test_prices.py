@@ -32,6 +32,9 @@ def with_price(provider, model, **price):
         (OPENAI, "gpt-5.4", Usage(280_000, output=100), 1_400_000 + 2_250),
         (OPENAI, "gpt-5.4", Usage(1_000, output=100, tier="priority"), 5_000 + 3_000),
         (OPENAI, "gpt-5.4", Usage(1_000, output=100, tier="flex"), 1_250 + 750),
+        (OPENAI, "gpt-6.1-sol", Usage(1_000, 0, 1_000, long_write=1_000), 5_000),
+        (OPENAI, "gpt-6.1-sol", Usage(300_000, 299_000, 1_000, long_write=1_000), 59_800 + 10_000),
+        (OPENROUTER, "google/gemini-3.1-pro-preview", Usage(1_000, 0, 1_000), 2_000 + 375),
         # Neither round is long, although their sum is.
         (OPENAI, "gpt-5.4", Usage(150_000, rounds=(Usage(150_000),) * 2), 750_000),
         (
@@ -46,7 +49,7 @@ def with_price(provider, model, **price):
             with_price(OPENAI, "gpt-5.4", input=1, output=5, cacheRead=0.1, cacheWrite=1.25),
             "gpt-5.4",
             Usage(1_000, 500, 300, 10, long_write=100),
-            200 + 50 + 250 + 200 + 50,
+            200 + 50 + 250 + 250 + 50,
         ),
     ],
 )
@@ -68,4 +71,4 @@ def test_a_tier_without_a_rate_of_its_own_is_known_to_be_a_guess():
 def test_the_sum_of_many_short_calls_is_not_taken_for_a_long_one():
     many = Usage(1_000_000, cache_read=400_000, output=1_000)
     price = prices.tariff(OPENAI, "gpt-5.4").for_short_prompts
-    assert prices.at_price(price, many) == pytest.approx(1.5 + 0.1 + 0.015)
+    assert prices.Tariff("", "gpt-5.4", price).cost(many) == pytest.approx(1.5 + 0.1 + 0.015)
