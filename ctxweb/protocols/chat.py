@@ -154,13 +154,15 @@ class Chat(Protocol):
     def absorb(self, reply: Reply, event: Json) -> None:
         if event.get("error") or event.get("object") == "error":
             reply.error = event
-        if usage := event.get("usage"):
+        choices = objects_in(event.get("choices"))[:1]
+        if usage := event.get("usage") or (choices and choices[0].get("usage")):  # Kimi's way
             details = at(usage, "prompt_tokens_details")
+            cached = at(usage, "prompt_cache_hit_tokens") or at(usage, "cached_tokens")
             prompt = number(at(usage, "prompt_tokens"))
             rest = number(at(usage, "total_tokens")) - prompt  # some count thinking only there
             reply.usage = Usage(
                 prompt,
-                number(at(details, "cached_tokens") or at(usage, "prompt_cache_hit_tokens")),
+                number(at(details, "cached_tokens") or cached),
                 number(at(details, "cache_write_tokens")),
                 max(number(at(usage, "completion_tokens")), rest),
                 tier=tier_named(event.get("service_tier")),
@@ -169,12 +171,16 @@ class Chat(Protocol):
             cached = number(at(timings, "cache_n"))
             prompt = number(at(timings, "prompt_n")) + cached
             reply.usage = Usage(prompt, cached, 0, number(at(timings, "predicted_n")))
-        for choice in objects_in(event.get("choices"))[:1]:
+        for choice in choices:
             message = object_in(choice.get("delta") or choice.get("message"))
             if message.get("content"):
                 reply.text.append(content.text_of(message["content"]))
-            reply.calls_tool |= bool(message.get("tool_calls"))
             finish = choice.get("finish_reason")
+            botched = (
+                "malformed_function_call"
+                in f"{finish} {choice.get('native_finish_reason')}".lower()
+            )
+            reply.calls_tool |= bool(message.get("tool_calls")) or botched
             reply.refusal += str(message.get("refusal") or "")
             if finish == "content_filter" or choice.get("native_finish_reason") == "refusal":
                 reply.refusal = reply.refusal or "a content filter"

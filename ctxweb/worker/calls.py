@@ -1,6 +1,7 @@
 """One call of ctxweb's own to a model."""
 
 import asyncio
+import re
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
@@ -20,7 +21,10 @@ from ctxweb.protocols.wire import Json, encode, storable
 from ctxweb.service.callers import Credentials
 from ctxweb.upstream import client
 
-SECONDS = 300
+SECONDS = 300  # without anything new
+KEEP_ALIVE = re.compile(
+    rb'(?:\s|:.*|event: ?(?:ping|keepalive)|data: ?\{"type": ?"(?:ping|keepalive)".*)*+'
+)
 LARGEST_ANSWER = 32 * 2**20  # bytes, with a stream's framing
 LONGEST_RETRY_AFTER = 3600  # seconds
 OWN_HEADERS = {
@@ -72,6 +76,7 @@ class Answer:
     text: str = ""
     error: str = ""
     usage: Usage = field(default_factory=Usage)
+    unreported: bool = False  # the model has worked, and `usage` does not hold all of that
     status: int = 0
     overflow: errors.Overflow | None = None
     retry_at: datetime | None = None
@@ -106,49 +111,55 @@ async def ask_alone(
 
 
 async def post(http: httpx.AsyncClient, endpoint: Endpoint, body: Json) -> Answer:
-    headers, opening = endpoint.headers | OWN_HEADERS, b""
+    headers, opening, reader = endpoint.headers | OWN_HEADERS, b"", None
     try:
         async with (
-            asyncio.timeout(SECONDS),
+            asyncio.timeout(SECONDS) as deadline,
             aclosing(await client.send(http, "POST", endpoint.url, headers, encode(body))) as sent,
         ):
             reader = ReplyReader(endpoint.protocol, sent.status_code)
             async for chunk in sent.aiter_bytes():
                 opening = opening or chunk.lstrip()[:1]
                 reader.feed(chunk)
+                if not KEEP_ALIVE.fullmatch(chunk):
+                    deadline.reschedule(asyncio.get_running_loop().time() + SECONDS)
                 if sent.num_bytes_downloaded > LARGEST_ANSWER:
-                    return Answer(error=phrase("its answer did not end"))
+                    return abandoned(phrase("its answer did not end"), reader.reply)
     except (*client.FAILURES, ValueError) as error:  # ValueError: a key that is no header value
+        if (reader and sent.status_code < 300) or deadline.expired():
+            return abandoned(client.describe(error), reader.reply if reader else Reply())
         return Answer(error=client.describe(error))
 
     reply, status = reader.finish(), sent.status_code
-    keys = client.secrets_in(endpoint.headers, urlsplit(endpoint.url).query)
     if status < 300 and opening == b"<":
         return Answer(error=WEB_PAGE, status=status)
+    unreported = reply.started and not (reply.complete and reply.usage.billed.prompt)
+    answer = Answer(usage=reply.usage, unreported=unreported, status=status)
+    keys = client.secrets_in(endpoint.headers, urlsplit(endpoint.url).query)
     if reply.refusal:
         reason = errors.message_of(reply.refusal, keys)
-        return Answer(
-            error=phrase("it refused to answer: {reason}", reason=reason),
-            usage=reply.usage,
-            status=status,
-        )
+        return replace(answer, error=phrase("it refused to answer: {reason}", reason=reason))
     if not reply.error:
         text = storable("".join(map(str, reply.text)))
-        return Answer(
-            text, fault_of(reply, text), reply.usage, status, form_refused=reply.calls_tool
+        return replace(
+            answer, text=text, error=fault_of(reply, text), form_refused=reply.calls_tool
         )
-    message = errors.message_of(reply.error, keys)
     overflow = errors.overflow_in(status, reply.error)
-    return Answer(
-        error=f"HTTP {status}: {message}",
-        status=status,
+    return replace(
+        answer,
+        error=f"HTTP {status}: {errors.message_of(reply.error, keys)}",
         overflow=overflow,
-        retry_at=retry_time(sent.headers),
+        retry_at=retry_time(sent.headers, reply.error),
         form_refused=status in (400, 413, 422)
         or bool(overflow)
         or errors.refuses_roles(reply.error),
         effort_refused=status in (400, 422) and errors.refuses_effort(reply.error),
     )
+
+
+def abandoned(why: str, so_far: Reply) -> Answer:
+    """The provider bills such a call all the same."""
+    return Answer(error=why, usage=so_far.usage, unreported=True)
 
 
 def fault_of(reply: Reply, text: str) -> str:
@@ -159,8 +170,8 @@ def fault_of(reply: Reply, text: str) -> str:
     return "" if text.strip() else phrase("its answer was empty")
 
 
-def retry_time(headers: httpx.Headers) -> datetime | None:
-    now, retry_after = timezone.now(), headers.get("retry-after", "")
+def retry_time(headers: httpx.Headers, error: object) -> datetime | None:
+    now, retry_after = timezone.now(), headers.get("retry-after") or errors.retry_delay(error)
     try:
         if headers.get("retry-after-ms", "")[:1].isdigit():
             seconds = float(headers["retry-after-ms"]) / 1_000

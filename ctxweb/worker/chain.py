@@ -1,5 +1,6 @@
 """Walks the model chain until a route has written the summary."""
 
+import asyncio
 import time
 from dataclasses import dataclass, field, replace
 
@@ -8,7 +9,6 @@ import httpx
 from ctxweb.checkpoint import frame, laws, transcript
 from ctxweb.core import tokens
 from ctxweb.core.phrases import one_after_another, phrase
-from ctxweb.core.usage import Usage
 from ctxweb.core.window import Source
 from ctxweb.protocols.wire import Json, decode
 from ctxweb.service.callers import Credentials, SentPrompt
@@ -42,21 +42,26 @@ class Chain:
     task: Task
     credentials: Credentials | None
     sent: SentPrompt | None
-    usages: list[Usage] = field(default_factory=list)  # of the route that is being tried
+    answers: list[Answer] = field(default_factory=list)  # of the route that is being tried
 
     async def summary(self) -> tuple[str, Link]:
         links = await self.threads.run(routes.chain_for, self.task, self.credentials)
         failures = []
         for link in links:
-            self.usages, started = [], time.monotonic()
+            self.answers, started = [], time.monotonic()
             if link.obstacle:
                 answer = Answer(error=link.obstacle)
             elif link.endpoint:
-                answer = await self.try_route(link, link.endpoint)
+                try:
+                    answer = await self.try_route(link, link.endpoint)
+                except asyncio.CancelledError:  # the job goes to another worker
+                    paid_for = [*self.answers, Answer(unreported=True)]
+                    await self.threads.run(routes.charge, self.task, link, paid_for)
+                    raise
             else:
                 continue
             seconds = time.monotonic() - started
-            await self.threads.run(routes.record, self.task, link, answer, self.usages, seconds)
+            await self.threads.run(routes.record, self.task, link, answer, self.answers, seconds)
             if not answer.error:
                 return answer.text, link
             failures.append(phrase("{route}: {error}", route=link, error=answer.error))
@@ -95,6 +100,7 @@ class Chain:
         size = window.size if window else self.task.job.room
         if link.own:
             size = min(size, self.task.job.room)
+        size = min(size, await self.threads.run(lambda: link.tariff.price_step) or size)
         for _ in range(MOST_OVERFLOWS):
             answer = await self.chunk_by_chunk(link, endpoint, size)
             if not (overflow := answer.overflow):
@@ -125,7 +131,7 @@ class Chain:
         return answer
 
     def judged(self, answer: Answer) -> Answer:
-        self.usages.append(answer.usage)
+        self.answers.append(answer)
         summary = laws.kept_part(answer.text)
         fault = "" if laws.is_summary(summary) else NO_HEADINGS if summary else EMPTY
         return replace(answer, text=summary, error=answer.error or fault)

@@ -111,6 +111,7 @@ class Worker:
                 )
         finally:
             work.cancel()
+            await asyncio.wait([work])  # which charges a call that it gives up
 
     async def _work_on(self, job: Compaction) -> str:
         """Returns the outcome, for the log."""

@@ -9,7 +9,6 @@ from ctxweb.core import prices
 from ctxweb.core.config import Provider
 from ctxweb.core.figures import Figures
 from ctxweb.core.phrases import phrase
-from ctxweb.core.usage import Usage
 from ctxweb.service.callers import Credentials
 from ctxweb.store import bills, sessions
 from ctxweb.store.models import Attempt, Session
@@ -26,7 +25,7 @@ class Link:
     model: str
     effort: str
     own: bool
-    base_url: str
+    tariff: prices.Tariff
     endpoint: Endpoint | None = None  # None, and no obstacle: it needs the caller's key
     obstacle: str = ""
 
@@ -55,7 +54,8 @@ def chain_for(task: Task, credentials: Credentials | None) -> list[Link]:
         obstacle = resting(session, name, model, borrows_key(session, name, provider, is_own))
         if endpoint is None and name != session.provider:
             obstacle = client.missing_key(provider)
-        links.append(Link(name, model, effort, is_own, provider.base_url, endpoint, obstacle))
+        tariff = prices.tariff(provider, model)
+        links.append(Link(name, model, effort, is_own, tariff, endpoint, obstacle))
     return links
 
 
@@ -96,7 +96,7 @@ def resting(session: Session, provider: str, model: str, on_callers_key: bool) -
     return phrase("it asked not to be called before {time} UTC (Retry-After)", time=time)
 
 
-def record(task: Task, link: Link, answer: Answer, usages: list[Usage], seconds: float) -> None:
+def record(task: Task, link: Link, answer: Answer, answers: list[Answer], seconds: float) -> None:
     attempt = Attempt(
         compaction=task.job,
         provider=link.provider,
@@ -107,15 +107,26 @@ def record(task: Task, link: Link, answer: Answer, usages: list[Usage], seconds:
         retry_at=answer.retry_at,
         seconds=seconds,
     )
-    tariff = prices.tariff(task.known.settings.all_providers.get(link.provider), link.model)
-    calls = [Figures.of_call(each, tariff, stock=[]) for each in usages if each.prompt]
-    if not answer.error:  # so each of its calls was answered
-        calls += [Figures(calls=1, unreported=1) for each in usages if not each.prompt]
+    charge(task, link, answers, attempt)
+
+
+def charge(task: Task, link: Link, answers: list[Answer], attempt: Attempt | None = None) -> None:
+    calls = sorted(  # one order for all locks
+        (figures_of(each, link.tariff) for each in answers if each.usage.prompt or each.unreported),
+        key=lambda each: each.unpriced,
+    )
     with sessions.changing(task.session.pk) as session:
         for figures in calls:
-            bills.charge(attempt, figures)
             bills.charge_session(session, figures)
-        attempt.save()
+        if attempt:
+            bills.charge(attempt, sum(calls, Figures()))
+            attempt.save()
         payer = bills.Payer(session.workspace, session.agent, link.provider, link.model, True)
-        for figures in sorted(calls, key=lambda each: each.unpriced):  # one order for all locks
-            bills.tally(payer, replace(figures, summary_cost=figures.cost), attempt.created_at)
+        for figures in calls:
+            bills.tally(payer, figures, timezone.now())
+
+
+def figures_of(answer: Answer, tariff: prices.Tariff) -> Figures:
+    usage = answer.usage
+    figures = Figures.of_call(usage, tariff, stock=[]) if usage.prompt else Figures(calls=1)
+    return replace(figures, summary_cost=figures.cost, unreported=int(answer.unreported))

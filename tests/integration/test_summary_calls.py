@@ -1,13 +1,17 @@
 """ctxweb's own calls, as the vendors want them."""
 
 import json
+import time
+from itertools import repeat
 
 import pytest
 
+from ctxweb.store.models import Session
 from tests.support import rules
-from tests.support.agent import MARKER, rewriting
+from tests.support.agent import MARKER, rewriting, source_file
 from tests.support.climbing import compacted, route
-from tests.support.provider import MODEL, as_json, failure
+from tests.support.provider import MODEL, SUMMARY, Answer, as_json, completion, event, failure
+from tests.support.servers import InThread, until
 
 
 def test_neither_instruction_nor_transcript_reads_as_a_request_for_reasoning(server, other):
@@ -94,3 +98,66 @@ def test_a_cookie_that_an_error_echoes_is_kept_nowhere(server, provider):
     engine = compacted(server, server.agent(headers={"cookie": "a=SECRET; b=2"}))
     assert "Refused" in engine["fallbackLog"][0]["error"]
     assert "SECRET" not in json.dumps(engine) + server.text("/sessions/s1")
+
+
+def slowly(chunks, seconds):
+    for chunk in chunks:
+        time.sleep(seconds)
+        yield chunk
+
+
+def test_a_summary_may_take_long_while_its_text_flows(server, provider, monkeypatch):
+    monkeypatch.setattr("ctxweb.worker.calls.SECONDS", 1)
+    provider.on_summary = lambda call: Answer(slowly(completion(call, SUMMARY).chunks, 0.2))
+    assert compacted(server, server.agent("messages"))["lastRoute"] == f"test/{MODEL}"
+
+
+def stalling(call):
+    yield from completion(call, SUMMARY, prompt=5_000).chunks[:-3]
+    yield from slowly(repeat(b": busy\n\n" + event({"type": "ping"})), 0.05)
+
+
+@pytest.mark.parametrize(("protocol", "dollars"), [("messages", 0.01), ("chat", 0)])
+def test_a_call_that_only_pings_is_given_up_and_still_counted(
+    server, provider, monkeypatch, protocol, dollars
+):
+    monkeypatch.setattr("ctxweb.worker.calls.SECONDS", 0.5)
+    models = {MODEL: {"contextWindow": 20_000, "price": {"input": 2, "output": 0}}}
+    server.configure("providers", test={"baseUrl": provider.url, "models": models})
+    provider.on_summary = lambda call: Answer(stalling(call))
+    assert "timed out" in compacted(server, server.agent(protocol))["fallbackLog"][0]["error"]
+    total = server.get("/api/usage").json()["total"]
+    assert (total["summaryCost"], total["unreportedCalls"]) == (dollars, 1)
+
+
+def test_a_call_that_a_shutdown_ends_is_counted(server, provider):
+    provider.on_summary = lambda call: Answer(stalling(call))
+    with InThread() as second:
+        agent = second.agent("messages")
+        for _ in range(6):
+            agent.step()
+        second.compact()
+        until(lambda: provider.summaries)
+    assert Session.objects.get().unreported == 1
+
+
+def test_geminis_wait_is_kept(server, provider):
+    wait = {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "590.5s"}
+    error = {"message": "Resource exhausted", "details": [{"violations": []}, wait]}
+    provider.on_summary = lambda call: as_json([{"error": error}], 429)
+    compacted(server, server.agent("gemini"))
+    latest = compacted(server, steps=0)["fallbackLog"][-1]["error"]
+    assert len(provider.summaries) == 1 and "asked not to be called" in latest
+
+
+def test_chunks_stay_below_a_models_higher_rates(server, provider, other):
+    provider.window = other.window = 1_000_000
+    server.configure("rich_indexing", models=[route("claude-haiku-5-5")])  # dearer above 100,000
+    agent = server.agent()
+    for number in range(130):
+        agent.history.append({"said": source_file(number, 4_000), "calls": [], "signature": None})
+        agent.history.append({"user": "Go on."})
+    server.configure("rich_indexing", tiers=[{"ratio": 0.9, "retainRatio": 0.001, "law": "gentle"}])
+    assert compacted(server, agent, steps=1)["lastRoute"] == "other/claude-haiku-5-5"
+    sizes = [call.size for call in other.summaries]
+    assert max(sizes) < 100_000 < sum(sizes)
