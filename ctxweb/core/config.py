@@ -111,7 +111,7 @@ def variable_name(value: str) -> str:
 
 
 LawName = Literal["gentle", "standard", "consolidating", "maximum"]
-ProtocolName = Literal["chat", "messages", "responses", "gemini"]
+ProtocolName = Literal["chat", "messages", "responses", "gemini", "vertex", "bedrock"]
 Effort = Literal["default", "none", "minimal", "low", "medium", "high", "xhigh", "max"]
 Ratio = Annotated[float, BeforeValidator(percentage), AfterValidator(share)]
 Count = Annotated[int, Field(ge=1, le=2_000_000_000), BeforeValidator(whole_number)]

@@ -71,7 +71,7 @@ class Draft:
         in_force = self.in_force
         if not self.protocol.signs_thinking or not in_force.rewritten_depth:
             return 0
-        bound = self.protocol.binds_thinking(self.fields)
+        bound = self.protocol.binds_thinking(self.fields, self.conversation.model)
         return self.history.ends[in_force.rewritten_depth if bound else in_force.repaired_depth]
 
     def open(self, position: int) -> Json:

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 
 from ctxweb.protocols.base import Protocol
 from ctxweb.protocols.chat import Chat
+from ctxweb.protocols.clouds import Bedrock, Vertex
 from ctxweb.protocols.gemini import Gemini
 from ctxweb.protocols.messages import Messages
 from ctxweb.protocols.responses import Responses
 
 PROTOCOLS: dict[str, Protocol] = {
-    each.name: each for each in (Chat(), Messages(), Responses(), Gemini())
+    each.name: each for each in (Chat(), Messages(), Responses(), Gemini(), Vertex(), Bedrock())
 }
 
 

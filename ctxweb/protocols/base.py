@@ -118,6 +118,13 @@ class Protocol(ABC):
         """Why a call may not be relayed at all, whatever its path."""
         return ""
 
+    def unpacked(self, body: bytes, path: str) -> bytes:
+        """The request, where this call carries it in another encoding."""
+        return body
+
+    def packed(self, body: bytes, path: str) -> bytes:
+        return body
+
     # Reading a request
 
     def model(self, fields: Fields, path: str) -> str:
@@ -239,7 +246,7 @@ class Protocol(ABC):
         """Whether anything but results may follow this step of the model."""
         return True
 
-    def binds_thinking(self, fields: Fields) -> bool:
+    def binds_thinking(self, fields: Fields, model: str) -> bool:
         """Whether thinking is refused once what precedes it has changed."""
         return False
 

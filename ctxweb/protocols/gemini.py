@@ -56,8 +56,8 @@ STATUSES = {
     503: "UNAVAILABLE",
 }
 NO_LOGINS = (
-    "it takes a Gemini API key and no Google login, because Google's terms forbid other software "
-    "to use one, and accounts have been suspended for it. Set GEMINI_API_KEY"
+    "it takes no Gemini Code Assist login, because Google's terms forbid other software to use "
+    "one, and accounts have been suspended for it. Set GEMINI_API_KEY, or use Vertex AI"
 )
 FILTERED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII")
 TOKENS_A_PAGE = 258
@@ -243,9 +243,8 @@ class Gemini(Protocol):
         return {storable(name).removeprefix("models/"): n or None for name, n in limits.items()}
 
     def turns_away(self, path: str, headers: Mapping[str, str]) -> str:
-        is_login = headers.get("authorization", "").lower().startswith("bearer ya29.")
-        code_assist = "/v1internal" in path
-        return NO_LOGINS if code_assist or (is_login and self.serves(unquote(path))) else ""
+        """A login is told by Code Assist's path, since its token looks like any of Vertex's."""
+        return NO_LOGINS if "/v1internal" in unquote(path) else ""
 
     def model(self, fields: Fields, path: str) -> str:
         found = ADDRESS.search(unquote(path).rstrip("/"))

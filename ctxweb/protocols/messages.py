@@ -227,11 +227,10 @@ class Messages(Protocol):
             for block in blocks
         )
 
-    def binds_thinking(self, fields: Fields) -> bool:
+    def binds_thinking(self, fields: Fields, model: str) -> bool:
         # Models with a manual budget bind nothing, and need the thinking of the open turn.
         # DeepSeek's endpoint needs all of it.
         manual = at(fields.get("thinking"), "type") == "enabled"
-        model = self.model(fields, "")
         return not manual and "deepseek" not in model.lower() and models.may_bind_thinking(model)
 
     def drop_thinking(self, item: Json) -> bool:

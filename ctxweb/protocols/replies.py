@@ -7,6 +7,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from ctxweb.protocols.base import Protocol, Reply
+from ctxweb.protocols.frames import FrameParser, opens_a_frame
 from ctxweb.protocols.wire import Unreadable, decode, objects_in
 
 LINE_END = re.compile(rb"\r\n|\n|\r")  # and not U+2028, at which text readers split
@@ -59,12 +60,14 @@ class ReplyReader:
         """With `skim`, only usage is looked for once the content has started."""
         self.reply, self._skim = Reply(), skim
         self._protocol, self._status = protocol, status
-        self._events = EventParser()
+        self._events: EventParser | FrameParser = EventParser()
         self._whole: bytearray | None = bytearray()
 
     def feed(self, chunk: bytes) -> None:
         if self._skim and self.reply.started and self._is_of_no_interest(chunk):
             return
+        if self._whole == b"" and opens_a_frame(chunk):
+            self._events = FrameParser()
         self._take(self._events.feed(chunk) if self._status < 300 else [])
         if self._whole is not None and len(self._whole) < LARGEST_EVENT:
             self._whole += chunk

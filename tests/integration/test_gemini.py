@@ -77,7 +77,7 @@ def test_a_key_in_the_query_is_relayed_and_is_in_no_log_or_page(server, provider
 
 @pytest.mark.parametrize(
     "path",
-    ["/v1internal:loadCodeAssist", "/v1internal:generateContent", f"{MODELS}:generateContent"],
+    ["/v1internal:loadCodeAssist", "/v1internal:generateContent"],
 )
 def test_a_google_login_is_refused_with_the_reason(server, provider, path):
     agent = server.agent("gemini")
