@@ -26,6 +26,12 @@ class Rates:
     read: float = 0.1
     write: float = 1.25
     output: float = 5
+    dollars: float = 0  # for a token of plain input; 0: it is free, or its price is unknown
+    step: int = 0  # the size of a prompt above which all rates are...
+    above_step: float = 1  # ...this many times higher
+
+    def factor_at(self, prompt: int) -> float:
+        return self.above_step if prompt > self.step else 1
 
 
 @lru_cache(maxsize=256)
@@ -33,7 +39,11 @@ def rates_of(base_url: str, model: str) -> Rates:
     size = RATE_SAMPLE
     samples = Usage(size), Usage(size, size), Usage(size, 0, size), Usage(output=size)
     plain, read, write, output = (cost_of(base_url, model, usage) or 0 for usage in samples)
-    return Rates(read / plain, write / plain, output / plain) if plain else Rates()
+    if not plain:
+        return Rates()
+    step = Tariff(base_url, model).price_step or 0
+    above = (cost_of(base_url, model, Usage(step + size)) or 0) / (step + size) / (plain / size)
+    return Rates(read / plain, write / plain, output / plain, plain / size, step, above)
 
 
 @lru_cache(maxsize=256)

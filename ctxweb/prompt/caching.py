@@ -46,7 +46,8 @@ def rates(provider: Provider, model: str, asked: int | None = None) -> Rates:
         read, write = (
             price.input if each is None else each for each in (price.cache_read, price.cache_write)
         )
-        known = Rates(read / price.input, write / price.input, price.output / price.input)
+        multiples = read / price.input, write / price.input, price.output / price.input
+        known = Rates(*multiples, dollars=price.input / 1e6)
     else:
         known = prices.rates_of(provider.base_url, model)
     is_dearer = writes_long(model, asked) and ("claude" in model or NEWER_GPT.search(model))

@@ -69,7 +69,7 @@ def facts_of(
         caching.lifetime(provider, model.name, asked),
         caching.rates(provider, model.name, asked),
         tariff if tariff.is_known else replace(tariff, price=USUAL_PRICE),
-        writes_for_an_hour=asked == caching.HOUR and "claude" in model.name,
+        writes_for_an_hour=caching.writes_long(model.name, asked),
         window_assumed=not (window or found),
         price_assumed=not tariff.is_known,
     )
