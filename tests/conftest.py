@@ -1,12 +1,23 @@
 import gc
+from functools import cache
 
 import pytest
+from django.core.handlers.asgi import ASGIHandler
 
 from ctxweb.store import notices
 from ctxweb.store import settings as stored
-from tests.support import internals, servers
+from tests.support import forked, internals, servers
 from tests.support.agent import PROTOCOLS
 from tests.support.provider import Provider
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_starts():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(servers.Process, "popen", forked.Popen)
+        # Each handler would look at every static file again.
+        patch.setattr("ctxweb.server.ASGIHandler", cache(ASGIHandler))
+        yield
 
 
 @pytest.fixture

@@ -2,13 +2,12 @@
 
 import os
 import socket
-import subprocess
-import sys
 from urllib.parse import urlsplit
 
 from django.db import connection
 
-CTXWEB = [sys.executable, "-m", "ctxweb"]
+from tests.support import forked
+from tests.support.forked import CTXWEB
 
 
 def environment(**changes):
@@ -21,13 +20,7 @@ def environment(**changes):
 
 
 def ctxweb(*arguments, **changes):
-    return subprocess.run(
-        [*CTXWEB, *map(str, arguments)],
-        env=environment(**changes),
-        capture_output=True,
-        encoding="utf-8",
-        timeout=60,
-    )
+    return forked.run([*CTXWEB, *map(str, arguments)], environment(**changes))
 
 
 def free_port():

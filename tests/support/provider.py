@@ -1,6 +1,7 @@
 """A scripted provider on loopback, strict about each protocol and about its window."""
 
 import json
+import socket
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -206,11 +207,19 @@ class Provider:
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
+        self._open, self._thread = True, threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
         return self
 
+    def _serve(self):
+        while self._open:
+            self._server.handle_request()
+
     def __exit__(self, *_):
-        self._server.shutdown()
+        if self._open:
+            self._open = False
+            socket.create_connection(self._server.server_address).close()  # wakes the thread
+        self._thread.join()
         self._server.server_close()
 
     def overflow(self, call):

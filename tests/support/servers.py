@@ -144,6 +144,7 @@ class Process(Ctxweb):
     """`ctxweb serve` on its own data folder. Its output goes to `log`."""
 
     python = sys.executable
+    popen = subprocess.Popen  # the tests fork instead; a benchmark starts from nothing
 
     def __init__(self, home, settings=None, **environment):
         self.home, self.environment = Path(home), environment
@@ -164,7 +165,7 @@ class Process(Ctxweb):
     def start(self, seconds=60):
         serve = self.command("serve", "--port", self.port, *self.options)
         with self.log.open("ab") as log:
-            self.process = subprocess.Popen(**serve, stdout=log, stderr=log)
+            self.process = self.popen(**serve, stdout=log, stderr=log)
         until(self._is_ready, seconds)
         return self
 

@@ -3,7 +3,6 @@
 import socket
 import socketserver
 import ssl
-import subprocess
 import threading
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -11,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 import trustme
 
-from tests.support import servers
+from tests.support import forked, servers
 from tests.support.commands import free_port
 from tests.support.provider import Provider
 
@@ -122,6 +121,6 @@ def test_a_dead_proxy_is_named(trusted, serve_for, monkeypatch):
 )
 def test_a_bad_variable_is_one_line_at_the_start(tmp_path, name, value):
     serve = servers.command(tmp_path, "serve", "--port", 0, **{name: value})
-    result = subprocess.run(**serve, capture_output=True, text=True, timeout=60)
+    result = forked.run(**serve)
     [line] = result.stderr.splitlines()
     assert result.returncode == 1 and name in line and "made-up" not in line

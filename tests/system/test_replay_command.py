@@ -80,8 +80,8 @@ def test_json_counts_recent_steps_under_the_given_settings(replay, tmp_path):
         (["--config", "nowhere.yaml"], "nowhere.yaml: No such file"),
     ],
 )
-def test_what_cannot_be_replayed_is_told_in_a_line(replay, arguments, message):
-    done = replay(*arguments)
+def test_what_cannot_be_replayed_is_told_in_a_line(tmp_path, arguments, message):
+    done = commands.ctxweb("replay", *arguments, HOME=tmp_path, COLUMNS=1000)
     assert done.returncode and re.search(message, done.stderr.splitlines()[-1])
 
 

@@ -1,22 +1,17 @@
-import os
-import subprocess
-import sys
-
 import pytest
 import yaml
 
+from tests.support import forked
+from tests.support.forked import CTXWEB
 from tests.support.servers import Process
 
 
 @pytest.fixture
 def settings_command(tmp_path):
-    home = {"CTXWEB_HOME": str(tmp_path / "data"), "CTXWEB_DATABASE_URL": ""}
+    home = {"CTXWEB_HOME": str(tmp_path / "data"), "HOME": str(tmp_path)}
 
-    def run(*arguments, given=b""):
-        command = [sys.executable, "-m", "ctxweb", "settings", *map(str, arguments)]
-        return subprocess.run(
-            command, input=given, capture_output=True, env=os.environ | home, timeout=60
-        )
+    def run(*arguments, given=""):
+        return forked.run([*CTXWEB, "settings", *map(str, arguments)], home, input=given)
 
     return run
 
@@ -25,12 +20,12 @@ def test_imports_add_up_and_a_bad_one_changes_nothing(settings_command, tmp_path
     file = tmp_path / "my settings.yaml"
     file.write_text("rich-indexing: {maxTokens: 4096}\nllm-deepseek: {}\n")
     first = settings_command("import", file)
-    assert first.stdout.strip() == b"Imported rich-indexing. Skipped llm-deepseek."
-    assert settings_command("import", "-", given=b"sessions: {expireIdleDays: 30}").returncode == 0
+    assert first.stdout.strip() == "Imported rich-indexing. Skipped llm-deepseek."
+    assert settings_command("import", "-", given="sessions: {expireIdleDays: 30}").returncode == 0
 
-    bad = settings_command("import", "-", given=b"sessions: {}\nrich-indexing: {maxTokens: 0}")
+    bad = settings_command("import", "-", given="sessions: {}\nrich-indexing: {maxTokens: 0}")
     assert bad.returncode == 1
-    assert b"rich-indexing.maxTokens: must be at least 1" in bad.stderr
+    assert "rich-indexing.maxTokens: must be at least 1" in bad.stderr
 
     exported = yaml.safe_load(settings_command("export").stdout)
     assert exported["rich-indexing"]["maxTokens"] == 4096
@@ -39,7 +34,7 @@ def test_imports_add_up_and_a_bad_one_changes_nothing(settings_command, tmp_path
 
 def test_a_missing_file_is_one_line(settings_command, tmp_path):
     [line] = settings_command("import", tmp_path / "absent.yaml").stderr.splitlines()
-    assert b"absent.yaml: No such file" in line
+    assert "absent.yaml: No such file" in line
 
 
 def test_serve_leaves_later_changes_alone_until_its_file_changes(tmp_path):

@@ -5,7 +5,6 @@ record.py says which sessions they hold, and __main__.py how to record another r
 
 import json
 import re
-import subprocess
 import threading
 import time
 from collections import Counter
@@ -14,6 +13,7 @@ from os.path import commonprefix
 
 import pytest
 
+from tests.support import forked
 from tests.support.servers import Process
 from tests.system.upgrade import restore
 from tests.system.upgrade.folder import BACKUP, DATABASE, NEEDLE, NOTE, as_far_as, sent_upstream
@@ -92,7 +92,7 @@ def test_all_that_the_release_showed_is_there(upgrade, recorded, provider, sourc
     assert "Reading its modules." in upgraded.text("/sessions/fork-chat/checkpoints")
     assert "金额" in upgraded.text("/sessions/pruned-chat/conversation", q=NEEDLE)
     recall = upgraded.command("recall", "--session", "pruned-messages", NEEDLE)
-    assert f"{NEEDLE} 金额" in subprocess.check_output(**recall, timeout=120).decode()
+    assert f"{NEEDLE} 金额" in forked.run(**recall).stdout
 
 
 def test_a_retry_of_each_sessions_last_request_gives_the_releases_bytes(

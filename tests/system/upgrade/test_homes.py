@@ -1,17 +1,19 @@
 """An agent that a release connected gets its files back, and its settings file imports whole."""
 
 import json
-import subprocess
 
 import pytest
 import yaml
 
+from tests.support import forked
 from tests.support.servers import command
 from tests.system.upgrade.folder import HOME, as_far_as, texts_in
 
 
 def ctxweb(home, *arguments, **options):
-    return subprocess.check_output(**command(home, *arguments), timeout=120, **options)
+    done = forked.run(**command(home, *arguments), **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def unpacked(files, saved_as, home):
@@ -36,7 +38,7 @@ def test_so_it_does_after_the_settings_are_imported_and_agents_connected_again(f
     recorded = unpacked(files, "plain", tmp_path)
     exported = yaml.safe_load(recorded["settings"])
 
-    ctxweb(tmp_path, "settings", "import", "-", input=recorded["settings"].encode())
+    ctxweb(tmp_path, "settings", "import", "-", input=recorded["settings"])
     assert as_far_as(exported, yaml.safe_load(ctxweb(tmp_path, "settings", "export"))) == exported
     for agent in ("claude", "codex"):
         ctxweb(tmp_path, "connect", "--offline", agent)
