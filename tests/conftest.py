@@ -14,7 +14,7 @@ from tests.support.provider import Provider
 @pytest.fixture(scope="session", autouse=True)
 def quick_starts():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(servers.Process, "popen", forked.Popen)
+        patch.setattr(servers.Process, "popen", staticmethod(forked.start))
         # Each handler would look at every static file again.
         patch.setattr("ctxweb.server.ASGIHandler", cache(ASGIHandler))
         yield

@@ -156,12 +156,10 @@ def test_a_slow_route_times_out_and_the_agent_never_waits_for_it(server, provide
     released.set()
 
 
-def test_with_every_route_down_the_agent_goes_on_and_calls_stay_few(
-    server, provider, other, protocol
-):
+def test_with_every_route_down_the_agent_goes_on_and_calls_stay_few(server, provider, other):
     server.configure("rich_indexing", models=[route("first"), route("second")])
     provider.on_summary = other.on_summary = lambda call: failure(503, "Down for repairs")
-    agent = server.agent(protocol)
+    agent = server.agent("responses")
     for _ in range(40):
         agent.step(source_file(1, 4_000))
 

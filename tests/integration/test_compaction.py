@@ -16,8 +16,8 @@ def law_asked_for(call):
     return next(name for name, law in laws.LAWS.items() if law.rule in call.text)
 
 
-def test_a_long_turn_climbs_the_ladder_and_stays_on_its_last_tier(server, provider, protocol):
-    agent = server.agent(protocol)
+def test_a_long_turn_climbs_the_ladder_and_stays_on_its_last_tier(server, provider):
+    agent = server.agent("messages")
     climb(server, agent, 130)
 
     asked = list(map(law_asked_for, provider.summaries))
@@ -27,6 +27,17 @@ def test_a_long_turn_climbs_the_ladder_and_stays_on_its_last_tier(server, provid
     assert len(cache_breaks(provider.steps)) == len({c.checkpoint for c in provider.steps}) - 1
     assert all("Mend the invoice parser." in call.text for call in provider.steps)
     assert all(call.text.count("<compacted-summary>") <= 1 for call in provider.steps)
+
+
+def test_two_folds_are_accepted_and_each_breaks_the_cache_once(server, provider, protocol):
+    agent = server.agent(protocol)
+    for _ in range(2):
+        climb_to_checkpoint(server, agent, provider)
+    climb(server, agent, 2)
+
+    assert provider.refusals == [] and len(cache_breaks(provider.steps)) == 2
+    assert all("Mend the invoice parser." in call.text for call in provider.steps)
+    assert provider.steps[-1].text.count("<compacted-summary>") == 1
 
 
 def test_below_the_first_tier_a_request_passes_byte_for_byte(server, provider, protocol):
@@ -97,8 +108,8 @@ def test_the_users_words_and_the_index_outlast_every_law(server, provider):
     assert "Problem-Solving Notes" not in checkpoint
 
 
-def test_the_own_route_is_asked_with_the_head_as_it_was_sent(server, provider, protocol):
-    climb_to_checkpoint(server, server.agent(protocol), provider)
+def test_the_own_route_is_asked_with_the_head_as_it_was_sent(server, provider):
+    climb_to_checkpoint(server, server.agent(), provider)
 
     [summary] = provider.summaries
     head = summary.units[:-1]

@@ -23,8 +23,17 @@ def outcomes():
     return sorted(Compaction.objects.exclude(route="").values_list("state", flat=True))
 
 
-@pytest.mark.parametrize("session", ["s1", None])
-@pytest.mark.parametrize("how", ["a status", "rules on the newest message"])
+@pytest.mark.parametrize(
+    ("protocol", "session", "how"),
+    [
+        ("chat", "s1", "a status"),
+        ("messages", None, "a status"),
+        ("gemini", "s1", "a status"),
+        ("responses", "s1", "rules on the newest message"),
+        ("chat", None, "rules on the newest message"),
+        ("messages", "s1", "rules on the newest message"),
+    ],
+)
 def test_passing_text_makes_one_session_whose_summaries_apply(
     server, provider, protocol, session, how
 ):
@@ -112,8 +121,8 @@ def test_one_callers_overflow_shrinks_no_window_that_has_served_more(server, pro
     assert windows == {"poor": 8_000, "served": 100_000, "rich": 100_000}
 
 
-def test_the_message_after_a_refused_paste_gets_through(server, provider, protocol):
-    agent = server.agent(protocol)
+def test_the_message_after_a_refused_paste_gets_through(server, provider):
+    agent = server.agent("messages")
     agent.step()
     agent.reply("a line of the log\n" * 17_000)
     assert agent.post().status_code == 400

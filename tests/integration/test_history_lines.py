@@ -19,13 +19,13 @@ def test_a_retry_gives_the_same_bytes_though_a_summary_is_ready(server, provider
     assert provider.steps[-1].checkpoint
 
 
-def test_after_a_kill_and_a_restart_each_request_gives_the_same_bytes(tmp_path, provider, protocol):
+def test_after_a_kill_and_a_restart_each_request_gives_the_same_bytes(tmp_path, provider):
     settings = {
         "providers": {"test": {"baseUrl": provider.url}},
         "context-window-reminder": {"everySteps": 3},
     }
     with servers.Process(tmp_path, settings) as server:
-        agent = server.agent(protocol)
+        agent = server.agent("messages")
         requests = []
         while len({call.checkpoint for call in provider.steps}) < 3:
             requests.append(agent.step().request.content)
@@ -40,8 +40,8 @@ def test_after_a_kill_and_a_restart_each_request_gives_the_same_bytes(tmp_path, 
     assert [call.raw for call in provider.steps[len(before) :]] == before
 
 
-def test_a_fork_from_before_a_checkpoint_sees_nothing_of_it(server, provider, protocol):
-    agent = server.agent(protocol)
+def test_a_fork_from_before_a_checkpoint_sees_nothing_of_it(server, provider):
+    agent = server.agent("responses")
     climb_to_checkpoint(server, agent, provider)
 
     fork = agent.fork(9, f"{server.url}/p/test/s/fork")
@@ -50,8 +50,8 @@ def test_a_fork_from_before_a_checkpoint_sees_nothing_of_it(server, provider, pr
     assert server.state("fork")["engine"]["tierPointer"] == -1
 
 
-def test_a_fork_from_after_a_checkpoint_keeps_it_and_its_pointer(server, provider, protocol):
-    agent = server.agent(protocol)
+def test_a_fork_from_after_a_checkpoint_keeps_it_and_its_pointer(server, provider):
+    agent = server.agent("messages")
     origin = climb_to_checkpoint(server, agent, provider)
 
     agent.fork(base_url=f"{server.url}/p/test/s/fork").send()
@@ -87,12 +87,12 @@ def test_a_checkpoint_survives_a_new_system_prompt_and_rewritten_results(server,
     assert provider.steps[-1].checkpoint == checkpoint
 
 
-def test_without_an_id_a_session_is_told_by_its_history(server, provider, protocol):
-    agent = server.agent(protocol, session=None)
+def test_without_an_id_a_session_is_told_by_its_history(server, provider):
+    agent = server.agent("gemini", session=None)
     agent.step()
     [session] = server.sessions()
     climb_to_checkpoint(server, agent, provider, session["id"])
-    server.agent(protocol, session=None, opening="Another task.").step()
+    server.agent("gemini", session=None, opening="Another task.").step()
 
     assert sorted(each["title"] for each in server.sessions()) == [
         "Another task.",

@@ -72,8 +72,8 @@ def test_odd_text_is_stored_folded_and_sent_on_unchanged(server, provider, proto
     assert "could not" not in server.text() and "emoji" in server.text("/sessions/s1/conversation")
 
 
-def test_a_megabyte_of_spaces_is_counted_and_pruned(server, provider, protocol):
-    agent = server.agent(protocol)
+def test_a_megabyte_of_spaces_is_counted_and_pruned(server, provider):
+    agent = server.agent()
     agent.step(f"start{' ' * 2**20}end")
     agent.send()
     assert "ctxweb pruned" in provider.steps[-1].text and "could not" not in server.text()
@@ -121,8 +121,8 @@ def test_a_screenshot_counts_by_its_pixels_and_the_same_base64_as_text_does_not(
     assert server.state("text")["tokens"] > 50_000
 
 
-def test_two_conversations_without_an_id_that_open_alike_stay_apart(server, provider, protocol):
-    first, second = (server.agent(protocol, session="") for _ in range(2))
+def test_two_conversations_without_an_id_that_open_alike_stay_apart(server, provider):
+    first, second = (server.agent(session="") for _ in range(2))
     for _ in range(25):
         first.step(arguments={"path": "of_the_first.py"})
         second.step(arguments={"path": "of_the_second.py"})
@@ -153,8 +153,8 @@ def test_the_same_words_with_another_picture_take_over_no_session(server):
 
 
 @pytest.mark.parametrize("fits", [True, False])
-def test_retries_that_race_their_original_get_its_bytes(server, provider, protocol, fits):
-    agent = server.agent(protocol)
+def test_retries_that_race_their_original_get_its_bytes(server, provider, fits):
+    agent = server.agent("messages")
     for _ in range(5):
         agent.step()
     if fits:

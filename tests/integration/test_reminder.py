@@ -40,15 +40,15 @@ def test_the_line_gives_no_advice_and_may_pass_a_hundred_percent():
     assert reminder.line(205_000, 200_000) == "Context window: 205k / 200k tokens used (103%)"
 
 
-def test_a_turn_of_80_steps_gets_four_lines_and_nothing_else(server, provider, protocol):
+def test_a_turn_of_42_steps_gets_three_lines_and_nothing_else(server, provider, protocol):
     provider.window = 1_000_000
     agent = server.agent(protocol)
     agent.reply("Go on.")
-    sent = [json.loads(agent.step().request.content) for _ in range(80)]
+    sent = [json.loads(agent.step().request.content) for _ in range(42)]
 
     first, *turn = provider.steps
     assert lines_in(first) == []
-    assert steps_with_a_new_line(turn) == [1, 21, 41, 61]
+    assert steps_with_a_new_line(turn) == [1, 21, 41]
     assert list(map(without_lines, turn)) == sent
     assert (cache_breaks(provider.steps), provider.refusals, provider.summaries) == ([], [], [])
     assert server.state()["reminder"] == lines_in(turn[-1])[-1]

@@ -58,13 +58,13 @@ def become(arguments, env, cwd, streams, shared):
             connection.close()  # as the interpreter's own end would
 
 
-class Popen:
-    """As subprocess's, for `python -m ctxweb ...`. The streams are files that have a name."""
+class Fork:
+    """As subprocess.Popen, for `python -m ctxweb ...`. The streams are files that have a name."""
 
     shared = None
 
     def __init__(self, args, env, stdout, stderr, stdin=None, cwd="."):
-        Popen.shared = Popen.shared or TemporaryDirectory(prefix="ctxweb-forks-")
+        Fork.shared = Fork.shared or TemporaryDirectory(prefix="ctxweb-forks-")
         streams = [stdin.name if stdin else os.devnull, stdout.name, stderr.name]
         given = [args[len(CTXWEB) :], env, cwd, streams, self.shared.name]
         self._process = FORKS.Process(target=become, args=given)
@@ -86,6 +86,12 @@ class Popen:
         return self.poll()
 
 
+def start(args, env, **options):
+    """Only a new interpreter heeds variables such as PYTHONPATH."""
+    needs_its_own = any(name.startswith("PYTHON") for name in env)
+    return (subprocess.Popen if needs_its_own else Fork)(args, env=env, **options)
+
+
 def run(args, env, cwd=".", input=""):
     """Its output is text."""
     text = {"mode": "w+", "encoding": "utf-8"}
@@ -94,6 +100,8 @@ def run(args, env, cwd=".", input=""):
         NamedTemporaryFile(**text) as stdout,
         NamedTemporaryFile(**text) as stderr,
     ):
-        print(input, end="", file=stdin, flush=True)
-        status = Popen(args, env, stdout, stderr, stdin, cwd).wait(120)
-        return subprocess.CompletedProcess(args, status, stdout.read(), stderr.read())
+        stdin.write(input)
+        stdin.seek(0)
+        status = start(args, env, stdin=stdin, stdout=stdout, stderr=stderr, cwd=cwd).wait(120)
+        printed = (Path(each.name).read_text("utf-8") for each in (stdout, stderr))
+        return subprocess.CompletedProcess(args, status, *printed)
