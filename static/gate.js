@@ -201,7 +201,7 @@ function readGroup(body) {
     group,
     box: row.querySelector("input"),
     key: row.dataset.key,
-    keys: [row.dataset.key, group.key, row.dataset.namespace].filter(Boolean), // each one hides it
+    keys: JSON.parse(row.dataset.keys), // each one hides it
     name: row.querySelector("label").textContent,
     words: `${row.dataset.key} ${group.name} ${row.cells[1].textContent}`.toLowerCase(),
     characters: Number(row.dataset.characters),

@@ -38,6 +38,13 @@ class Row(Struct, frozen=True):
     deferred: bool = False  # the model gets its definition only by searching for it
     provider_side: bool = False  # the provider defines it, and the request gives only its type
     since: int = 1  # the first rendering that hides it or, if it is locked, that locks it
+    # Other names of its group, which hide it too. The first tells a server from a plugin.
+    other_groups: tuple[str, ...] = ()
+
+    @property
+    def instructs(self) -> bool:
+        """Whether it is what an MCP server says about its tools."""
+        return self.channel is Channel.SECTION and self.group not in OWN_GROUPS.values()
 
     @property
     def key(self) -> str:
@@ -47,7 +54,7 @@ class Row(Struct, frozen=True):
     def keys(self) -> tuple[str, ...]:
         """Each of these hides it."""
         namespace = f"tool:{self.namespace}" if self.namespace else self.key
-        return self.key, f"group:{self.group}", namespace
+        return self.key, namespace, *(f"group:{name}" for name in (self.group, *self.other_groups))
 
 
 @dataclass(frozen=True)

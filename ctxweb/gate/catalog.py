@@ -1,7 +1,8 @@
 """All that a request offers the model, one row a thing, and which of it a call uses."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -25,8 +26,21 @@ def merged(found: Iterable[Row]) -> list[Row]:
         )
     return [
         replace(row, note=row.note or REFUSED) if row.channel is Channel.SKILL else row
-        for row in by_key.values()
+        for row in told_apart(list(by_key.values()))
     ]
+
+
+def told_apart(rows: list[Row]) -> Iterator[Row]:
+    """Where a name would hide two groups, such as a server and a plugin, each has a longer one."""
+    grouped = [row for row in rows if row.other_groups]
+    names = {(n, row.other_groups[0]) for row in grouped for n in (row.group, *row.other_groups)}
+    kinds = Counter(group for group, _ in names)
+    for row in rows:
+        if row.other_groups and kinds[row.group] > 1:
+            longer, *others = row.other_groups
+            yield replace(row, group=longer, other_groups=(row.group, *others))
+        else:
+            yield row
 
 
 def used_by(call: Part, rows: Iterable[Row]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -10,6 +10,8 @@ from ctxweb.core.gate import Row
 from ctxweb.core.phrases import phrase
 from ctxweb.gate import rows
 from ctxweb.gate.rows import Piece
+
+Entry = tuple[str, int, int]  # a name and an extent
 
 # The group in each list is the stretch that its entries fill.
 REST = r"(?:\n(?!</system-reminder>)|[^\n])*+"
@@ -25,6 +27,15 @@ SKILL_ELEMENT = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 SKILL_LINE = re.compile(r"^- `?([^\s`]+?)`?(?::(?= |\r?$)|\r?$)", re.MULTILINE)
+LABEL = re.compile(r"[A-Z][A-Za-z]*+|.*[^\w.:/@-].*")  # a skill's name is in lower case
+# How a paragraph opens that the agent itself has put after a list.
+NOTICES = (
+    r"The following (?:skills|deferred|MCP|agent)|Available agent|Today's date|The date has|\Z"
+    r"|Plan mode|While (?:auto|bypass)|Token usage|USD budget|The user (?:opened|selected)"
+    r"|The (?:task tools|TodoWrite tool) ha|\S++ (?:hook |output style)"
+)
+AFTER_SERVERS = re.compile(rf"(?<=\n)\r?\n(?={NOTICES})")
+AFTER_SKILLS = re.compile(rf"(?<=\n)\r?\n(?={NOTICES}|#+ |<\w)")
 DEFERRED_NAMES = re.compile(
     r"^The following deferred tools[^\n]*+\n+((?:[\w.:-]++\r?(?:\n|\Z))++)", re.MULTILINE
 )
@@ -68,17 +79,37 @@ NOT_YET_LOADED = phrase(
     "Its tools are listed once the agent loads them. A search can still name them."
 )
 SCRIPTED = phrase("Code mode: its description is hidden, but a script can still call it.")
-BRIDGED = phrase("It leaves the list, but the agent's tool search can still find it.")
 
 
-def entries(
-    start_of: re.Pattern[str], text: str, span: tuple[int, int]
-) -> Iterator[tuple[str, int, int]]:
+def entries(start_of: re.Pattern[str], text: str, span: tuple[int, int]) -> Iterator[Entry]:
     """Each entry's name and extent. One runs on to the next, since it may take several lines."""
     found = list(start_of.finditer(text, *span))
     ends = [each.start() for each in found[1:]] + [span[1]]
     for each, end in zip(found, ends, strict=False):
         yield each[1], each.start(), end
+
+
+def before_notice(text: str, listed: Iterable[Entry], notice: re.Pattern[str]) -> list[Entry]:
+    """For a list that nothing closes, so that its last entry does not take what follows."""
+    found = list(listed)
+    if found and (following := notice.search(text, *found[-1][1:])):
+        found[-1] = found[-1][0], found[-1][1], following.start()
+    return found
+
+
+def bulleted_skills(text: str, bullets: list[Piece]) -> Iterator[Piece]:
+    """A description may hold bullets too, but those are not written as the list's first is."""
+
+    def style(bullet: Piece) -> tuple[bool, bool]:
+        return text.startswith("- `", bullet.start), bool(LABEL.fullmatch(bullet.row.name))
+
+    def is_skill(bullet: Piece) -> bool:
+        return style(bullet) in (style(bullets[0]), (style(bullets[0])[0], False))
+
+    for parts in rows.runs(bullets, is_skill):
+        first, last = parts[0], parts[-1]
+        row = rows.skill(first.row.name, text[first.start : last.end])
+        yield Piece(row, first.start, last.end, tuple(parts[1:]))
 
 
 def skills(text: str) -> list[Piece]:
@@ -90,11 +121,10 @@ def skills(text: str) -> list[Piece]:
         span = listing.span(listing.lastgroup or 0)
         elements = [(html.unescape(m[1]), *m.span()) for m in SKILL_ELEMENT.finditer(text, *span)]
         listed = elements or list(entries(SKILL_LINE, text, span))
-        if listed and listing.lastgroup == "c":  # nothing closes this list but a blank line
-            name, start, end = listed.pop()
-            blank = text.find("\n\n", start, end)
-            listed.append((name, start, blank + 1 if blank > 0 else end))
-        found += [Piece(rows.skill(name, text[a:b]), a, b) for name, a, b in listed]
+        if listing.lastgroup == "c":
+            listed = before_notice(text, listed, AFTER_SKILLS)
+        pieces = [Piece(rows.skill(name, text[a:b]), a, b) for name, a, b in listed]
+        found += pieces if elements else bulleted_skills(text, pieces)
         if not listed and not text[slice(*span)].strip():
             return found
     if not found and LOOKS_LIKE_SKILLS.search(text):
@@ -118,7 +148,7 @@ def tools(text: str) -> Iterator[Piece]:
             yield Piece(rows.newer(rows.tool(name, text[start:end], note=SCRIPTED)), start, end)
     for listing in BRIDGED_TOOLS.finditer(text):
         for each in BRIDGED_TOOL.finditer(text, *listing.span(1)):
-            row = rows.tool(each[1] or f"{rows.MCP}{each[2]}", each[0], note=BRIDGED)
+            row = rows.tool(each[1] or f"{rows.MCP}{each[2]}", each[0])
             yield Piece(replace(rows.newer(row), deferred=True), *each.span())
 
 
@@ -130,7 +160,7 @@ def server_instructions(text: str) -> Iterator[Piece]:
 
     found = [(each[1], *each.span()) for each in SERVER_ELEMENT.finditer(text)]
     for listing in SERVER_TEXTS.finditer(text):
-        found += entries(SERVER_HEADING, text, listing.span(1))
+        found += before_notice(text, entries(SERVER_HEADING, text, listing.span(1)), AFTER_SERVERS)
     yield from (Piece(row(*each), *each[1:]) for each in found)
     found = [(each[1], *each.span()) for each in FENCED_SERVER_TEXT.finditer(text)]
     for listing in SUPPLIED_TEXTS.finditer(text):

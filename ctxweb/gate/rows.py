@@ -1,6 +1,6 @@
 """The catalog's row for each thing that is found, and where in a text it stands."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from threading import Lock
 from typing import NamedTuple
 
@@ -26,6 +26,8 @@ class Piece(NamedTuple):
     row: Row
     start: int
     end: int
+    # Its stretches that look like entries themselves. A stored gate may name one of those.
+    parts: tuple["Piece", ...] = ()
 
 
 @cached(LRUCache(4_096), key=digest_of, lock=Lock())
@@ -46,22 +48,39 @@ def tool(name: str, text: str, namespace: str = "", note: str = "") -> Row:
         mcp=bool(server),
         namespace=f"{MCP}{server}" if server else namespace,
         note=note,
+        other_groups=(as_server(server),) if server else (),
     )
 
 
 def skill(name: str, text: str) -> Row:
     plugin = name.rpartition(":")[0]
-    return Row(Channel.SKILL, name, plugin or OWN_GROUPS[Channel.SKILL], len(text), size_of(text))
+    group, others = (plugin, (f"{plugin} (plugin)",)) if plugin else (OWN_GROUPS[Channel.SKILL], ())
+    return Row(Channel.SKILL, name, group, len(text), size_of(text), other_groups=others)
 
 
 def section(name: str, text: str, server: str = "") -> Row:
-    group = server or OWN_GROUPS[Channel.SECTION]
-    return Row(Channel.SECTION, name, group, len(text), size_of(text))
+    group, others = (server, (as_server(server),)) if server else (OWN_GROUPS[Channel.SECTION], ())
+    return Row(Channel.SECTION, name, group, len(text), size_of(text), other_groups=others)
+
+
+def as_server(name: str) -> str:
+    return f"{name} (MCP)"
 
 
 def newer(row: Row) -> Row:
     """Of a shape that the first rendering did not find."""
     return replace(row, since=2)
+
+
+def runs(pieces: Iterable[Piece], opens: Callable[[Piece], bool]) -> list[list[Piece]]:
+    """A piece that opens no entry belongs to the one that ends where it starts."""
+    found: list[list[Piece]] = []
+    for piece in pieces:
+        if found and found[-1][-1].end == piece.start and not opens(piece):
+            found[-1].append(piece)
+        else:
+            found.append([piece])
+    return found
 
 
 def without(text: str, pieces: Iterable[Piece]) -> str:

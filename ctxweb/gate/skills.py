@@ -13,7 +13,7 @@ from ctxweb.core.edits import Edit
 from ctxweb.core.gate import Channel, Gate
 from ctxweb.core.history import History, Outline
 from ctxweb.core.messages import Kind, Message, Part, Role
-from ctxweb.gate import rows
+from ctxweb.gate import rows, searches
 from ctxweb.protocols.wire import at, decode
 
 SKILL_TOOL = "skill"
@@ -71,10 +71,11 @@ def gate_at(history: History, position: int, gates: Sequence[Edit]) -> Gate:
 def refused(
     history: History, read: Callable[[int], Message], gates: Sequence[Edit], start: int = 0
 ) -> dict[Position, str]:
-    """What stands in place of each part that holds a hidden skill; nothing, for one that goes."""
+    """What stands in place of each part with a hidden skill or tool; nothing, if it goes."""
     replaced: dict[Position, str] = {}
     loading: dict[str, tuple[str, str]] = {}
     reading: dict[str, tuple[str, ...]] = {}
+    searching: set[str] = set()
     may_hide_files = any(
         edit.gate.rendering > 1 and key.startswith((Channel.SKILL, "group"))
         for edit in gates
@@ -86,6 +87,15 @@ def refused(
             if part.kind is Kind.CALL and part.name.lower() in SKILL_TOOLS:
                 if name := loaded_by(read(position).parts[index]):
                     loading[part.call_id] = part.name.lower(), name
+            elif part.kind is Kind.CALL and part.name == searches.TOOL:
+                searching.add(part.call_id)
+            elif part.kind is Kind.RESULT and part.call_id in searching:
+                gate, answer = (
+                    gate_at(history, position, gates),
+                    part_at(read, position, index).text,
+                )
+                if (left := searches.narrowed(answer, gate)) != answer:
+                    replaced[position, index] = left
             elif part.kind is Kind.CALL and may_hide_files:
                 reading[part.call_id] = files_read(part, partial(part_at, read, position, index))
             elif part.kind is Kind.RESULT and (files := reading.pop(part.call_id, ())):

@@ -1,17 +1,17 @@
 """The gate's work on one request: what its catalog is, and its preamble without what is off."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from threading import Lock
 
 import msgspec
 from cachetools import LRUCache, cached
-from msgspec.structs import replace
 
 from ctxweb.core import cut
 from ctxweb.core.gate import Channel, Gate, Row
 from ctxweb.core.history import digest_of
 from ctxweb.core.messages import Kind
-from ctxweb.gate import catalog, texts, tools
+from ctxweb.gate import catalog, servers, texts, tools
 from ctxweb.prompt.conversation import Conversation
 from ctxweb.protocols.declarations import definitions
 from ctxweb.protocols.wire import Json, Raw, decode, encode
@@ -24,17 +24,21 @@ class Offer:
     digest: str
     rows: list[Row]
     skills_in_system: bool
+    servers: frozenset[str]  # the MCP servers that have tools
+    instructing: frozenset[str]  # and those that have instructions
 
 
 def standing_of(conversation: Conversation) -> list[tuple[int, int]]:
     return cut.carried(conversation.history, len(conversation.history), trusting=True)
 
 
-def declared_tools(conversation: Conversation, lead: list[Json]) -> list[Row]:
+def declared_tools(
+    conversation: Conversation, lead: list[Json], instructing: Collection[str]
+) -> list[Row]:
     lists = map(conversation.protocol.tools_in, [conversation.request.fields, *lead])
     return [
-        replace(row, group=server, mcp=True)
-        if not row.namespace and (server := conversation.agent.server_of(row.name))
+        servers.with_server(row, guess, instructing)
+        if not row.namespace and (guess := conversation.agent.server_of(row.name))
         else row
         for declared in lists
         for row in tools.rows_of(declared)
@@ -54,21 +58,28 @@ def offer_of(conversation: Conversation) -> Offer:
     parts = [part for item in lead for part in protocol.read(item).parts]
     prompts = protocol.system_texts(request.fields)
     prompts += [part.text for part in parts if part.kind is Kind.STANDING]
-    found = [piece.row for text in prompts for piece in texts.pieces_in(text, True)]
-    skills_in_system = any(row.channel is Channel.SKILL for row in found)
-    found += declared_tools(conversation, lead)
-
+    instructions = [(text, True) for text in prompts]
+    recorded: list[Row] = []
     for position, index in standing_of(conversation):
         message = conversation.message(position)
         part = message.parts[index]
-        if part.kind is Kind.RECORD:
-            record = decode(part.text.encode())
-            found += tools.rows_of(protocol.tools_in(record)) if isinstance(record, dict) else ()
-        else:
-            pieces = texts.pieces_in(part.text, texts.is_section(message.role, part.text))
-            found += [piece.row for piece in pieces]
-    rows = catalog.merged(found)
-    return Offer(digest_of(msgspec.json.encode(rows).decode()), rows, skills_in_system)
+        if part.kind is not Kind.RECORD:
+            instructions.append((part.text, texts.is_section(message.role, part.text)))
+        elif isinstance(record := decode(part.text.encode()), dict):
+            recorded += tools.rows_of(protocol.tools_in(record))
+
+    def listed(found: list[tuple[str, bool]], known: Collection[str] = ()) -> list[Row]:
+        return [piece.row for each in found for piece in texts.pieces_in(*each, known)]
+
+    instructing = frozenset(row.group for row in listed(instructions) if row.instructs)
+    declared = declared_tools(conversation, lead, instructing)
+    known = frozenset(row.group for row in [*declared, *recorded, *listed(instructions)] if row.mcp)
+    in_system = listed(instructions[: len(prompts)], known)
+    in_history = listed(instructions[len(prompts) :], known)
+    rows = catalog.merged([*in_system, *declared, *in_history, *recorded])
+    skills_in_system = any(row.channel is Channel.SKILL for row in in_system)
+    digest = digest_of(msgspec.json.encode(rows).decode())
+    return Offer(digest, rows, skills_in_system, known, instructing)
 
 
 @dataclass
@@ -83,12 +94,14 @@ def trim_preamble(conversation: Conversation, gate: Gate) -> Trimmed:
     request, protocol = conversation.request, conversation.protocol
     lead = [decode(raw) for raw in request.items[: conversation.lead]]
     # Only the agent knows some tools' groups, so from here on tools go by name.
-    by_name = Gate(frozenset(row.key for row in gate.hidden(declared_tools(conversation, lead))))
+    offer = offer_of(conversation)
+    declared = declared_tools(conversation, lead, offer.instructing)
+    by_name = Gate(frozenset(row.key for row in gate.hidden(declared)))
     tool_filter = tools.filter_of(by_name)
     trimmed = Trimmed(changed_fields=protocol.hide_tools(request.fields, tool_filter))
 
     def hide(text: str) -> str:
-        left, saved = texts.hide(text, True, gate)
+        left, saved = texts.hide(text, True, gate, offer.servers)
         trimmed.system_tokens += saved
         return left
 

@@ -85,10 +85,16 @@ class Draft:
         self.changed_fields |= trimmed.changed_fields
         self.size = self.size.plus(system=-trimmed.system_tokens, tools=-trimmed.tool_tokens)
 
+    @cached_property
+    def servers(self) -> frozenset[str]:
+        return gating.offer_of(self.conversation).servers
+
     def gated(self, role: Role, part: Part) -> Part:
         if not self.gate or part.kind is not Kind.STANDING:
             return part
-        text, saved = texts.hide(part.text, texts.is_section(role, part.text), self.gate)
+        text, saved = texts.hide(
+            part.text, texts.is_section(role, part.text), self.gate, self.servers
+        )
         self.size = self.size.plus(rest=-saved)
         return Part(part.kind, text, name=part.name)
 

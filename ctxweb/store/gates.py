@@ -14,6 +14,7 @@ from pydantic import AfterValidator, Field, StrictBool
 from ctxweb.core.gate import Gate, Row, Selections
 from ctxweb.store import sessions, sql
 from ctxweb.store.models import Catalog, Session, Use, Workspace
+from ctxweb.store.sessions import follows_parent
 
 MOST_NAMES = 5_000
 LONGEST_NAME = 1_000
@@ -63,14 +64,6 @@ def is_locked(session: Session) -> bool:
     return is_cached(session) and not session.gate_forced
 
 
-def is_child(session: Session) -> bool:
-    return (session.subagent or session.branch > 0) and session.parent_id is not None
-
-
-def follows_parent(session: Session) -> bool:
-    return is_child(session) and not session.gate_revision
-
-
 def rows_of(session: Session) -> list[Row]:
     return rows_by_catalog({session.catalog_id}).get(session.catalog_id, [])
 
@@ -87,21 +80,21 @@ def selections_of(session: Session) -> dict[str, bool]:
 
 
 def selections_of_each(listed: Sequence[Session]) -> list[dict[str, bool]]:
-    """A subagent has those of its root ancestor, until it is given its own."""
+    """A subagent has those of its parent, until it is given its own."""
     known = {session.pk: session for session in listed}
     climbing = list(filter(follows_parent, listed))
     while climbing:
         above = {session.parent_id for session in climbing if session.parent_id}
         parents = Session.objects.in_bulk(above)
         known |= parents
-        climbing = [parent for parent in parents.values() if is_child(parent)]
+        climbing = list(filter(follows_parent, parents.values()))
 
-    def root_of(session: Session) -> Session:
-        while is_child(session) and session.parent_id in known:
+    def followed(session: Session) -> Session:
+        while follows_parent(session) and session.parent_id in known:
             session = known[session.parent_id]
         return session
 
-    return [(root_of(each) if follows_parent(each) else each).selections for each in listed]
+    return [followed(each).selections for each in listed]
 
 
 def statuses(listed: Sequence[Session]) -> list[Status]:

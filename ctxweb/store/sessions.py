@@ -114,12 +114,21 @@ def create(caller: Caller, history: History, fields: dict[str, object]) -> Sessi
     return session
 
 
+def follows_parent(session: Session) -> bool:
+    """Whether it has its parent's gate, because it was given none of its own."""
+    is_child = (session.subagent or session.branch > 0) and session.parent_id is not None
+    return is_child and not session.gate_revision
+
+
 def first_selections(caller: Caller) -> dict[str, bool]:
     """The gate that this caller's new session starts with."""
     named = by_public_id(caller.given_id)
     if named and not (named.given_id or named.thread or named.root):  # made on the dashboard
         return named.selections
-    template = parent_of(caller, named) or latest_choice(caller.workspace, caller.given_id, named)
+    parent = parent_of(caller, named)
+    while parent and follows_parent(parent):
+        parent = parent.parent
+    template = parent or latest_choice(caller.workspace, caller.given_id, named)
     return template.selections if template else {}
 
 

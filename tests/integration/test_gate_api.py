@@ -94,10 +94,11 @@ def test_of_racing_saves_one_wins_and_the_others_learn_of_it(server, route, quer
     assert all(answer.json()["selections"] == saved["selections"] for answer in answers)
 
 
-def test_a_subagent_follows_its_root_until_it_has_its_own(client):
-    root = seed.session(selections=off("group:browser"))
-    between = seed.session(parent=root, subagent=True, selections=off("x"), gate_revision=1)
-    seed.session("s", parent=between, subagent=True, catalog=seed.catalog())
+def test_a_subagent_follows_its_parent_until_it_has_its_own(client):
+    root, own = seed.session(selections=off("x")), off("group:browser")
+    between = seed.session(parent=root, subagent=True, selections=own, gate_revision=1)
+    below = seed.session(parent=between, subagent=True)
+    seed.session("s", parent=below, subagent=True, catalog=seed.catalog())
     assert get(client, "selection")["selections"] == off("group:browser")
     assert get(client, "status")["gatedCount"] == 2
 

@@ -78,7 +78,7 @@ def read_catalog(request: HttpRequest, session_id: SessionId) -> Any:
 
 @router.get("/selection", response={200: Selection, **BAD_SESSION})
 def read_selection(request: HttpRequest, session_id: SessionId) -> Any:
-    """A subagent has the selections of its root session, until it is given its own."""
+    """A subagent has the selections of its parent, until it is given its own."""
     return selection_of(found(session_id))
 
 

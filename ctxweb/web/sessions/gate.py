@@ -13,7 +13,7 @@ from django.views.decorators.http import require_http_methods
 from pydantic import TypeAdapter, ValidationError
 
 from ctxweb.core.gate import Gate, Row
-from ctxweb.store import gates
+from ctxweb.store import gates, sessions
 from ctxweb.store.models import Session
 from ctxweb.web.sessions import frame, gate_conflicts, gate_tree
 
@@ -96,7 +96,7 @@ def inject(request: HttpRequest, public_id: str) -> HttpResponse:
         "locked": gates.is_locked(session),
         "started": gates.has_started(session),
         "cached": gates.is_cached(session),
-        "follows_parent": gates.follows_parent(session),
+        "follows_parent": sessions.follows_parent(session),
         "selections": as_json(gate_of(session)),
         "groups": gate_tree.grouped(rows, gates.uses_in(session.workspace)),
         "steps": gates.steps_in(session.workspace),

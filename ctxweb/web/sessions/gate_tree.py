@@ -1,5 +1,6 @@
 """The catalog as the gate dialog lists it: in groups, and with what Trim unused goes by."""
 
+import json
 from dataclasses import dataclass
 
 from django.utils.translation import gettext
@@ -25,9 +26,8 @@ class Member:
         return self.row.channel is Channel.TOOL and name.startswith("toolsearch")
 
     @property
-    def instructs(self) -> bool:
-        """Whether it is what an MCP server says about its tools."""
-        return self.row.channel is Channel.SECTION and self.row.group not in OWN_GROUPS.values()
+    def keys(self) -> str:
+        return json.dumps(self.row.keys)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,15 @@
 
 from mcp.server.mcpserver import MCPServer
 
-server = MCPServer("almanac", instructions="Consult the almanac before any voyage.", log_level=None)
+INSTRUCTIONS = """Consult the almanac before any voyage.
+
+## Tides
+Heights are above chart datum.
+
+## Moon and Stars
+Phases are those at midnight."""
+
+server = MCPServer("almanac", instructions=INSTRUCTIONS, log_level=None)
 
 
 @server.tool(description="Tells the height of the tide in a harbour.", structured_output=False)

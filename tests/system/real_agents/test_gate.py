@@ -10,6 +10,12 @@ from tests.system.real_agents.wire import Reply
 API = "/api/context-trim"
 REFUSAL = "is switched off for this session"
 FOLDER_IN_A_TREE = re.compile(r"───[\w-]+/")
+LONG_DESCRIPTION = """|
+  Folds cranes.
+  - Trigger: a square of washi
+  - skip: any torn washi
+
+  A second paragraph on washi."""
 # A tool of the agent's own and a section of its prompt.
 OWN = {
     "dsh": ("todo_write", "Use the grep tool — not shell grep"),
@@ -40,6 +46,7 @@ def test_what_is_off_is_absent_while_a_session_beside_it_is_untouched(driver):
     bench, steps, tap = driver.bench, driver.bench.seen["step"], driver.bench.tap()
     driver.add_almanac()
     bench.add_skill("tie-knots", "Ties knots.", "Pass the bight under.")
+    bench.add_skill(SKILL, LONG_DESCRIPTION, "Crease along the diagonal first.")
     tool, section = OWN[driver.name]
     off = [f"skill:{SKILL}", f"tool:{tool}", f"section:{section}"]
 
@@ -51,9 +58,7 @@ def test_what_is_off_is_absent_while_a_session_beside_it_is_untouched(driver):
         return driver.shell("echo awake")
 
     search = driver.use_mcp("almanac", "tide_height", harbour="Leith")
-    # Qwen Code's search answers in plain text, which the gate does not reach.
-    in_vain = [] if driver.name == "qwen" else search[:-1]
-    bench.script += [a_gated_session_runs, driver.load_skill(SKILL), *in_vain, Reply("Done.")]
+    bench.script += [a_gated_session_runs, driver.load_skill(SKILL), *search[:-1], Reply("Done.")]
     bench.script += [driver.load_skill(SKILL), *search]
     driver.prompt("Work with everything")
 
@@ -70,7 +75,7 @@ def test_what_is_off_is_absent_while_a_session_beside_it_is_untouched(driver):
         assert text not in FOLDER_IN_A_TREE.sub("", gated[0].text)
     for text in (SKILL, section, tool):
         assert text in beside[0].text
-    for text in ("Tells the", "moon_phase", "Consult the almanac"):
+    for text in ("Tells the", "moon_phase", "Consult the almanac", "datum", "midnight", "washi"):
         assert text not in gated[-1].text
     assert ("Four fathoms" in beside[-1].text) == bool(search)
     assert "Crease along" in beside[-1].text
@@ -78,6 +83,7 @@ def test_what_is_off_is_absent_while_a_session_beside_it_is_untouched(driver):
     [session] = [each for each in bench.sessions() if each["title"] == "Work with less"]
     catalog = eventually(lambda: catalog_of(bench, session))
     assert not any(catalog[key]["locked"] for key in off)
+    assert not {"skill:Trigger", "skill:skip", "section:Instructions of Tides"} & set(catalog)
     assert REFUSAL in gated[-1].text
     assert "Crease along" not in gated[-1].text
 

@@ -17,6 +17,14 @@ LISTS = {
         "The following skills are ready for the Skill tool:\n\n- a: A.\n«- knots: Ties\n"
         "- and splices rope\n»\nToday's date is unknown.",
         "The following skills are ready for the Skill tool:\n\n«- knots\n»- a: A.",
+        "The following skills are ready for the Skill tool:\n\n«- knots: Ties.\n- Trigger: rope\n"
+        "- **Skip**: chain\n\nAlso splices.\n»- a: A.",
+        "The following skills are ready for the Skill tool:\n\n- a: A.\n«- knots: Ties.\n\n"
+        "Also splices.\n»\nWhile auto mode is on, go ahead.",
+        "<system-reminder>\nThe following skills are ready for the Skill tool:\n\n- a: A.\n"
+        "«- knots: Ties.\n\nAlso splices.\n»</system-reminder>",
+        "The following skills are ready for the Skill tool:\n\n- Map: A\n«- knots: B\n»- Net: C",
+        "<available_skills>\n«- `knots`: Ties.\n- skip: chain\n»- `a`: A.\n</available_skills>",
         "<skills_instructions>\n### Skill roots\n- `r0` = `/s`\n### Available skills\n"
         "«- knots: (file: r0/knots/SKILL.md)\n»</skills_instructions>",
         "<available_skills>\n«  <skill>\n    <name>knots</name>\n    <description>Ties\n\nknots."
@@ -65,6 +73,13 @@ def test_exactly_the_entry_goes(off, marked):
     before, _, rest = marked.partition("«")
     gone, _, after = rest.partition("»")
     assert texts.hide(before + gone + after, True, Gate(frozenset([off])))[0] == before + after
+
+
+def test_a_bullet_in_a_description_is_no_skill_but_a_gate_that_names_it_still_hides_it():
+    text = "The following skills are for the Skill tool:\n\n- a: A.\n- Trigger: B.\n- c: C."
+    assert [piece.row.name for piece in texts.pieces_in(text, False)] == ["a", "c"]
+    left, _ = texts.hide(text, False, Gate(frozenset(["skill:Trigger"])))
+    assert left == text.replace("- Trigger: B.\n", "")
 
 
 def test_a_catalog_of_an_unknown_shape_is_locked_and_passes():
