@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from ctxweb.core import secrets
 from ctxweb.protocols.wire import as_text, at, number, objects_in, storable
 
 LIMIT, PROMPT = r"(?P<limit>\d[\d,]{1,12})", r"(?P<prompt>\d[\d,]{1,12})"
@@ -105,6 +106,7 @@ def message_of(error: Any, keys: Iterable[str]) -> str:
     text = as_text(at(detail, "message") or detail)
     for key in sorted(keys, key=len, reverse=True):  # one may be a part of another
         text = text.replace(key, "[key]") if len(key) >= SHORTEST_KEY else text
+    text = secrets.mask(text)  # some quote the prompt
     return storable(" ".join(text[: 4 * LONGEST_MESSAGE].split()))[:LONGEST_MESSAGE]
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from ctxweb.core import secrets
 from ctxweb.core.messages import Kind, Message, Role
 from ctxweb.core.usage import Usage
 
@@ -59,5 +60,5 @@ class Script:
     def title(self) -> str:
         parts = (part for turn in self.turns for part in turn.message.parts)
         typed = next((part.text for part in parts if part.kind is Kind.TYPED), "")
-        words = " ".join(typed[: 8 * LONGEST_TITLE].split())
+        words = " ".join(secrets.mask(typed)[: 8 * LONGEST_TITLE].split())
         return words if len(words) <= LONGEST_TITLE else f"{words[: LONGEST_TITLE - 1]}…"
