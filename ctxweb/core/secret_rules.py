@@ -9,6 +9,15 @@ from collections.abc import Callable, Iterator
 
 from ahocorasick_rs import BytesAhoCorasick
 
+from ctxweb.core.secret_values import (
+    RUN,
+    is_expression,
+    is_mixed,
+    is_placeholder,
+    is_random,
+    words_in,
+)
+
 Span = tuple[int, int]
 JUDGED = 64  # characters at the start of a value
 
@@ -42,8 +51,10 @@ SETTING = re.compile(
     rf"(?P<name>[A-Za-z][\w-]{{0,40}}+|密[码钥])(?:{QUOTE})?[\]*]{{0,2}}"
     r"(?:(?P<sign>(?::[ ]?&?\w{1,12})?"  # a type
     r"[ \t]{0,40}+(?::=|=>|=(?![=~])|:(?!:)|：|是|为)(?:\*\*)?[ \t]{0,40}"
-    rf"|>|,?(?:\s|\\n){{1,60}}(?:{QUOTE})?value(?:{QUOTE})?[:=][ ]?)"  # XML; a name and a value
-    r"|(?P<gap>(?: \w{1,20}){0,4}? (?:is|to):? |,[ ]?(?=\\*[\"'])|[ \t]))"  # prose; an argument
+    r"|>(?=[^<\n]{1,999}</)"  # an element
+    rf"|,?(?:\s|\\n){{1,60}}(?:{QUOTE})?value(?:{QUOTE})?[:=][ ]?)"  # a name, then a value
+    r"|(?: \w{1,20}){0,4}? (?:is|to):? |[ \t]"  # prose, or an option
+    r"|(?<=[A-Z][\"']),[ ]?(?=[\"']))"  # the next argument
     rf"(?:(?:Bearer|Basic|[Tt]oken) )?{VALUE}",
     re.ASCII,
 )
@@ -55,64 +66,30 @@ COMMAND_PASSWORD = re.compile(
     r"(?:curl\b[^\n|]{0,300}? (?:-u|--user)[ =]?\\?[\"']?[\w.@-]{1,60}:"
     r"|(?:mysql|mariadb)\w{0,6} [^\n|]{0,200}?(?<= )-p|sshpass -p ?"
     r"|redis-cli [^\n|]{0,100}?(?<= )-a |login [^\n|]{0,100}?(?<= )-p "
-    rf"|(?i:identified by) (?={QUOTE})){VALUE}"
+    rf"|(?i:identified by) (?=')){VALUE}"
 )
 PRIVATE_KEY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----((?:[^-]|-(?!----)){0,20000}+)(-----END)?")
 KEY_LINE = re.compile(r"[A-Za-z0-9+/=]{32,}")
 ASSIGNED = re.compile(rf"[=:][ \t]?{VALUE}")
 
-# These three read a name as words in lower case.
+# These read a name as words in lower case.
 PASSWORD_NAME = re.compile(r"(?:passw(?:or)?d|passphrase|secret|密码|\b(?:pass|pwd?))$")
 KEY_NAME = re.compile(
     r"(?:token|密钥|\b(?:credentials?|auth|authorization|bearer|cookie)|(?:api|access|secret|private"
     r"|signing|encryption|master|account|auth|app|license|service|role|admin|subscription) ?key)$"
 )
 CUE_WORD = re.compile(r"\b(?:password|secret|token|key)\b")
-# A name with one of these says something about a secret, or names what is no secret.
-HARMLESS = set(
-    """id ids name names url uri endpoint path file dir hash sha digest type kind prefix header env
-    var field label count length limit max min size ttl expiry timeout pattern regex format version
-    address arn ref error message public publishable page next continuation cursor cache
-    idempotency primary sort partition""".split()  # noqa: SIM905
+HARMLESS_NAME = re.compile(
+    r"\b(?:public|publishable|page|next|continuation|cache|idempotency|primary) (?:key|token)$"
+    r"|\b(?:id|name|url|uri|endpoint|path|file|dir|hash|sha|digest|fingerprint|address|arn)$"
 )
-# A value that is made of these words alone stands in for a secret.
-STAND_INS = set(
-    """a an the my some new old api key access auth client user admin root db database pass passwd
-    password pwd secret token value string str text bytes bool boolean none null nil undefined true
-    false yes no on off empty unset not set required optional hidden masked removed test testing dev
-    local default foo bar baz postgres mysql redis guest valid invalid wrong include omit inherit
-    same origin sk ant""".split()  # noqa: SIM905
-)
-PLACEHOLDER = re.compile(
-    r"^(?:[<{\[(]|[$%@#][{(\[]|\$[A-Za-z_]+$|\$[A-Z_][A-Z_0-9]*\b|%\w+%$|%[sv]|~?\.{0,2}/[a-z.]+/)"
-    r"|\$\{|\{\w*\}|\{\{|://|\.\.\.|…|\*\*\*|•|^(?:env|op|vault|file):"
-    r"|(?i:xxxx|(?<![a-z])(?:your|example|sample|dummy|fake|mock|placeholder|redacted|todo"
-    r"|change.?(?:me|it|this)|replace|insert|here$))"
-)
-EXPRESSION = re.compile(r"[&*!@:$]?[A-Za-z_][\w.:?>-]*[(\[<{].*|[&*!]?[A-Za-z_]\w*(?:\??\.\w+)+!?")
 CONSTANT = re.compile(r"[A-Z]+(?:_[A-Z]+)+")
 VARIABLE = re.compile(r"\w*(?:_|[a-z][A-Z])\w*|[A-Z][a-z]+")
-PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|密[码钥]")
-RUN = re.compile(r"[A-Za-z0-9]{8,}")
 
 
 def flat(text: str) -> bytes:
     """One byte for each character, so that a position holds for both."""
     return text.encode("ascii", "replace")
-
-
-def is_random(value: str) -> bool:
-    """Words and names come in long pieces of one case, or of digits."""
-    return any(3 * len(PIECE.findall(run)) > len(run) for run in RUN.findall(value))
-
-
-def is_mixed(value: str) -> bool:
-    return any(map(str.isdigit, value)) and any(map(str.isalpha, value))
-
-
-def is_placeholder(value: str) -> bool:
-    words = {piece.lower() for piece in PIECE.findall(value)}
-    return len(set(value)) < 4 or words <= STAND_INS or bool(PLACEHOLDER.search(value))
 
 
 def value_of(match: re.Match[str]) -> Span:
@@ -150,22 +127,25 @@ def by_name(text: str, start: int, end: int) -> Span | None:
 
 def is_secret_of(name: str, value: str, match: re.Match[str]) -> bool:
     """The surer the name and the sign after it, the less the value has to look like a secret."""
-    words = [piece.lower() for piece in PIECE.findall(name) if not piece.isdigit()]
+    phrase = " ".join(word for word in words_in(name) if not word.isdigit())
     in_shell = match["sign"] == "=" and name.isupper()
-    is_code = not (match["quote"] or in_shell) and EXPRESSION.fullmatch(value)
-    if is_code or name in ("PASS", "PWD", "OLDPWD") or not HARMLESS.isdisjoint(words):
+    is_code = not (match["quote"] or in_shell) and is_expression(value)
+    if is_code or name in ("PASS", "PWD", "OLDPWD") or HARMLESS_NAME.search(phrase):
         return False
-    phrase = " ".join(words)
-    is_password, is_set = PASSWORD_NAME.search(phrase), match["sign"] or name.startswith("--")
+    is_password = PASSWORD_NAME.search(phrase)
+    is_set = match["sign"] or name.startswith("--")
     if " " in value:
-        return bool(is_password and match["sign"] and (in_shell or "passphrase" in phrase))
+        is_sure = in_shell or "passphrase" in phrase or (name.isupper() and is_mixed(value))
+        return bool(is_password and match["sign"] and is_sure)
     if len(value) >= 16 and is_random(value):
         in_capitals = name.isupper() and match["sign"] and CUE_WORD.search(phrase)
         return bool(is_password or KEY_NAME.search(phrase) or in_capitals)
     if not (is_password or (KEY_NAME.search(phrase) and is_set)):
         return False
     if is_mixed(value) or (is_set and is_random(value)):
-        return len(value) >= (6 if is_password else 8) and bool(is_set or "passw" in phrase)
+        in_prose = "passw" in phrase and value[0].isalnum()
+        return len(value) >= (6 if is_password else 8) and bool(is_set or in_prose)
+    # What is left has no digit, so it may as well be a word or a name.
     if not value.isascii() or CONSTANT.fullmatch(value) or not is_set:
         return False
     if in_shell:

@@ -18,6 +18,7 @@ from ctxweb.core import secret_rules as rules
 from ctxweb.core.messages import Kind, Message, Part
 from ctxweb.core.phrases import Phrase, phrase
 from ctxweb.core.secret_rules import Span
+from ctxweb.core.secret_values import is_mixed
 
 MASK = "[secret]"
 REMEMBERED = 100_000  # texts
@@ -59,7 +60,7 @@ def values_in(text: str) -> Iterator[str]:
 
 def is_distinctive(value: str) -> bool:
     """A password such as `sunshine` is hidden where it is set, and not wherever the word occurs."""
-    return len(value) >= (6 if rules.is_mixed(value) else 12 if value.isalpha() else 10)
+    return len(value) >= (6 if is_mixed(value) else 12 if value.isalpha() else 10)
 
 
 class Secrets:
