@@ -101,3 +101,7 @@ def holder_of(own: End, other: End) -> Peer:
 
 def listener_at(host: str, port: int) -> Peer:
     return holder_of((host, port), NOWHERE[address_of(host).version])
+
+
+def is_held(host: str, port: int) -> bool:
+    return listener_at(host, port) in (Peer.OWNER, Peer.STRANGER)

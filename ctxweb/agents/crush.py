@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from string import Template
 
 from ctxweb.agents.base import Agent, Headers, Purpose, Signs, Thread, directory_after
 from ctxweb.agents.effects import Effect
@@ -164,7 +163,7 @@ class Crush(Agent):
 def routed(name: str, provider: object, setup: Setup, gateway: Gateway) -> Values:
     kind, default = BUILT_IN.get(name, ("openai-compat", ""))
     default = default and setup.env.get(f"{name.upper()}_API_ENDPOINT", default)
-    upstream = Template(text_at(provider, "base_url")).safe_substitute(setup.env) or default
+    upstream = text_at(provider, "base_url") or default
     protocol = TYPES.get(text_at(provider, "type") or kind)
     if not (upstream and protocol) or lookup(provider, "disable") or lookup(provider, "oauth"):
         return {}

@@ -116,7 +116,8 @@ class Opencode(Agent):
             upstream = base_url(setup, name, configured.get(name)) or default
             if not upstream and name == chosen:
                 raise CannotConnect(f"opencode's provider {name} needs its options.baseURL set")
-            if not upstream:
+            unset = set(re.findall(r"\{env:(\w+)\}", upstream)) - setup.env.keys()
+            if not upstream or (unset and chosen not in ("", name)):  # it is not in use here
                 continue
             protocol = PACKAGES.get(text_at(configured, name, "npm"), protocol)
             values["provider", name, "options", "baseURL"] = gateway.through(upstream, protocol)
@@ -164,4 +165,4 @@ def base_url(setup: Setup, name: str, provider: object) -> str:
     url = text_at(provider, "options", "baseURL") or text_at(provider, "api")
     if not url and name in ("anthropic", "openai"):  # their SDKs read a variable
         return setup.env.get(f"{name.upper()}_BASE_URL", "")
-    return re.sub(r"\{env:(\w+)\}", lambda variable: setup.env.get(variable[1], ""), url)
+    return url

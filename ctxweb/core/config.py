@@ -1,6 +1,7 @@
 """The settings document. Each rule is written here once, for the page, the API and YAML."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from decimal import Decimal, InvalidOperation
 from itertools import pairwise
@@ -37,15 +38,16 @@ def any_case(value: object) -> object:
 
 
 def number(value: object) -> object:
+    """A Chinese keyboard gives full-width digits and signs."""
     if isinstance(value, bool):
         raise broken(phrase("must be a number"))
-    return value
+    return unicodedata.normalize("NFKC", value) if isinstance(value, str) else value
 
 
 def whole_number(value: object) -> object:
     """Takes 200,000 as the pages print it. Pydantic would read 200.000 as 200."""
-    if not isinstance(value, str):
-        return number(value)
+    if not isinstance(value := number(value), str):
+        return value
     if re.fullmatch(r"\d{1,3}(,\d{3})+", value.strip()):
         return value.replace(",", "")
     if re.fullmatch(r"\d{1,3}\.\d{3}", value.strip()):
@@ -54,17 +56,18 @@ def whole_number(value: object) -> object:
 
 
 def percentage(value: object) -> object:
-    if isinstance(value, str) and value.strip().endswith("%"):
+    if isinstance(value := number(value), str) and value.strip().endswith("%"):
         try:
             return float(Decimal(value.strip()[:-1]) / 100)
         except (InvalidOperation, ArithmeticError, ValueError):
             raise broken(phrase("must be a number such as 0.3 or 30%")) from None
-    return number(value)
+    return value
 
 
 def dollars(value: object, checked: Callable[[object], float]) -> float:
+    value = number(value)
     try:
-        return checked(value.strip().removeprefix("$") if isinstance(value, str) else number(value))
+        return checked(value.strip().removeprefix("$") if isinstance(value, str) else value)
     except ValidationError:
         raise broken(phrase("must be US dollars a million tokens, such as 3 or 0.25")) from None
 
@@ -237,7 +240,8 @@ class Provider(Section):
     base_url: Annotated[str, Field(max_length=2000), AfterValidator(base_url)]
     protocol: Annotated[ProtocolName, BeforeValidator(any_case)] = "chat"
     api_key_env: Annotated[str, Field(max_length=100), AfterValidator(variable_name)] | None = None
-    private: bool = False
+    private: bool = False  # no other provider summarises its conversations
+    local: bool = False  # it runs the model itself: for free, at its own size, with a lasting cache
     cache_seconds: Seconds | None = Field(None, exclude_if=is_unset)
     models: dict[ModelName, ModelLimits] = {}
 
@@ -263,8 +267,8 @@ BUILT_IN_PROVIDERS = {
         protocol="gemini",
         api_key_env="GEMINI_API_KEY",
     ),
-    "ollama": Provider(base_url="http://127.0.0.1:11434", private=True),
-    "llama-cpp": Provider(base_url="http://127.0.0.1:8080", private=True),
+    "ollama": Provider(base_url="http://127.0.0.1:11434", private=True, local=True),
+    "llama-cpp": Provider(base_url="http://127.0.0.1:8080", private=True, local=True),
 }
 
 
@@ -327,7 +331,6 @@ WORDING = {
     "int_parsing": phrase("must be a whole number"),
     "int_type": phrase("must be a whole number"),
     "less_than_equal": phrase("must be at most {le:,}"),
-    "literal_error": phrase("must be {expected}"),
     "list_type": phrase("must be a list"),
     "missing": phrase("is required"),
     "model_type": phrase("must be a mapping of names to values"),
@@ -345,6 +348,9 @@ def describe(problem: ErrorDetails) -> tuple[str, str]:
     rule = problem["msg"].replace("Input should", "must")
     if problem["type"] in WORDING:
         rule = phrase(WORDING[problem["type"]], **context)
+    elif problem["type"] == "literal_error":
+        others, _, last = context["expected"].rpartition(" or ")
+        rule = phrase("must be {others} or {last}", others=others, last=last)
     elif problem["type"] == "rule":
         rule = context["rule"]
     return ".".join(path) or "settings", rule

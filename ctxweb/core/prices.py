@@ -70,11 +70,11 @@ def cost_of(base_url: str, model: str, usage: Usage) -> float | None:
 
 
 def tariff(provider: config.Provider | None, model: str) -> "Tariff":
-    """A price in the settings comes first. Without one, a private provider is free."""
+    """A price in the settings comes first. Without one, a local provider is free."""
     if provider is None:  # it has been removed from the settings
         return Tariff("", model)
     own = provider.models[model].price if model in provider.models else None
-    return Tariff(provider.base_url, model, own or (FREE if provider.private else None))
+    return Tariff(provider.base_url, model, own or (FREE if provider.local else None))
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ OLDER_GPT = re.compile(r"(?:gpt-(?:[34]|5(?!\.[6-9]))|o\d)")
 
 def lifetime(provider: Provider, model: str, asked: int | None = None) -> int | None:
     """In seconds. None: a local server keeps it for as long as the model is loaded."""
-    if provider.cache_seconds or provider.private:
+    if provider.cache_seconds or provider.local:
         return provider.cache_seconds
     host = urlsplit(provider.base_url).hostname
     if host == "api.deepseek.com":  # which ignores markers

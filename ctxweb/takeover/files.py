@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+import stat
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -43,7 +44,24 @@ class File:
         )
 
     def write(self, text: str, mode: int) -> None:
-        write_atomically(self.path, text.replace("\n", self.newline).encode(self.encoding), mode)
+        is_shared = self.path.exists() and self.path.stat().st_nlink > 1
+        write = write_in_place if is_shared else write_atomically
+        write(self.path, text.replace("\n", self.newline).encode(self.encoding), mode)
+
+
+def write_in_place(path: Path, data: bytes, mode: int) -> None:
+    """For a file with hard links, which a new file would leave behind."""
+    path.chmod(mode | stat.S_IWUSR)
+    try:
+        with path.open("r+b") as file:
+            file.write(b"\n" * (len(data) - file.seek(0, os.SEEK_END)))
+            file.flush()  # a full disk fails here, with the text still whole
+            file.seek(0)
+            file.write(data)
+            file.truncate()
+            os.fsync(file.fileno())
+    finally:
+        path.chmod(mode)
 
 
 def write_atomically(path: Path, data: bytes, mode: int = PRIVATE) -> None:

@@ -1,5 +1,6 @@
 """Gives an agent's base URL its address at ctxweb, and keeps that URL as a provider."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from itertools import count
@@ -12,12 +13,14 @@ from ctxweb import access
 from ctxweb.agents.setup import CannotConnect, Gateway
 from ctxweb.core.config import BUILT_IN_PROVIDERS, ProtocolName, Provider
 from ctxweb.takeover import addresses
-from ctxweb.takeover.addresses import is_local
+from ctxweb.takeover.addresses import is_local, meaning_of
 from ctxweb.takeover.settings import Served, ServerSettings, Stored
 
 DEFAULT_URL = "http://127.0.0.1:8787"
+# How agents' files refer to a variable, a file or a command's output.
+REFERENCE = re.compile(r"\{env:(\w+)\}|\$\{(\w+)\}|\$(\w+)|\{file:|\$[({]")
 VENDORS = {
-    provider.base_url: name
+    meaning_of(provider.base_url): name
     for name, provider in BUILT_IN_PROVIDERS.items()
     if not is_local(provider.base_url)
 }
@@ -48,7 +51,7 @@ class Router:
         )
 
     def address(self, upstream: str, protocol: ProtocolName, known: dict[str, str]) -> str:
-        upstream = upstream.strip().rstrip("/")
+        upstream = REFERENCE.sub(filled_in, upstream).strip().rstrip("/")
         known = known | {name: new.base_url for name, new in self.added.items()}
         provider = self.provider or self.provider_at(upstream, protocol, known)
         return self.url_of(provider) + "/v1" * upstream.endswith("/v1")
@@ -67,14 +70,15 @@ class Router:
         ours = url.startswith(f"{self.server_url}/")
         if address and address.provider in known and (ours or is_local(url)):  # connected already
             url = known[address.provider]
-            if url not in VENDORS or address.provider != name_for(url):
+            if meaning_of(url) not in VENDORS or address.provider != name_for(url):
                 return address.provider
         elif ours:
             raise CannotConnect("the agent's base URL is ctxweb's own; say --provider NAME")
-        if url in VENDORS:  # also where the settings send that vendor's requests through a proxy
-            return VENDORS[url]
-        if name := next((name for name, other in known.items() if other == url), ""):
-            return name
+        meant = meaning_of(url)
+        if meant in VENDORS:  # also where the settings send that vendor's requests through a proxy
+            return VENDORS[meant]
+        if same := [name for name, other in known.items() if meaning_of(other) == meant]:
+            return next((name for name in same if known[name] == url), same[0])
         if is_local(url) and not is_local(self.server_url):
             raise CannotConnect(
                 f"the agent's base URL is on this machine, where {self.server_url} cannot reach "
@@ -84,14 +88,28 @@ class Router:
             f"{name_for(url)}-{number}" if number > 1 else name_for(url) for number in count(1)
         )
         name = next(name for name in names if name not in known)
-        self.added[name] = provider
+        private = {"private": True} if addresses.is_private(url) else {}
+        self.added[name] = provider.model_copy(update=private)
         return name
 
     def save(self) -> list[str]:
         """Saves the providers that were new, and says so."""
         if self.added:
             self.server_settings.add(self.added)
-        return [f"Saved {new.base_url} as the provider {name}." for name, new in self.added.items()]
+        return [
+            f"Saved {new.base_url} as the provider {name}."
+            + " It is private, so no other provider summarises its conversations." * new.private
+            for name, new in self.added.items()
+        ]
+
+
+def filled_in(reference: re.Match[str]) -> str:
+    name = "".join(filter(None, reference.groups()))
+    if not name:
+        raise CannotConnect("the agent's base URL comes from a file or a command; write it out")
+    if not (value := os.environ.get(name)):
+        raise CannotConnect(f"the agent's base URL needs the variable {name}, which is not set")
+    return value
 
 
 def name_for(url: str) -> str:

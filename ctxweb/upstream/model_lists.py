@@ -120,9 +120,9 @@ def learn(name: str, provider: Provider, listing: Listing, in_use: str = "") -> 
         sizes = {model: size for model, size in sizes.items() if size or model not in known}
     if sizes:
         windows.learn(name, Source.MODEL_LIST, sizes, listing.counts_output)
-    # A catalog knows what a model can do, not what a private server gives it.
+    # A catalog knows what a model can do, not what a local server gives it.
     if in_use and not listing.sizes.get(in_use):
-        local = provider.private or listing.local
+        local = provider.local or listing.local
         size = None if local else prices.window_of(provider.base_url, in_use)
         windows.learn(name, Source.CATALOG, {in_use: size})
 

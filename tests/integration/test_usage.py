@@ -133,7 +133,7 @@ def test_a_tier_whose_rates_are_unknown_is_partial(server, provider):
 
 
 def test_a_local_model_is_free_whatever_it_is_called(server, provider):
-    set_price(server, provider, price=None, private=True)
+    set_price(server, provider, price=None, local=True)
     agent = server.agent()
     agent.options["model"] = "deepseek-v3.2"
     agent.send()

@@ -26,6 +26,7 @@ LABELS = {
     "includeSubagents": gettext_lazy("subagents too"),
     "input": gettext_lazy("input"),
     "law": gettext_lazy("law"),
+    "local": gettext_lazy("local"),
     "maxTokens": gettext_lazy("longest summary"),
     "model": gettext_lazy("model"),
     "models": gettext_lazy("models"),

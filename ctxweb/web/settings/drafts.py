@@ -139,6 +139,7 @@ class ProviderRow(Typed):
     protocol: str = "chat"
     api_key_env: str | None = ""
     private: bool = False
+    local: bool = False
     cache_seconds: str = ""
     models: list[ModelRow] = []
     open: bool = False

@@ -32,6 +32,7 @@ def settings_of(data):
         SAMPLE.replace(" ", "\xa0"),
         f"---\n{SAMPLE}...\n",
         SAMPLE.replace("gentle", "Gentle").replace("0.25", "25%"),
+        SAMPLE.replace("0.25", "25％").replace("0.1,", "０．１,"),
         f"{SAMPLE}    models:\n      # none yet\nsessions:\n",
     ],
 )
