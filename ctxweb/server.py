@@ -21,16 +21,17 @@ from ctxweb import access, protocols
 from ctxweb.access import peers, rules
 from ctxweb.access.tokens import generate as own_token
 from ctxweb.core import prices, tokens
-from ctxweb.gateway import asgi, bodies
-from ctxweb.gateway.asgi import Receive, Scope, Send
-from ctxweb.gateway.refusal import Refusal
-from ctxweb.gateway.relay import Relay
-from ctxweb.gateway.services import Services
+from ctxweb.proxy import asgi, bodies
+from ctxweb.proxy.asgi import Receive, Scope, Send
+from ctxweb.proxy.call import Call
+from ctxweb.proxy.errors import ClientLeft, Refusal
+from ctxweb.proxy.services import Services
 from ctxweb.store import notices
 from ctxweb.upstream import client
 from ctxweb.web.usage import metrics
 from ctxweb.worker.loop import Worker
 
+PAGE_WAIT_SECONDS = 1.0
 SECONDS_TO_FINISH = 600  # for open streams, after SIGTERM
 ACCEPTED_A_ROUND = 32
 PEER = "ctxweb.peer"  # its key in a connection's state
@@ -50,7 +51,7 @@ async def running() -> AsyncIterator[Services]:
         working = asyncio.create_task(worker.run())
         try:
             async with aclosing(Services(http, worker)) as services:
-                await services.threads.run(warm_up)
+                await services.planners.run(warm_up)
                 yield services
         finally:
             working.cancel()
@@ -78,7 +79,7 @@ class Application:
             refusal = Refusal(426, "WebSocket is not relayed; send whole requests over HTTP")
             await asgi.respond(send, refusal.status, refusal.body(None), via="websocket.http")
         elif scope["path"].startswith("/p/"):
-            await Relay(self.services, scope, receive, send).run()
+            await Call(self.services, scope, receive, send).run()
         else:
             await self.show_page(scope | {rules.VISIT: visit}, receive, send)
 
@@ -90,7 +91,7 @@ class Application:
                 body = await share.receive(receive, declared)
         except Refusal as refusal:
             await asgi.respond(send, refusal.status, {"detail": str(refusal)}, refusal.headers)
-        except bodies.ClientLeft:
+        except ClientLeft:
             pass
         else:
             await self.catch_up()
@@ -98,10 +99,10 @@ class Application:
             await self.pages(scope, asgi.replaying(body, receive), send)
 
     async def catch_up(self) -> None:
-        """So that a page or a script sees every step that has been answered."""
-        await self.services.writes.settled()
+        """So that a page or a script sees the steps that were cut off, or had to wait."""
+        await self.services.turns.all_written(PAGE_WAIT_SECONDS)
         if notices.unsaved():
-            saving = asyncio.ensure_future(self.services.slow_threads.run(notices.save))
+            saving = asyncio.ensure_future(self.services.planners.run(notices.save))
             await asyncio.wait([saving], timeout=0.2)
 
     async def lifespan(self, receive: Receive, send: Send) -> None:

@@ -13,21 +13,17 @@ from ctxweb.agents.pi import Pi
 from ctxweb.agents.qwen_code import QwenCode
 from ctxweb.agents.unknown import Unknown
 
-FIRST: list[Agent] = [Dsh(), Codex(), Opencode(), Pi(), ClaudeCode()]
-KNOWN: list[Agent] = [*FIRST, GeminiCli(), QwenCode(), Cline(), Crush(), Aider()]
+KNOWN: list[Agent] = [
+    *(Dsh(), Codex(), Opencode(), Pi(), ClaudeCode()),
+    *(GeminiCli(), QwenCode(), Cline(), Crush(), Aider()),
+]
 UNKNOWN = Unknown()
-PLAIN = Agent()
 
 
 def recognise(headers: Headers, system_prompt: str) -> Agent:
     found = [agent for agent in KNOWN if agent.recognises(headers, system_prompt)]
     # Others borrow Claude Code's user agent, so it counts only where none of them is recognised.
     return min(found, key=lambda agent: isinstance(agent, ClaudeCode), default=UNKNOWN)
-
-
-def as_first_known(headers: Headers, system_prompt: str) -> Agent:
-    """What release 0.1.0 took a request for. Its sessions' places depend on how it sorted text."""
-    return next((agent for agent in FIRST if agent.recognises(headers, system_prompt)), PLAIN)
 
 
 def named(name: str) -> Agent:

@@ -45,10 +45,10 @@ class Outline(Struct, frozen=True, gc=False):
     within: str = ""
 
 
-def outline(part: Part, estimated: bool = False) -> Outline:
+def outline(part: Part) -> Outline:
     size = part.tokens
     if size is None:
-        size = tokens.estimate(part.text) if estimated else tokens.count(part.text)
+        size = tokens.count(part.text)
         size += CALL_OVERHEAD if part.call_id else 0
     digest = digest_of(part.text)
     return Outline(part.kind, part.call_id, part.name, len(part.text), size, digest, part.within)
@@ -61,8 +61,8 @@ class Entry(Struct, frozen=True, gc=False):
     parts: tuple[Outline, ...]
 
     @classmethod
-    def of(cls, message: Message, estimated: bool = False) -> "Entry":
-        return cls(message.role, tuple([outline(part, estimated) for part in message.parts]))
+    def of(cls, message: Message) -> "Entry":
+        return cls(message.role, tuple([outline(part) for part in message.parts]))
 
     @property
     def tokens(self) -> int:

@@ -63,11 +63,6 @@ def count(text: str) -> int:
     return sum(len(encode(each)) for each in slices) * len(text) // sum(map(len, slices))
 
 
-def estimate(text: str) -> int:
-    """Hundreds of times faster than `count`, and for code and prose a little higher."""
-    return (len(text) if text.isascii() else len(text.encode(errors="replace"))) // 3
-
-
 def within(text: str, limit: int) -> str:
     """The text, without as much of its middle as it takes to be at most `limit` tokens."""
     while text and (size := count(text)) > limit:

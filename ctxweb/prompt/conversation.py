@@ -64,7 +64,6 @@ class Conversation:
     preamble: Preamble
     lead: int  # the items at the start that belong to the preamble
     history: History
-    estimated: bool = False  # the tokens of its messages have not been counted yet
 
     @property
     def route(self) -> dict[str, str | bool]:

@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, count
 from operator import ne
+from threading import Lock
+
+from cachetools import LRUCache, cached
 
 from ctxweb.agents.base import Agent, Purpose, Signs, Thread
 from ctxweb.core import tokens
@@ -12,13 +15,15 @@ from ctxweb.core.messages import Kind, Role
 from ctxweb.prompt.conversation import LONGEST_WORKSPACE, Caller, Conversation, Origin, Preamble
 from ctxweb.protocols import wire
 from ctxweb.protocols.base import CACHE_MARKER, Protocol
+from ctxweb.protocols.items import fingerprint
 from ctxweb.protocols.request import Request
-from ctxweb.protocols.wire import Json, Raw, Unreadable
+from ctxweb.protocols.wire import Json, Raw, TooLarge, Unreadable
 
 OPENING = 12  # messages in which the working directory is looked for
 LONGEST_MODEL = 200
-# New bytes. Fewer are soon counted; more are mostly images, which are dear to read twice.
-WORTH_ESTIMATING = range(300_000, 50_000_000)
+PREAMBLE_BYTES = 8 * 2**20
+MOST_TOOLS, MOST_PARTS = 10_000, 50_000  # of a request, and of a message
+LISTS = ("content", "parts", "tool_calls", "tools", "summary", "output")  # in which they nest
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,6 @@ class Branch:
     history: History = field(default_factory=History)
     directory: str = ""
     preamble_digest: str = ""
-    estimated: bool = False
 
     def shared_with(self, fingerprints: list[bytes]) -> int:
         shortest = min(len(fingerprints), len(self.fingerprints))
@@ -38,6 +42,9 @@ class Branch:
 
 def checked(request: Request, position: int) -> Json:
     item = request.protocol.item_at(request.items, position)
+    if request.items.size_of(position) > 2 * MOST_TOOLS:
+        check_count({"tools": wire.at(item, "tools")}, MOST_TOOLS, "tools")
+        check_count(item, MOST_PARTS, "parts in a message")
     if request.items.size_of(position) > 2 * wire.MAX_NESTING:  # two brackets a level
         wire.check_nesting(item)
     if not isinstance(item, dict):
@@ -45,10 +52,26 @@ def checked(request: Request, position: int) -> Json:
     return item
 
 
+def check_count(holder: object, most: int, what: str) -> None:
+    """Before each is hashed and counted, which takes a hundred times as long."""
+    level, found = [wire.object_in(holder)], 0
+    while level := [
+        each for block in level for name in LISTS for each in wire.objects_in(block.get(name))
+    ]:
+        if (found := found + len(level)) > most:
+            raise TooLarge(f"the request is over the limit of {most:,} {what}")
+
+
 def preamble_fields(request: Request) -> list[Raw | bytes]:
     return [request.fields.raw.get(name, b"") for name in request.protocol.preamble_fields]
 
 
+def preamble_key(request: Request, lead: int) -> tuple[str | bytes, ...]:
+    fields = preamble_fields(request)
+    return request.protocol.name, *map(fingerprint, fields), *request.items.fingerprints[:lead]
+
+
+@cached(LRUCache(PREAMBLE_BYTES, lambda read: len(read.system) + 500), preamble_key, Lock())
 def read_preamble(request: Request, lead: int) -> Preamble:
     protocol = request.protocol
     parts = [part for at in range(lead) for part in protocol.read(checked(request, at)).parts]
@@ -56,6 +79,10 @@ def read_preamble(request: Request, lead: int) -> Preamble:
     texts += [part.text for part in parts if part.kind is Kind.STANDING]
     system = wire.storable("\n\n".join(filter(None, texts)))
     tools = protocol.tools_in(request.fields) or []
+    check_count({"tools": tools}, MOST_TOOLS, "tools")
+    check_count(
+        {"content": request.fields.get(protocol.system_field)}, MOST_PARTS, "parts in a message"
+    )
     wire.check_nesting(tools)
     if not isinstance(tools, list):
         raise Unreadable("`tools` is not a list")
@@ -80,7 +107,6 @@ def continued(
     opening: int,
     agent: Agent,
     preamble: Preamble,
-    may_estimate: bool = False,
 ) -> Branch:
     """The request's branch, built on the known one that shares most with it."""
     protocol, items = request.protocol, request.items[lead:]
@@ -90,17 +116,15 @@ def continued(
     seen = dict(zip(before.fingerprints[kept:], before.history.entries[kept:], strict=True))
     if protocol.pairs_by_position:
         seen.clear()
-    unread = items.ends[-1] - items.starts[kept] if kept < len(items) else 0
-    estimated = may_estimate and unread in WORTH_ESTIMATING
     added = [
-        seen.get(mark) or Entry.of(agent.sorted(protocol.read(checked(request, at))), estimated)
+        seen.get(mark) or Entry.of(agent.sorted(protocol.read(checked(request, at))))
         for at, mark in enumerate(fingerprints[kept:], lead + kept)
     ]
     directory = before.directory
     if before.preamble_digest != preamble.digest:
         directory = directory_in(protocol, agent, preamble, items[: min(opening - lead, OPENING)])
     history = before.history.continued(kept, added)
-    return Branch(fingerprints, history, directory, preamble.digest, estimated)
+    return Branch(fingerprints, history, directory, preamble.digest)
 
 
 def conversation_of(
@@ -120,7 +144,6 @@ def conversation_of(
         preamble,
         lead,
         branch.history,
-        branch.estimated,
     )
 
 

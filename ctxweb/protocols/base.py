@@ -280,6 +280,10 @@ class Protocol(ABC):
     def absorb(self, reply: Reply, event: Json) -> None:
         """Reads one streamed event, or a whole answer."""
 
+    @abstractmethod
+    def answer_in(self, events: Sequence[Json]) -> list[Json]:
+        """The items that a reply adds to the history, from its events or from its whole."""
+
     def error(self, status: int, message: str) -> Json:
         kind = "invalid_request_error" if status < 500 else "server_error"
         return {"error": {"message": message, "type": kind, "param": None, "code": None}}

@@ -1,6 +1,6 @@
 """OpenAI's Chat Completions, and the many servers that speak it."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import takewhile
 
 from ctxweb.core.messages import Kind, Message, Role
@@ -9,7 +9,7 @@ from ctxweb.protocols import content, models
 from ctxweb.protocols.base import Carried, Protocol, Question, Reply, reasoning_budget
 from ctxweb.protocols.content import MARKER
 from ctxweb.protocols.declarations import definitions
-from ctxweb.protocols.wire import Json, Unreadable, at, number, object_in, objects_in
+from ctxweb.protocols.wire import Json, Unreadable, at, joined, number, object_in, objects_in
 
 SYSTEM_ROLES = ("system", "developer")
 RESULT_ROLES = ("tool", "function")
@@ -48,6 +48,13 @@ def cut_for_cache(body: Json, head: int) -> list[Json]:
         last["content"] = content.blocks_of(last["content"])
         last["content"][-1][MARKER] = marker
     return messages[:head]
+
+
+def call_from(pieces: list[Json]) -> Json:
+    tools = [object_in(each.get("function") or each.get("custom")) for each in pieces]
+    name = next(filter(None, (each.get("name") for each in tools)), "")
+    arguments = joined(tools, "arguments") or joined(tools, "input") or tools[0].get("arguments")
+    return {"id": pieces[0].get("id"), "function": {"name": name, "arguments": arguments}}
 
 
 class Chat(Protocol):
@@ -189,3 +196,22 @@ class Chat(Protocol):
             reply.started |= not reply.error and bool(
                 reply.text or reply.calls_tool or finish or any(map(message.get, REASONING_FIELDS))
             )
+
+    def answer_in(self, events: Sequence[Json]) -> list[Json]:
+        choices = (each for event in events for each in objects_in(event.get("choices")))
+        deltas = [
+            object_in(c.get("delta") or c.get("message")) for c in choices if not c.get("index")
+        ]
+        calls: list[list[Json]] = []
+        open_calls: dict[int, list[Json]] = {}
+        for piece in (each for delta in deltas for each in objects_in(delta.get("tool_calls"))):
+            # Some servers number no call, or give them all one number.
+            known = open_calls.get(index := number(piece.get("index")))
+            if known is None or piece.get("id") not in (None, "", known[0].get("id")):
+                calls.append(known := [])
+                open_calls[index] = known
+            known.append(piece)
+        said = "".join(content.text_of(each.get("content")) for each in deltas)
+        thought = joined(deltas, "reasoning_content") or joined(deltas, "reasoning")
+        answer = {"role": "assistant", "content": said or joined(deltas, "refusal")}
+        return [answer | {"reasoning": thought, "tool_calls": list(map(call_from, calls))}]

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import groupby
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -32,6 +33,7 @@ from ctxweb.protocols.wire import (
     as_text,
     at,
     decode,
+    joined,
     number,
     object_in,
     objects_in,
@@ -427,6 +429,15 @@ class Gemini(Protocol):
             if end in FILTERED or at(event, "promptFeedback", "blockReason"):
                 reply.refusal = str(end)
         reply.started |= bool(parts or end)
+
+    def answer_in(self, events: Sequence[Json]) -> list[Json]:
+        first = (each for event in events for each in objects_in(event.get("candidates"))[:1])
+        pieces = (part for candidate in first for part in parts_of(candidate.get("content")))
+        parts: list[Json] = []
+        for (has_text, _), run in groupby(pieces, lambda part: ("text" in part, is_text(part))):
+            alike = list(run)
+            parts += [alike[0] | {"text": joined(alike, "text")}] if has_text else alike
+        return [{"role": "model", "parts": parts}]
 
     def error(self, status: int, message: str) -> Json:
         name = STATUSES.get(status, "INVALID_ARGUMENT" if status < 500 else "INTERNAL")

@@ -1,6 +1,7 @@
 """Anthropic's Messages."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,7 +12,16 @@ from ctxweb.protocols import content, models, tool_changes
 from ctxweb.protocols.base import Carried, Fields, Protocol, Question, Reply, reasoning_budget
 from ctxweb.protocols.content import blocks_of
 from ctxweb.protocols.declarations import ToolFilter
-from ctxweb.protocols.wire import Json, Unreadable, at, decode, number, objects_in
+from ctxweb.protocols.wire import (
+    Json,
+    Unreadable,
+    at,
+    decode,
+    joined,
+    number,
+    object_in,
+    objects_in,
+)
 
 MARKER = "cache_control"
 MOST_MARKERS = 4
@@ -111,6 +121,17 @@ def read_usage(reply: Reply, usage: Any) -> None:
         searches=number(at(usage, "server_tool_use", "web_search_requests")) or before.searches,
         rounds=tuple(rounds) if is_split else before.rounds,
     )
+
+
+def block_from(pieces: list[Json]) -> Json:
+    """Its start, and then its deltas."""
+    texts = {name: joined(pieces, name) for name in ("text", "thinking", "signature", "content")}
+    block = pieces[0] | {name: text for name, text in texts.items() if text}
+    if arguments := joined(pieces, "partial_json"):
+        block["input"] = arguments
+        with suppress(Unreadable):  # it was cut off
+            block["input"] = decode(arguments.encode())
+    return block
 
 
 class Messages(Protocol):
@@ -321,6 +342,15 @@ class Messages(Protocol):
                 if stop == "refusal":
                     details = event.get("stop_details") or at(event, "delta", "stop_details")
                     reply.refusal = str(at(details, "category") or "no reason given")
+
+    def answer_in(self, events: Sequence[Json]) -> list[Json]:
+        blocks = [block for event in events for block in objects_in(event.get("content"))]
+        streamed: dict[int, list[Json]] = {}
+        for event in events:
+            piece = object_in(event.get("content_block") or event.get("delta"))
+            if piece and "index" in event:
+                streamed.setdefault(number(event["index"]), []).append(piece)
+        return [{"role": "assistant", "content": blocks + list(map(block_from, streamed.values()))}]
 
     def error(self, status: int, message: str) -> Json:
         kind = ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")

@@ -6,9 +6,10 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from ctxweb.core.messages import Message
 from ctxweb.protocols.base import Protocol, Reply
 from ctxweb.protocols.frames import FrameParser, opens_a_frame
-from ctxweb.protocols.wire import Unreadable, decode, objects_in
+from ctxweb.protocols.wire import Json, Unreadable, decode, objects_in
 
 LINE_END = re.compile(rb"\r\n|\n|\r")  # and not U+2028, at which text readers split
 LONGEST_OPENING = 65_536  # bytes of an array in which its first content is looked for
@@ -57,8 +58,10 @@ class ReplyReader:
     """A Content-Type may be missing or wrong, so a body is kept whole until it yields an event."""
 
     def __init__(self, protocol: Protocol, status: int, skim: bool = False) -> None:
-        """With `skim`, only usage is looked for once the content has started."""
+        """With `skim`, only usage and errors are looked for once the content has started."""
         self.reply, self._skim = Reply(), skim
+        self.events: list[Json] = []  # unless it skims
+        self._is_done = False
         self._protocol, self._status = protocol, status
         self._events: EventParser | FrameParser = EventParser()
         self._whole: bytearray | None = bytearray()
@@ -73,6 +76,11 @@ class ReplyReader:
             self._whole += chunk
             if self._status < 300 and not self.reply.started:
                 self.reply.started = self._lists_content(self._whole)
+
+    @property
+    def is_over(self) -> bool:
+        """Whether the event has come that an agent may take for the last."""
+        return self._is_done or (self.reply.complete and self.reply.usage.output > 0)
 
     def finish(self) -> Reply:
         if self._status >= 300:
@@ -91,15 +99,18 @@ class ReplyReader:
         """Most chunks are whole events without usage, and need not even be split."""
         whole_events = self._whole is None and self._events.is_between_events
         whole_events &= chunk.endswith(b"\n\n")
-        return whole_events and not (DONE in chunk or self._protocol.states_usage.search(chunk))
+        return whole_events and not (DONE in chunk or self._tells_the_outcome(chunk))
+
+    def _tells_the_outcome(self, data: bytes) -> bool:
+        return b'"error"' in data or bool(self._protocol.states_usage.search(data))
 
     def _take(self, events: list[bytes]) -> None:
         for data in events:
             self._whole = None
             skims = self._skim and self.reply.started
             if data == DONE:
-                self.reply.complete = True
-            elif not skims or self._protocol.states_usage.search(data):
+                self.reply.complete = self._is_done = True
+            elif not skims or self._tells_the_outcome(data):
                 self._absorb(value_of(data))
 
     def _lists_content(self, start: bytearray) -> bool:
@@ -114,9 +125,22 @@ class ReplyReader:
         try:
             if not isinstance(event, dict):
                 raise Unreadable("an event is not a JSON object")
+            if not self._skim:
+                self.events.append(event)
             self._protocol.absorb(self.reply, event)
         except Unreadable:
             self.reply.started = True  # whatever it is, it is the agent's to see
+
+
+def messages_in(protocol: Protocol, body: bytes) -> list[Message]:
+    """What the model has said in a reply, or in as much of one as has come."""
+    reader = ReplyReader(protocol, 200)
+    reader.feed(body)
+    reader.finish()
+    with suppress(Unreadable):
+        read = map(protocol.read, protocol.answer_in(reader.events))
+        return [message for message in read if message.parts]
+    return []
 
 
 def value_of(data: bytes) -> Any:

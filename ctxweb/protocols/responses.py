@@ -1,6 +1,6 @@
 """OpenAI's Responses."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from ctxweb.core.messages import Kind, Message, Role
 from ctxweb.core.usage import Usage, tier_named
@@ -13,8 +13,10 @@ from ctxweb.protocols.wire import (
     Unreadable,
     at,
     decode,
+    joined,
     number,
     object_in,
+    objects_in,
 )
 
 ROLES = {
@@ -190,3 +192,16 @@ class Responses(Protocol):
         if at(response, "incomplete_details", "reason") == "content_filter":
             refusals.append("a content filter")
         reply.refusal = next(iter(refusals), reply.refusal)
+
+    def answer_in(self, events: Sequence[Json]) -> list[Json]:
+        """ChatGPT's backend leaves the items out of its last event."""
+        done: list[Json] = []
+        unfinished: list[Json] = []
+        for event in events:
+            if event.get("type") == "response.output_item.done":
+                done, unfinished = done + objects_in([event.get("item")]), []
+            elif event.get("type") == "response.output_text.delta":
+                unfinished.append(event)
+            elif output := objects_in(at(event.get("response") or event, "output")):
+                done, unfinished = output, []
+        return [*done, {"role": "assistant", "content": joined(unfinished, "delta")}]

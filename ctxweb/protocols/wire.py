@@ -23,6 +23,10 @@ class HiddenHistory(Exception):
     """An item stands for one that only the provider holds."""
 
 
+class TooLarge(Exception):
+    """The body is past one of ctxweb's limits, which the message names."""
+
+
 class TooDeep(Exception):
     def __str__(self) -> str:
         return f"the request nests deeper than ctxweb's limit of {MAX_NESTING} levels"
@@ -123,3 +127,8 @@ def at(value: Any, *keys: str) -> Any:
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
+
+
+def joined(pieces: Iterable[Json], name: str) -> str:
+    """A text that a stream has sent in pieces."""
+    return "".join(text for each in pieces if isinstance(text := each.get(name), str))

@@ -5,14 +5,14 @@ from collections.abc import Container
 from dataclasses import dataclass, replace
 
 from django.db import IntegrityError
-from django.db.models import Max
+from django.db.models import Exists, Max, OuterRef, Q
 
 from ctxweb.agents.base import Purpose, Thread
 from ctxweb.core.history import History
 from ctxweb.core.messages import Kind
 from ctxweb.prompt.conversation import Caller, Conversation
 from ctxweb.store import originals, sessions, sql, states
-from ctxweb.store.models import Session
+from ctxweb.store.models import Original, Session, Step
 
 RECENT_PLACES = 24
 LATEST_OPENINGS = 3
@@ -45,8 +45,12 @@ def identify(
         return Found(within_launch(conversation))
     alike = by_history(conversation.caller.workspace, history, "given_id = ''")
     session = likeliest(alike, conversation, answering) if alike else by_opening(conversation)
+    if session is None and conversation.purpose is Purpose.COMPACTION:
+        session = by_earlier_step(conversation)
     if session is None or follows(session, history) or session.root != history.root:
         return Found(session, answering=answering)
+    if conversation.purpose is Purpose.COMPACTION:
+        return Found(session, is_own=False)
     # The same words and another screenshot are no retry of an old request.
     is_retry = originals.shared_length(session, history) == len(history)
     return Found(session, is_own=False) if is_retry else Found(None, answering=answering)
@@ -70,8 +74,11 @@ def likeliest(
     def is_taken(session: Session) -> bool:
         """This very request is being answered there, or has been."""
         step = "SELECT prompt_tokens FROM store_step WHERE digest = %s AND session_id = %s"
-        is_busy = session.pk in answering and session.digest == history.end.digest
-        return is_busy or bool(sql.value(step, history.end.digest, session.pk))
+        if session.pk in answering and session.digest == history.end.digest:
+            return True
+        if not history.newest_step:  # an answer that did not reach its client does not count
+            return session.opened or session.digest != history.end.digest
+        return bool(sql.value(step, history.end.digest, session.pk))
 
     if conversation.purpose is not Purpose.STEP or (len(alike) == 1 and history.newest_step):
         return alike[0]
@@ -99,8 +106,9 @@ def within_launch(conversation: Conversation) -> Session | None:
     session = sql.first(Session, f"{own} AND root = %s {latest}", caller.given_id, history.root)
     if session or not history.tallies[-1].summary_depth:
         return session
-    is_subagent = caller.thread.subagent
-    return sql.first(Session, f"{own} AND subagent = %s {latest}", caller.given_id, is_subagent)
+    # The agent has compacted by itself, and only a launch with one conversation leaves no doubt.
+    known = sql.every(Session, f"{own} AND subagent = %s", caller.given_id, caller.thread.subagent)
+    return known[0] if len(known) == 1 else None
 
 
 def follows(session: Session, history: History) -> bool:
@@ -142,6 +150,34 @@ def by_history(workspace: str, history: History, among: str, *values: str) -> li
         Session, f"{alike} AND depth < %s ORDER BY depth DESC", *scope, history.end.depth
     )
     return [each for each in behind if follows(each, history)]
+
+
+def by_earlier_step(conversation: Conversation) -> Session | None:
+    """An agent may have only the older part of its history summarised."""
+    history, workspace = conversation.history, conversation.caller.workspace
+    steps = Step.objects.filter(digest__in=history.chain[2:][-RECENT_PLACES:])
+    steps = steps.filter(session__workspace=workspace, session__root=history.root)
+    step = steps.filter(session__given_id="", session__thread="").order_by("number", "pk").last()
+    return step.session if step else None
+
+
+def gone_past(conversation: Conversation) -> Session | None:
+    """For a step that is stored late: another node may have stored the steps after it first."""
+    history, caller = conversation.history, conversation.caller
+    if not is_told_by_history(conversation):
+        return None
+    further = Session.objects.filter(
+        root=history.root,
+        workspace=caller.workspace,
+        given_id=caller.given_id,
+        depth__gt=history.end.depth,
+    ).filter(account=conversation.origin.account)
+    at = history.newest_step
+    here = Original.objects.filter(
+        session=OuterRef("pk"), position=at, trail=history.tallies[at + 1].trail
+    )
+    lacks_step = ~Exists(Step.objects.filter(session=OuterRef("pk"), digest=history.end.digest))
+    return further.filter(lacks_step, Exists(here) | Q(step_count=0)).order_by("active_at").last()
 
 
 def by_opening(conversation: Conversation) -> Session | None:

@@ -23,20 +23,28 @@ ANY_UNDER_WAY = "SELECT 1 FROM store_compaction WHERE state IN (%s, %s) LIMIT 1"
 
 
 def claim(
-    sessions_with_key: Container[int], already_held: Container[int], takes_over: bool = True
+    sessions_with_key: Container[int],
+    already_held: Container[int],
+    takes_over: bool = True,
+    busy: Container[tuple[str, str]] = (),
 ) -> Compaction | None:
+    """`busy` are the providers and accounts for which this process has enough in hand."""
     if not sql.row(ANY_UNDER_WAY, *Compaction.UNDER_WAY):  # as at most of the polls
         return None
     states = Compaction.UNDER_WAY if takes_over else [State.QUEUED]
     free = Compaction.objects.filter(state__in=states, lease_until__lte=Now())
+    lockable = free.select_related("session").select_for_update(skip_locked=True, of=["self"])
     # No process holds a sign-in, so for such a session none is better placed than another.
     for_anyone = Q(session__login=True) | Q(needs_key=False, lease_until__lte=Now() - HEAD_START)
     waiting = free.annotate(for_anyone=for_anyone).order_by("pk")
-    for pk, session_id, is_for_anyone in waiting.values_list("pk", "session_id", "for_anyone"):
-        if pk in already_held or not (is_for_anyone or session_id in sessions_with_key):
+    columns = ("pk", "session_id", "for_anyone", "session__provider", "session__account")
+    for pk, session_id, is_for_anyone, provider, account in waiting.values_list(*columns):
+        if pk in already_held or (provider, account) in busy:
+            continue
+        if not (is_for_anyone or session_id in sessions_with_key):
             continue
         with transaction.atomic():
-            if job := free.select_for_update(skip_locked=True).filter(pk=pk).first():
+            if job := lockable.filter(pk=pk).first():
                 job.state, job.lease_until, job.needs_key = State.RUNNING, Now() + LEASE, False
                 job.claims += 1
                 job.save(update_fields=["state", "lease_until", "needs_key", "claims"])

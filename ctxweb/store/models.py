@@ -88,7 +88,6 @@ class Session(Billed):
     workspace = models.TextField(default="default")
     title = models.TextField(default="")
     agent = models.TextField(default="other")
-    first_sorting = models.BooleanField(default=False)  # see service.first_release
     provider = models.TextField(default="")
     protocol = models.TextField(default="")
     model = models.TextField(default="")
@@ -112,6 +111,8 @@ class Session(Billed):
     message_count = models.PositiveIntegerField(default=0)
     trail = models.TextField(default="")
     step_count = models.PositiveIntegerField(default=0)  # 0: not started
+    opened = models.BooleanField(default=False)  # without an id: its first reply has reached it
+    reply_uses = models.JSONField(default=dict)  # of tools and skills, counted from its last reply
 
     tokens = models.BigIntegerField(default=0)  # occupancy
     # What fills the window, in tokens: system, tools, skills, checkpoint, results, rest.
@@ -296,6 +297,7 @@ class Original(models.Model):
         EARLIER = "earlier"  # replaced by the agent's own compaction
         REWOUND = "rewound"  # on a branch that the agent left
         REPLACED = "replaced"  # a result that the agent has cleared or shortened since
+        REPLY = "reply"  # the answer to the latest request, which no request has brought back
 
     session = models.ForeignKey(Session, models.CASCADE, related_name="originals", db_index=False)
     line = models.TextField(choices=Line, default=Line.CURRENT)

@@ -1,21 +1,34 @@
 """The conversation as the agent sent it. Whatever leaves the prompt stays here."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
 from itertools import groupby
 from operator import itemgetter
+from typing import NamedTuple
 
-from django.db import IntegrityError
-from django.db.models import Case, Value, When
+from django.db.models import Case, Exists, OuterRef, Value, When
 
-from ctxweb.core.history import Entry, History, Outline
+from ctxweb.core.history import Entry, History, Outline, outline
 from ctxweb.core.messages import Kind, Message, Part, Role
-from ctxweb.store import sessions
-from ctxweb.store.models import Content, Original, Session
-from ctxweb.store.packing import PackedText
+from ctxweb.store import sessions, sql
+from ctxweb.store.models import Original, Session
+from ctxweb.store.packing import PackedText, stored_form
 
 Line = Original.Line
 BATCH = 100_000  # tokens a transaction, so that a huge history never holds the database for long
 BATCH_CHARACTERS = 2_000_000  # images have many for their tokens
+# In place of a trail, a reply's rows have the digest of the place that it answers.
+REPLY_ROWS = (
+    "SELECT id, trail, content_id FROM store_original WHERE session_id = %s AND line = 'reply'"
+)
+
+
+class Kept(NamedTuple):
+    position: int
+    trail: str
+    role: Role
+    part: Part
+    outline: Outline
 
 
 def keep(session: Session, history: History, read: Callable[[int], Message]) -> bool:
@@ -60,43 +73,101 @@ def batch_from(history: History, start: int) -> Iterator[int]:
 
 def append(session: Session, history: History, messages: dict[int, Message]) -> None:
     start, stop = min(messages), max(messages) + 1
-    if start < session.message_count:
-        compacted = any(entry.has(Kind.SUMMARY) for entry in history.entries[start:])
-        left = session.originals.filter(line=Line.CURRENT, position__gte=start)
-        left.update(line=Line.EARLIER if compacted else Line.REWOUND)
-
-    parts = [
-        (at, part, outline)
+    parts = (
+        Kept(at, history.tallies[at + 1].trail, message.role, part, sizes)
         for at, message in messages.items()
-        for part, outline in zip(message.parts, history.entries[at].parts, strict=True)
-    ]
-    contents = {
-        outline.digest: Content(
-            digest=outline.digest, text=part.text, searchable=part.kind is not Kind.MEDIA
-        )
-        for _, part, outline in parts
-    }
-    # In one order, so that two writers of the same texts cannot wait for each other.
-    Content.objects.bulk_create(map(contents.__getitem__, sorted(contents)), ignore_conflicts=True)
-    ids = dict(Content.objects.filter(digest__in=contents).values_list("digest", "pk"))
-    if len(ids) < len(contents):
-        raise IntegrityError("a text was deleted while it was being stored")
-    Original.objects.bulk_create(
-        Original(
-            session=session,
-            position=at,
-            trail=history.tallies[at + 1].trail,
-            role=messages[at].role,
-            kind=part.kind,
-            name=part.name,
-            call_id=part.call_id,
-            characters=outline.characters,
-            tokens=outline.tokens,
-            content_id=ids[outline.digest],
-        )
-        for at, part, outline in parts
+        for part, sizes in zip(message.parts, history.entries[at].parts, strict=True)
     )
+    if start < session.message_count:
+        left = session.originals.filter(line=Line.CURRENT, position__gte=start)
+        left.update(line=line_left_by(history, start))
+    insert(session, Line.CURRENT, list(parts))
     session.message_count, session.trail = stop, history.tallies[stop].trail
+    if stop == len(history):
+        settle_reply(session, history, start)
+
+
+def line_left_by(history: History, start: int) -> str:
+    compacted = any(entry.has(Kind.SUMMARY) for entry in history.entries[start:])
+    return Line.EARLIER if compacted else Line.REWOUND
+
+
+def insert(session: Session, line: str, parts: list[Kept]) -> None:
+    texts = {each.outline.digest: each.part for each in parts}
+    # In one order, so that two writers of the same texts cannot wait for each other.
+    sql.many(
+        "INSERT INTO store_content (digest, searchable, text) VALUES (%s, %s, %s)"
+        " ON CONFLICT (digest) DO NOTHING",
+        [
+            (d, part.kind is not Kind.MEDIA, stored_form(part.text))
+            for d, part in sorted(texts.items())
+        ],
+    )
+    # If a text has just been swept away, its id is NULL, and the caller tries again.
+    sql.many(
+        "INSERT INTO store_original (session_id, line, position, trail, role, kind, name, call_id,"
+        " characters, tokens, content_id) VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s,"
+        " (SELECT id FROM store_content WHERE digest = %s))",
+        [
+            (
+                *(session.pk, str(line), position, trail, str(role), str(part.kind), part.name),
+                *(part.call_id, sizes.characters, sizes.tokens, sizes.digest),
+            )
+            for position, trail, role, part, sizes in parts
+        ],
+    )
+
+
+def keep_reply(
+    session: Session, history: History, said: Sequence[Message], asked_at: datetime | None
+) -> bool:
+    """Within `sessions.changing`. False: there is none, or a later request has brought it back."""
+    is_overtaken = (
+        asked_at and session.active_at > asked_at and session.message_count > len(history)
+    )
+    if not said or (is_overtaken and shared_length(session, history) == len(history)):
+        return False
+    parts = [
+        Kept(at, history.settled.digest, message.role, part, outline(part))
+        for at, message in enumerate(said, len(history))
+        for part in message.parts
+    ]
+    earlier = sql.rows(REPLY_ROWS, session.pk)
+    insert(session, Line.REPLY, parts)
+    if earlier:  # to the same request, which was sent again
+        leave_behind(session, [pk for pk, _, _ in earlier], Line.REWOUND)
+    return True
+
+
+def settle_reply(session: Session, history: History, start: int) -> None:
+    """A reply that has come back is held as the agent sent it. Any other has been left behind."""
+    if not (rows := sql.rows(REPLY_ROWS, session.pk)):
+        return
+    place = rows[0][1]
+    depth = next(
+        (at for at in range(history.end.depth, -1, -1) if history.chain[at] == place), None
+    )
+    if depth is None or history.next_step(depth) == len(history):
+        leave_behind(session, [pk for pk, _, _ in rows], line_left_by(history, start))
+        return
+    sql.row("DELETE FROM store_original WHERE session_id = %s AND line = 'reply'", session.pk)
+    sql.many(
+        "DELETE FROM store_content WHERE id = %s"
+        " AND NOT EXISTS (SELECT 1 FROM store_original WHERE content_id = %s)",
+        [(content, content) for _, _, content in rows],
+    )
+
+
+def leave_behind(session: Session, rows: list[int], line: str) -> None:
+    """But for the texts that the session holds elsewhere too."""
+    left, others = session.originals.filter(pk__in=rows), session.originals.exclude(pk__in=rows)
+    left.filter(Exists(others.filter(content=OuterRef("content")))).delete()
+    left.update(line=line)
+
+
+def last_reply(session_id: int) -> list[Message]:
+    """What the model has answered to the session's latest request: its text and its calls."""
+    return load(session_id, Line.REPLY)
 
 
 def drop_what_moved(session: Session) -> None:
@@ -116,9 +187,9 @@ def load_with_entries(session_id: int, line: str = Line.CURRENT) -> Iterator[tup
     """Images and files come without their data, which no summary or checkpoint reads."""
     no_media = When(kind=Kind.MEDIA, then=Value(""))
     texts = Case(no_media, default="content__text", output_field=PackedText())
-    outline = ("kind", "call_id", "name", "characters", "tokens", "content__digest")
+    columns = ("kind", "call_id", "name", "characters", "tokens", "content__digest")
     rows = Original.objects.filter(session_id=session_id, line=line).order_by("pk")
-    by_message = groupby(rows.values_list("position", "role", texts, *outline), itemgetter(0, 1))
+    by_message = groupby(rows.values_list("position", "role", texts, *columns), itemgetter(0, 1))
     for (_, role), group in by_message:
         parts, outlines = [], []
         for _, _, text, kind, *rest in group:

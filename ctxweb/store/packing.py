@@ -4,6 +4,7 @@ import threading
 from typing import Any
 
 import zstandard
+from django import db
 from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
 
@@ -23,6 +24,11 @@ _codec = Codec()
 
 def pack(text: str) -> str | bytes:
     return text if len(text) < SHORTEST_PACKED else _codec.compress(text.encode())
+
+
+def stored_form(text: str) -> str | bytes:
+    """For a query that does not go through `PackedText`."""
+    return pack(text) if db.connection.vendor == "sqlite" else text
 
 
 class PackedText(models.TextField):

@@ -26,6 +26,17 @@ def row(query: str, *values: Any) -> tuple[Any, ...] | None:
         return cursor.fetchone() if cursor.description else None
 
 
+def rows(query: str, *values: Any) -> list[tuple[Any, ...]]:
+    with connection.cursor() as cursor:
+        cursor.execute(query, values)
+        return cursor.fetchall()
+
+
+def many(query: str, value_lists: Sequence[Sequence[Any]]) -> None:
+    with connection.cursor() as cursor:
+        cursor.executemany(query, value_lists)
+
+
 def value(query: str, *values: Any) -> Any:
     found = row(query, *values)
     return found[0] if found else None

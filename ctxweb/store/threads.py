@@ -1,20 +1,20 @@
 """Runs blocking work, and the queries in it, away from the event loop."""
 
 import asyncio
-import time
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, TypeVarTuple
 
 from django.db import (
     DEFAULT_DB_ALIAS,
+    Error,
     IntegrityError,
     InterfaceError,
     OperationalError,
     connection,
     connections,
 )
-from django.db.backends.base.base import BaseDatabaseWrapper
 
 from ctxweb.settings import PATIENCE
 from ctxweb.store import notices
@@ -22,7 +22,13 @@ from ctxweb.store import notices
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
 
-RETRY_SECONDS, GIVE_UP_SECONDS = 0.25, 600
+RETRY_SECONDS = 0.25
+PASSING_IN_SQLITE = tuple(
+    f"SQLITE_{name}"
+    for name in ("BUSY", "LOCKED", "FULL", "IOERR", "CANTOPEN", "PROTOCOL", "NOMEM")
+)
+# The connection, a failover, a deadlock, resources, a lock, a shutdown, and input or output.
+PASSING_IN_POSTGRESQL = ("08", "25", "40", "53", "55", "57", "58")
 
 
 class Threads:
@@ -30,13 +36,11 @@ class Threads:
 
     def __init__(self, name: str, count: int, lock_seconds: int | None = None) -> None:
         """`lock_seconds` shortens their wait for a lock."""
-        self._lock_seconds = lock_seconds
-        self._connections: list[BaseDatabaseWrapper] = []
+        self._count, self._lock_seconds = count, lock_seconds
         self._pool = ThreadPoolExecutor(count, name, self._prepare_connection)
 
     def _prepare_connection(self) -> None:
         own = connections[DEFAULT_DB_ALIAS]
-        self._connections.append(own)
         own.execute_wrappers.append(closing_on_failure)
         if self._lock_seconds:
             options = waiting_at_most(self._lock_seconds, own.settings_dict["OPTIONS"])
@@ -52,39 +56,51 @@ class Threads:
         return await asyncio.get_running_loop().run_in_executor(self._pool, guarded)
 
     async def aclose(self) -> None:
-        await asyncio.to_thread(self._close)
+        together = threading.Barrier(self._count)  # so that each thread closes its own
 
-    def _close(self) -> None:
-        self._pool.shutdown()
-        for orphan in self._connections:
-            orphan.inc_thread_sharing()  # its thread has ended
-            orphan.close()
+        def close() -> None:
+            together.wait()
+            connection.close()
+
+        for _ in range(self._count):
+            self._pool.submit(close)
+        await asyncio.to_thread(self._pool.shutdown)
 
 
 class PersistentThreads(Threads):
     """For what has been paid for: work is run again while the database is locked, full or down."""
 
-    stopping = False
+    def __init__(self, name: str, count: int, lock_seconds: int | None = None) -> None:
+        super().__init__(name, count, lock_seconds)
+        self.failing = asyncio.Event()
 
     async def run(self, work: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
-        deadline = time.monotonic() + GIVE_UP_SECONDS
+        second_chances = 1  # a shared text may be swept away just as the work comes to use it
         while True:
             try:
-                return await self._run_past_a_deletion(work, *arguments)
-            except (OperationalError, InterfaceError) as error:
-                if self.stopping or time.monotonic() > deadline:
+                result = await super().run(work, *arguments)
+            except Error as error:
+                if isinstance(error, IntegrityError) and second_chances:
+                    second_chances -= 1
+                    continue
+                if not may_pass(error):
+                    self.failing.clear()
                     raise
+                self.failing.set()
                 notices.failure("write to its database, and keeps trying", error)
-            await asyncio.sleep(RETRY_SECONDS)
+                await asyncio.sleep(RETRY_SECONDS)
+            else:
+                self.failing.clear()
+                return result
 
-    async def _run_past_a_deletion(
-        self, work: Callable[[*Arguments], Result], *arguments: *Arguments
-    ) -> Result:
-        """A shared text or catalog may be swept away just as the work comes to use it."""
-        try:
-            return await super().run(work, *arguments)
-        except IntegrityError:
-            return await super().run(work, *arguments)
+
+def may_pass(error: Error) -> bool:
+    """Whether the same query may succeed later. An error without a code is of the connection."""
+    if code := getattr(error.__cause__, "sqlite_errorname", None):
+        return bool(code.startswith(PASSING_IN_SQLITE))
+    if code := getattr(error.__cause__, "sqlstate", None):
+        return bool(code.startswith(PASSING_IN_POSTGRESQL))
+    return isinstance(error, OperationalError | InterfaceError)
 
 
 def closing_on_failure(execute: Callable[..., Any], *query: Any) -> Any:

@@ -18,3 +18,8 @@ def without_callers_key(settings: Settings, provider_name: str) -> list[Route]:
         if client.configured_key(provider := settings.all_providers[route.provider])
         or not (provider.api_key_env or route.provider == provider_name)
     ]
+
+
+def has_model(settings: Settings, provider: str, login: bool) -> bool:
+    """ctxweb makes no call with a subscription's sign-in, so it needs a route with a key."""
+    return not login or bool(without_callers_key(settings, provider))

@@ -18,8 +18,8 @@ from ctxweb.protocols import PROTOCOLS, errors
 from ctxweb.protocols.base import Protocol, Question, Reply
 from ctxweb.protocols.replies import ReplyReader
 from ctxweb.protocols.wire import Json, encode, storable
-from ctxweb.service.callers import Credentials
 from ctxweb.upstream import client
+from ctxweb.worker.credentials import Credentials
 
 SECONDS = 300  # without anything new
 KEEP_ALIVE = re.compile(

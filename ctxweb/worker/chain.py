@@ -11,11 +11,12 @@ from ctxweb.core import tokens
 from ctxweb.core.phrases import one_after_another, phrase
 from ctxweb.core.window import Source
 from ctxweb.protocols.wire import Json, decode
-from ctxweb.service.callers import Credentials, SentPrompt
 from ctxweb.store import windows
 from ctxweb.store.threads import Threads
+from ctxweb.upstream import client
 from ctxweb.worker import calls, routes
 from ctxweb.worker.calls import Answer, Endpoint
+from ctxweb.worker.credentials import Credentials, SentPrompt
 from ctxweb.worker.routes import Link
 from ctxweb.worker.task import SUMMARY_SHARE, Task
 
@@ -96,7 +97,8 @@ class Chain:
         )
 
     async def from_transcript(self, link: Link, endpoint: Endpoint) -> Answer:
-        window = self.task.known.find(link.provider, link.model)
+        account = client.account_of(endpoint.headers)
+        window = self.task.known.find(link.provider, link.model, account)
         size = window.size if window else self.task.job.room
         if link.own:
             size = min(size, self.task.job.room)
@@ -108,7 +110,7 @@ class Chain:
             if overflow.limit:
                 learned: dict[str, int | None] = {link.model: overflow.limit}
                 arguments = (link.provider, Source.OVERFLOW, learned, overflow.counts_output)
-                await self.threads.run(windows.learn, *arguments)
+                await self.threads.run(windows.learn, *arguments, account)
             size = overflow.limit if 0 < overflow.limit < size else size // 2
         return answer
 

@@ -4,21 +4,24 @@ import asyncio
 import logging
 import math
 import time
+from collections import Counter
 from contextlib import suppress
 
 import httpx
+from cachetools import TTLCache
 from django.db import Error
 
 from ctxweb.core.phrases import phrase
-from ctxweb.service import jobs
-from ctxweb.service.callers import Callers
 from ctxweb.store import leases, notices, retention, settings
 from ctxweb.store.models import Compaction, Session
 from ctxweb.store.threads import PersistentThreads, Threads
+from ctxweb.worker import jobs
 from ctxweb.worker.chain import Chain, NeedsKey, NoSummary
+from ctxweb.worker.credentials import Keyring
 from ctxweb.worker.task import Task
 
-AT_ONCE = 16
+AT_ONCE, AT_ONCE_FOR_A_KEY = 128, 16  # so that one caller's stalled route holds up no other
+SECONDS_TO_FINISH = 20  # for summaries that have been asked for, after SIGTERM
 POLL_SECONDS = 0.25
 EXPIRY_SECONDS = 3600
 MOST_CLAIMS = 8  # a job that keeps killing its holder is given up
@@ -28,11 +31,12 @@ log = logging.getLogger(__name__)
 
 class Worker:
     def __init__(self, http: httpx.AsyncClient) -> None:
-        self.callers = Callers()
+        self.keyring = Keyring()
+        self.overdue: TTLCache[int, bool] = TTLCache(10_000, 3_600)  # an agent has waited in vain
         self._http = http
         self._threads = PersistentThreads("worker", 2)
         self._leases = Threads("leases", 1)  # so that a long index never delays a renewal
-        self._running: dict[int, asyncio.Task[None]] = {}
+        self._running: dict[Compaction, asyncio.Task[None]] = {}
         self._woken = asyncio.Event()
         self._failed_at = -math.inf
 
@@ -40,7 +44,7 @@ class Worker:
         self._woken.set()
 
     async def run(self) -> None:
-        """Until it is cancelled; the jobs that it holds are then released."""
+        """Until it is cancelled. The jobs that it cannot finish soon are then released."""
         expiring = asyncio.create_task(self._expire_sessions())
         try:
             while True:
@@ -56,6 +60,9 @@ class Worker:
                         await self._woken.wait()
         finally:
             tasks = [expiring, *self._running.values()]
+            with suppress(asyncio.CancelledError):  # a second signal ends the wait
+                if self._running:
+                    await asyncio.wait(self._running.values(), timeout=SECONDS_TO_FINISH)
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
@@ -63,19 +70,21 @@ class Worker:
             await self._leases.aclose()
 
     async def _claim_jobs(self) -> None:
-        self._running = {pk: task for pk, task in self._running.items() if not task.done()}
+        self._running = {job: task for job, task in self._running.items() if not task.done()}
         while len(self._running) < AT_ONCE:
             # While the database was out of reach, no holder could renew its lease.
             takes_over = time.monotonic() - self._failed_at > leases.LEASE.total_seconds()
-            job = await self._leases.run(
-                leases.claim, set(self.callers.credentials), set(self._running), takes_over
-            )
+            held = {job.pk for job in self._running}
+            by_key = Counter((job.session.provider, job.session.account) for job in self._running)
+            busy = {key for key, jobs in by_key.items() if jobs >= AT_ONCE_FOR_A_KEY}
+            with_key = set(self.keyring.credentials)
+            job = await self._leases.run(leases.claim, with_key, held, takes_over, busy)
             if job is None:
                 return
-            self._running[job.pk] = asyncio.create_task(self._hold(job))
+            self._running[job] = asyncio.create_task(self._hold(job))
 
     async def _tidy(self) -> None:
-        self.callers.expire()
+        self.keyring.expire()
         if notices.unsaved():
             await self._leases.run(notices.save)
 
@@ -117,13 +126,13 @@ class Worker:
         """Returns the outcome, for the log."""
         if job.claims > MOST_CLAIMS:
             return await self._fail(job, phrase("It was interrupted too many times."))
-        sent = self.callers.cached_prompt(job.session_id)
+        sent = self.keyring.cached_prompt(job.session_id)
         begun = await self._threads.run(jobs.begin, job)
         if isinstance(begun, str):
             return begun
         stored, order = begun
         task = await self._threads.run(Task.of, job, stored, order)
-        credentials = self.callers.key_for(task.session, task.known.settings)
+        credentials = self.keyring.key_for(task.session, task.known.settings)
         try:
             summary, link = await Chain(
                 self._http, self._threads, task, credentials, sent

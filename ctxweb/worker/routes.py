@@ -9,11 +9,11 @@ from ctxweb.core import prices
 from ctxweb.core.config import Provider
 from ctxweb.core.figures import Figures
 from ctxweb.core.phrases import phrase
-from ctxweb.service.callers import Credentials
 from ctxweb.store import bills, sessions
 from ctxweb.store.models import Attempt, Session
 from ctxweb.upstream import client, routes
 from ctxweb.worker.calls import Answer, Endpoint
+from ctxweb.worker.credentials import Credentials
 from ctxweb.worker.task import Task
 
 

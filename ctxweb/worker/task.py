@@ -8,9 +8,9 @@ from ctxweb.core.cut import Fold
 from ctxweb.core.edits import Checkpoint
 from ctxweb.gate import skills
 from ctxweb.policy.actions import Summarise
-from ctxweb.service.jobs import Stored
 from ctxweb.store import windows
 from ctxweb.store.models import Compaction, Session
+from ctxweb.worker.jobs import Stored
 
 SUMMARY_SHARE = 4  # a summary takes at most one part in this many of the room
 

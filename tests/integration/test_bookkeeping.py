@@ -4,10 +4,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import patch
 
-from ctxweb.core import tokens
-from ctxweb.core.history import CALL_OVERHEAD, History
+from ctxweb.core.history import History
 from ctxweb.core.messages import Kind, Message, Part, Role
-from ctxweb.service import record, write_queue
 from ctxweb.store import originals
 from ctxweb.store.models import Original, Session
 from tests.support import seed
@@ -19,61 +17,24 @@ def billed():
     return Session.objects.filter(prompt_tokens__gt=0).count()
 
 
-def held_up(monkeypatch):
-    """No step is recorded until the event that it returns is set."""
-    released, store = threading.Event(), record.step
-    monkeypatch.setattr(write_queue, "WRITE_WAIT_SECONDS", 0.01)
-    monkeypatch.setattr(record, "step", lambda *step: released.wait(50) and store(*step))
-    return released
-
-
-def test_a_crowd_of_sessions_that_open_alike_are_all_billed(server, monkeypatch):
-    released = held_up(monkeypatch)
-    for _ in range(40):
-        agent = server.agent(session=None)
+def test_a_crowd_of_sessions_that_open_alike_are_all_billed(server):
+    agents = [server.agent(session=None) for _ in range(20)]
+    for agent in agents:
         agent.add_step()
-        agent.send()
-    released.set()
+    with ThreadPoolExecutor(len(agents)) as pool:
+        list(pool.map(lambda agent: agent.send(), agents))
 
-    assert until(lambda: billed() == 40)
-
-
-def test_the_latest_session_is_the_last_to_step_and_not_the_last_written(server, monkeypatch):
-    released, store = threading.Event(), record.step
-
-    def first_held_up(exchange, *rest):
-        released.wait(50 * (exchange.session.public_id == "first"))
-        return store(exchange, *rest)
-
-    monkeypatch.setattr(write_queue, "WRITE_WAIT_SECONDS", 0.01)
-    monkeypatch.setattr(record, "step", first_held_up)
-    server.agent(session="first").step()
-    server.agent(session="second").step()
-    until(lambda: billed() == 1)
-    released.set()
-    until(lambda: billed() == 2)
-
-    assert [each["id"] for each in server.sessions()] == ["second", "first"]
-
-
-def test_steps_that_wait_for_the_database_hold_bounded_memory(server, monkeypatch):
-    released = held_up(monkeypatch)
-    monkeypatch.setattr(write_queue, "MOST_HELD", 3 * write_queue.OVERHEAD)
-    agent = server.agent()
-    for _ in range(6):
-        agent.step()
-    released.set()
-
-    until(lambda: "too slow to record every step" in server.text())
-    assert until(lambda: agent.step() and server.state()["steps"] > 3)
+    assert billed() == len(agents)
 
 
 def test_usage_that_ends_after_the_next_step_has_begun_still_sets_the_meter(server, provider):
     agent, ends = server.agent(), [threading.Event(), threading.Event()]
 
     def linger(call):
-        yield from completion(call, prompt=500).chunks
+        *start, last = completion(call, prompt=500).chunks
+        yield from start[:2]
         ends[len(call.body["messages"]) > 2].wait(50)
+        yield from [*start[2:], last]
 
     provider.on_step = lambda call: Answer(linger(call))
     with opened(agent) as first:
@@ -96,7 +57,9 @@ def test_a_result_rewritten_early_in_a_long_history_is_not_rewound(server, monke
         agent.history[at]["result"] = "[cleared]"
         agent.step()
         server.drain()
-        left = Original.objects.exclude(line="current").values_list("line", flat=True)
+        left = Original.objects.exclude(line__in=["current", "reply"]).values_list(
+            "line", flat=True
+        )
         assert list(left) == ["replaced"] * rewritten
 
 
@@ -117,34 +80,3 @@ def test_two_threads_that_keep_one_history_write_it_once(transactional_db, monke
     assert [each.parts[0].text for each in originals.load(session.pk)] == [
         each.parts[0].text for each in messages
     ]
-
-
-def test_a_long_history_is_sent_before_it_is_counted_and_stored_with_its_count(server, provider):
-    provider.window, agent = 1_000_000, server.agent()
-    for _ in range(200):
-        agent.add_step()
-    sent, count, counted_early = [], tokens.count, []
-    provider.on_step = sent.append
-
-    def counting(text):
-        counted_early.extend([] if sent else [text])
-        return count(text)
-
-    with patch.object(tokens, "count", counting):
-        agent.send()
-    server.drain()
-
-    result = agent.history[2]["result"]
-    assert result not in counted_early
-    stored = Original.objects.filter(kind="result").order_by("pk").first()
-    assert stored.tokens == count(result) + CALL_OVERHEAD
-    assert server.state()["tokens"] == sent[0].size
-
-
-def test_writes_stand_back_for_a_crowd_but_not_when_a_session_needs_them(server, monkeypatch):
-    monkeypatch.setattr(write_queue, "CROWD", 0)
-    monkeypatch.setattr(write_queue, "CROWD_SECONDS", 600)
-    agent = server.agent()
-    agent.step(), server.agent(session="s2").step(), agent.step()
-    assert list(Session.objects.order_by("pk").values_list("step_count", flat=True)) == [1, 0]
-    assert [each["steps"] for each in server.sessions()] == [2, 1]

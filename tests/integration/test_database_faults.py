@@ -1,15 +1,17 @@
 """When the database fails, the agent goes on with the edits that ctxweb can still apply."""
 
+import re
 import threading
-import time
 from contextlib import contextmanager
 
 import pytest
 from django.db import OperationalError, connection, transaction
 
-from ctxweb.service import breaker
-from ctxweb.store import notices, originals, retention
+from ctxweb.proxy import memory, turns
+from ctxweb.proxy.planner import Planner
+from ctxweb.store import edits, notices, originals, retention, sessions
 from ctxweb.store.models import Compaction, Session, Step, Workspace
+from tests.support.climbing import cache_breaks
 from tests.support.servers import Process, until
 
 
@@ -42,11 +44,10 @@ def locked():
         yield
 
 
-def test_a_locked_database(impatient, server, provider, monkeypatch):
+def test_a_locked_database(impatient, server, provider):
     agent = with_a_checkpoint(server, provider)
     last, newcomer = provider.steps[-1], server.agent(session="s2")
-    with monkeypatch.context() as patched, locked():
-        patched.setattr("ctxweb.service.write_queue.WRITE_WAIT_SECONDS", 0.2)
+    with locked():
         agent.step("said while it was locked")
         agent.step()
         assert extends(provider.steps[-1], last)
@@ -62,15 +63,12 @@ def test_a_locked_database(impatient, server, provider, monkeypatch):
     assert provider.refusals == [] and len(server.sessions()) == 2
 
 
-def test_steps_under_a_lock_keep_their_usage_and_their_gate(
-    impatient, server, provider, monkeypatch
-):
+def test_steps_under_a_lock_keep_their_usage_and_their_gate(impatient, server, provider):
     running, newcomer = server.agent(), server.agent(session="s2")
     Workspace.objects.create(name="default", selections={"tool:bash": False})
     running.step()
     server.drain()
-    with monkeypatch.context() as patched, transaction.atomic():
-        patched.setattr("ctxweb.service.write_queue.WRITE_WAIT_SECONDS", 0.2)
+    with transaction.atomic():
         if connection.vendor == "postgresql":
             connection.cursor().execute("LOCK TABLE store_session IN EXCLUSIVE MODE")
         running.step(), newcomer.step(), newcomer.step()
@@ -100,33 +98,75 @@ def test_a_summary_that_returns_under_a_lock_is_kept(impatient, server, provider
     assert provider.steps[-1].checkpoint and len(provider.summaries) == 1
 
 
-def test_after_a_wait_in_vain_the_next_requests_do_not_wait(monkeypatch):
-    guard, tries = breaker.Breaker(), []
+def test_after_a_wait_in_vain_the_next_requests_do_not_wait(transactional_db, monkeypatch):
+    guard, tries = memory.Memory(), []
 
     def query():
-        with pytest.raises(OperationalError, match="locked"), guard.guarding():
+        with pytest.raises(OperationalError, match="locked"), guard.reading():
             tries.append(1)
             raise OperationalError("database is locked")
 
     query(), query()
-    monkeypatch.setattr(breaker, "SLOW_SECONDS", 0)
+    monkeypatch.setattr(memory, "SLOW_SECONDS", 0)
     query(), query(), query()
     assert len(tries) == 3
 
 
-def test_a_reply_does_not_end_before_its_request_is_stored(server, provider, monkeypatch):
-    """Or a node that is killed after a conversation's last reply would take that step with it."""
-    keep, begun = originals.keep, threading.Event()
+@pytest.mark.parametrize("session", ["s1", None])
+def test_a_checkpoint_made_under_a_lock_names_its_session_and_lasts(
+    impatient, server, provider, session
+):
+    server.agent(session="other", opening="Another task.").step()  # so the window is known
+    agent = server.agent(session=session)
+    for _ in range(45):
+        agent.add_step()
+    with locked():
+        agent.step(), agent.step()
+    until(lambda: Step.objects.filter(prompt_tokens__gt=0).count() == 3)
+    agent.step()
 
-    def slowly(*arguments):
-        begun.set()
-        time.sleep(0.5)
-        return keep(*arguments)
+    name = re.search(r"--session ([\w-]+)", provider.steps[1].checkpoint)[1]
+    assert sessions.to_recall(name).step_count == 3
+    assert cache_breaks(provider.steps[1:]) == [] and provider.overflows == []
 
-    monkeypatch.setattr(originals, "keep", slowly)
-    provider.on_step = lambda call: begun.wait(30) and None
-    server.agent().send()
-    assert Session.objects.get().originals.exists()
+
+def test_steps_that_wait_for_the_database_hold_bounded_memory(impatient, server, monkeypatch):
+    monkeypatch.setattr(turns, "MOST_HELD", 3 * turns.OVERHEAD)
+    agent = server.agent()
+    agent.step()
+    with locked():
+        for _ in range(6):
+            agent.step()
+
+    until(lambda: "too slow to record every step" in server.text())
+    assert until(lambda: agent.step() and server.state()["steps"] > 4)
+
+
+def test_a_write_that_can_never_succeed_is_not_tried_again(server, monkeypatch):
+    tries, agent = [], server.agent()
+
+    def broken(*_):
+        tries.append(1)
+        too_wide = ", ".join(["1"] * 3_000)  # an OperationalError on either database
+        connection.cursor().execute(f"SELECT {too_wide}")
+
+    with monkeypatch.context() as patched:
+        patched.setattr(originals, "keep", broken)
+        agent.step()
+    agent.step()
+
+    assert len(tries) == 1 and server.state()["steps"] == 2
+    assert "could not record a step" in server.text()
+
+
+def test_a_request_that_loses_every_race_goes_on_and_says_so(server, provider, monkeypatch):
+    def outrun(*_):
+        raise edits.Outdated
+
+    monkeypatch.setattr(Planner, "store", outrun)
+    server.agent().step()
+
+    assert "Other processes kept changing" in server.text() and server.state()["steps"] == 1
 
 
 def test_a_full_disk(provider, tmp_path):
@@ -143,11 +183,13 @@ def test_a_full_disk(provider, tmp_path):
         agent.step()
         assert extends(provider.steps[-1], last)
         assert "ctxweb could not" in server.text()
-        for _ in range(40):
+        before = len(provider.steps)
+        for _ in range(56):
             agent.step()
+        assert 1 <= len(cache_breaks(provider.steps[before:])) <= 4
 
         resource.prlimit(server.process.pid, limit, usual)
-        agent.step()
+        until(lambda: server.state()["steps"] == len(provider.steps))
         assert "while it was full" in server.text("/sessions/s1/conversation", q="while it was")
     assert provider.refusals == provider.overflows == []
 

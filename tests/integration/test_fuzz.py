@@ -18,7 +18,7 @@ from ctxweb.protocols import PROTOCOLS, errors
 from ctxweb.protocols.replies import EventParser, ReplyReader
 from ctxweb.protocols.request import Request
 from ctxweb.protocols.wire import HiddenHistory, Unreadable
-from ctxweb.service.reader import Reader
+from ctxweb.proxy.histories import Histories
 from ctxweb.worker.calls import fault_of
 from tests.support.agent import PATHS, Agent
 from tests.support.overflows import SHAPES
@@ -101,7 +101,7 @@ def odd_reply(protocol, dice):
 
 
 def test_a_request_is_either_declared_unreadable_or_can_be_folded_anywhere(protocol):
-    dice, body, reader, read = random.Random(protocol), sound_body(protocol), Reader(), 0
+    dice, body, reader, read = random.Random(protocol), sound_body(protocol), Histories(), 0
     for _ in range(1_500 * SCALE):
         data = odd_request(body, dice)
         try:

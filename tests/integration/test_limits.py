@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 import zstandard
 
-from ctxweb.gateway import bodies
-from ctxweb.gateway.bodies import MEGABYTE
+from ctxweb.proxy import bodies
+from ctxweb.proxy.bodies import MEGABYTE
 from tests.support.agent import HTTP, PATHS
 from tests.support.servers import reason_in, until
 

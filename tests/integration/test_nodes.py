@@ -10,7 +10,8 @@ from django.db import connection, transaction
 from django.utils import timezone
 
 from ctxweb.core.history import Place
-from ctxweb.service import loader, record
+from ctxweb.proxy import identify
+from ctxweb.proxy.record import Recorder
 from ctxweb.store import edits, identity, leases, retention
 from ctxweb.store.models import Compaction, Content, Session
 from tests.support import seed, servers
@@ -31,7 +32,8 @@ def test_a_retry_on_another_node_gets_the_same_bytes(server, other, provider, mo
         agent.step()
         server.sessions()
     with monkeypatch.context() as killed:
-        killed.setattr(record, "step", lambda *_: record.Outcome(False, None))
+        killed.setattr(Recorder, "request", lambda *_: None)
+        killed.setattr(Recorder, "reply", lambda *_: False)
         agent.send()
         server.sessions()
     summarised.set()
@@ -91,4 +93,4 @@ def test_a_retry_that_starts_a_branchs_own_row_is_still_a_retry(db):
     named = seed.session()
     edits.mark_sent(named.pk, 0, sent)
     branch = seed.session(parent=named, branch=1, step_count=0)
-    assert loader.was_served(branch, sent) and not loader.was_served(branch, new)
+    assert identify.was_served(branch, sent) and not identify.was_served(branch, new)

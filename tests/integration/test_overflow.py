@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ctxweb.protocols import errors
-from ctxweb.service import call
+from ctxweb.proxy import mending
 from tests.support.agent import HTTP, source_file
 from tests.support.overflows import LIMIT, SHAPES, said
 from tests.support.provider import MODEL, Answer, as_json, completion, event, failure
@@ -147,7 +147,7 @@ def test_one_result_larger_than_the_window_is_pruned_and_kept(server, provider, 
 
 def test_a_history_of_40_mb_folds_to_a_small_prompt(server, provider, monkeypatch):
     monkeypatch.setattr(HTTP, "timeout", 600)
-    monkeypatch.setattr(call, "SUMMARY_WAIT_SECONDS", 600)
+    monkeypatch.setattr(mending, "SUMMARY_WAIT_SECONDS", 600)
     agent, log = server.agent("messages"), source_file(0, 100_000)
     agent.step()
     for number in range(400):
@@ -162,7 +162,7 @@ def test_a_history_of_40_mb_folds_to_a_small_prompt(server, provider, monkeypatc
 def test_without_a_summary_in_time_the_checkpoint_is_made_without_a_model(
     server, provider, protocol, monkeypatch
 ):
-    monkeypatch.setattr(call, "SUMMARY_WAIT_SECONDS", 0.2)
+    monkeypatch.setattr(mending, "SUMMARY_WAIT_SECONDS", 0.2)
     released = threading.Event()
     provider.on_summary = lambda call: released.wait(50) and None
     agent = grown(server, protocol)
@@ -184,7 +184,7 @@ def test_without_a_summary_in_time_the_checkpoint_is_made_without_a_model(
 def test_what_fits_does_not_wait_with_a_request_that_does_not(
     server, provider, session, monkeypatch
 ):
-    monkeypatch.setattr(call, "SUMMARY_WAIT_SECONDS", 50)
+    monkeypatch.setattr(mending, "SUMMARY_WAIT_SECONDS", 50)
     released = threading.Event()
     provider.on_summary = lambda call: released.wait(50) and None
     large, small = server.agent("messages", session), server.agent("messages", session)

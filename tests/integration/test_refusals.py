@@ -2,7 +2,7 @@
 
 import pytest
 
-from ctxweb.gateway import bodies
+from ctxweb.proxy import bodies
 from tests.integration.test_gate import start
 from tests.support.agent import KEY
 from tests.support.climbing import cache_breaks, climb, climb_to_checkpoint

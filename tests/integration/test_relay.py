@@ -208,7 +208,7 @@ def test_a_dead_provider_is_named_with_the_cause(server, protocol):
 
 
 def test_a_failure_of_ctxwebs_own_forwards_the_request(server, provider, monkeypatch):
-    monkeypatch.setattr("ctxweb.service.reader.Reader.read", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("ctxweb.proxy.histories.Histories.read", lambda *_, **__: 1 / 0)
     agent = server.agent()
     agent.send()
     assert provider.steps[0].body == agent.body() and "ZeroDivisionError" in server.text()

@@ -19,7 +19,7 @@ from tests.support.more_lookalikes import (
     QwenCode,
     Stranger,
 )
-from tests.support.provider import failure
+from tests.support.provider import completion, failure
 
 each_way = pytest.mark.parametrize("launch", [RUN, None])
 
@@ -27,6 +27,12 @@ each_way = pytest.mark.parametrize("launch", [RUN, None])
 def begin(server, agent):
     agent.step()
     return server.sessions()[0]["id"]
+
+
+def compact(provider, agent):
+    provider.on_step = lambda call: completion(call, OWN_SUMMARY)
+    agent.compact()
+    provider.on_step = lambda call: None
 
 
 @among(*THREADLESS, Stranger)
@@ -84,12 +90,33 @@ def test_the_session_and_the_users_words_outlast_its_own_compaction(
     agent = kind(server, launch)
     session = begin(server, agent)
     climb(server, agent, 2, session)
-    agent.compact()
+    compact(provider, agent)
     agent.start(server, again)
     climb(server, agent, 2, session)
 
     assert rows(server, "id", "title", "steps") == [(session, TASK, 5)]
     assert OWN_SUMMARY in provider.steps[-1].text and TASK in provider.steps[-1].text
+
+
+@each_way
+def test_two_conversations_that_compact_each_keep_their_own_words(server, provider, launch):
+    tasks = ("Paint the locks", "Count the barges", "Dredge the basin")
+    agents = [GeminiCli(server, launch, task) for task in tasks]
+    for agent in agents * 3:
+        agent.step()
+    for number, agent in enumerate(agents):
+        summary = f"<state_snapshot>Part {number} is under way.</state_snapshot>"
+        provider.on_step = lambda call, summary=summary: completion(call, summary)
+        del agent.history[-4:]  # it has the older part summarised
+        agent.compact()
+        agent.history = agent.opening(summary if number < 2 else summary.replace("is", "was"))
+    provider.on_step = lambda call: None
+    for agent in agents:
+        agent.step()
+
+    sent = [[task for task in tasks if task in call.text] for call in provider.steps[-3:]]
+    assert sent == [[tasks[0]], [tasks[1]], []]
+    assert len(server.sessions()) == 4
 
 
 def test_a_launch_may_hold_two_conversations_and_another_may_open_alike(server):

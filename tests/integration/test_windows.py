@@ -149,7 +149,7 @@ def test_a_local_server_that_drops_a_little_is_noticed_too(server, provider):
 
 
 def test_a_local_model_is_asked_about_again_once_it_is_loaded(server, provider, monkeypatch):
-    monkeypatch.setattr("ctxweb.service.discovery.LOCAL_PAUSES", (0, 0))
+    monkeypatch.setattr("ctxweb.proxy.discovery.LOCAL_PAUSES", (0, 0))
     server.configure("providers", test={"baseUrl": provider.url, "private": True, "local": True})
     answers, agent = dict(SERVERS["ollama"]), server.agent()
     provider.on_other = lambda call: as_json(answers[call.path])

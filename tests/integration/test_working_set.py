@@ -6,9 +6,8 @@ import struct
 import pytest
 
 from tests.support.agent import rewriting
-from tests.support.climbing import cache_breaks, climb, climb_to_checkpoint
+from tests.support.climbing import cache_breaks, climb_to_checkpoint
 from tests.support.lookalikes import ClaudeCode
-from tests.support.servers import until
 
 PNG = base64.b64encode(
     b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">II", 280, 280) + bytes(9)
@@ -85,21 +84,3 @@ def test_without_summaries_no_model_is_called(server, provider, protocol):
 
     assert "## Steps Since the Summary" in checkpoint and not provider.summaries
     assert server.state()["engine"]["tierPointer"] == 1
-
-
-def test_by_price_a_pause_gets_a_summary_from_the_cache_and_the_page_says_why(server, provider):
-    provider.window = 1_000_000
-    server.configure("rich_indexing", byPrice=True)
-    server.configure("providers", test={"baseUrl": provider.url, "cacheSeconds": 3})
-    agent = server.agent()
-    for _ in range(30):
-        agent.add_step("it went well " * 250, "bash", {"command": "make"})
-    climb(server, agent, 1)
-    assert "By price, the next fold pays from" in server.text("/sessions/s1")
-
-    until(lambda: "in reserve" in server.text("/sessions/s1"))
-    climb(server, agent, 1)
-    [summary] = provider.summaries
-    assert summary.units[:-1] == provider.steps[0].units[: len(summary.units) - 1]
-    assert provider.steps[-1].checkpoint
-    assert "a pause let the provider's cache lapse" in server.text("/sessions/s1")

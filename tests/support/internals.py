@@ -6,9 +6,9 @@ from ctxweb.store.models import Compaction
 
 def wait_for_every_write(monkeypatch):
     """However loaded the machine, a step or a page sees all that the steps before it found out."""
-    monkeypatch.setattr("ctxweb.service.write_queue.WRITE_WAIT_SECONDS", 30)
-    monkeypatch.setattr("ctxweb.service.shared.LOCK_WAIT_SECONDS", 5)
-    monkeypatch.setattr("ctxweb.service.call.DISCOVERY_WAIT_SECONDS", 20)
+    monkeypatch.setattr("ctxweb.server.PAGE_WAIT_SECONDS", 30)
+    monkeypatch.setattr("ctxweb.worker.loop.SECONDS_TO_FINISH", 0)
+    monkeypatch.setattr("ctxweb.proxy.call.DISCOVERY_WAIT_SECONDS", 20)
 
 
 async def store_steps(application):
@@ -16,7 +16,7 @@ async def store_steps(application):
 
 
 async def wake_worker(application):
-    application.services.wake_worker()
+    application.services.worker.wake()
 
 
 def is_compacting(session_id):

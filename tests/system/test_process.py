@@ -12,11 +12,11 @@ import httpx
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 
-from ctxweb.service import jobs
 from ctxweb.settings import database
 from ctxweb.store import sessions
 from ctxweb.store import settings as stored
 from ctxweb.store.models import Compaction
+from ctxweb.worker import jobs
 from tests.support import commands
 from tests.support.agent import KEY
 from tests.support.provider import MODEL, Answer, completion, failure

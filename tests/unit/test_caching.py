@@ -10,7 +10,7 @@ from ctxweb.prompt import caching
 from ctxweb.prompt.conversation import Origin
 from ctxweb.protocols import PROTOCOLS
 from ctxweb.protocols.request import Request
-from ctxweb.service.reader import Reader
+from ctxweb.proxy.histories import Histories
 
 BUILT_IN = Settings().all_providers
 
@@ -41,7 +41,7 @@ def marked(**marker):
 def test_the_lifetime(provider, model, body, seconds):
     body = {"model": model, "messages": [{"role": "user", "content": 'Say "ttl":"9h".'}]} | body
     request = Request.split(PROTOCOLS["chat"], json.dumps(body).encode())
-    asked = caching.asked_in(Reader().read(request, Origin(provider)))
+    asked = caching.asked_in(Histories().read(request, Origin(provider)))
 
     assert caching.lifetime(BUILT_IN[provider], model, asked) == seconds
 

@@ -10,7 +10,6 @@ from ctxweb.core.config import Reminder, RichIndexing, Settings
 from ctxweb.core.gate import Gate
 from ctxweb.core.meter import Meter
 from ctxweb.core.window import Source, Window
-from ctxweb.gateway.splitter import Splitter
 from ctxweb.policy import decide
 from ctxweb.policy.actions import Start
 from ctxweb.policy.events import Asked, Claimed, Ordered, Served
@@ -19,8 +18,8 @@ from ctxweb.prompt.conversation import Origin
 from ctxweb.protocols import PROTOCOLS
 from ctxweb.protocols.request import Request
 from ctxweb.protocols.wire import decode
-from ctxweb.service.reader import Reader
-from ctxweb.service.views import RequestView
+from ctxweb.proxy.histories import Histories
+from ctxweb.proxy.view import RequestView
 from tests.support import rules
 from tests.support.agent import Agent
 from tests.support.provider import strings
@@ -79,7 +78,7 @@ def current_request(agent):
 @given(st.sampled_from(sorted(PROTOCOLS)), st.lists(st.tuples(edits, model_steps), max_size=14))
 @settings(derandomize=True, deadline=None, max_examples=150)
 def test_each_request_is_valid_holds_the_current_request_and_extends_the_last(protocol, script):
-    agent, reader, state, before = Agent("", protocol), Reader(), State(meter=Meter(9, 9)), []
+    agent, reader, state, before = Agent("", protocol), Histories(), State(meter=Meter(9, 9)), []
     for edit, step in [*script, (None, (None, [], []))]:
         request = Request.split(PROTOCOLS[protocol], json.dumps(agent.body()).encode())
         conversation = reader.read(request, ORIGIN)
@@ -96,7 +95,7 @@ def test_each_request_is_valid_holds_the_current_request_and_extends_the_last(pr
 
         before = units
         add_step(agent, *step, rules.signature_after(units))
-    assert conversation.history == Reader().read(request, ORIGIN).history
+    assert conversation.history == Histories().read(request, ORIGIN).history
 
 
 @given(
@@ -106,13 +105,14 @@ def test_each_request_is_valid_holds_the_current_request_and_extends_the_last(pr
 @settings(derandomize=True, deadline=None, max_examples=100)
 def test_a_request_reads_the_same_whatever_was_seen_before_it(changes, indent):
     """Each change drops some of the last messages and adds others."""
-    splitter, protocol = Splitter(), PROTOCOLS["chat"]
+    histories, protocol = Histories(), PROTOCOLS["chat"]
     texts = ["long " * 30_000, *map(str, range(12))]
     for dropped, added in changes:
         texts = texts[: max(len(texts) - dropped, 1)] + added
         messages = [{"role": "user", "content": text} for text in texts]
         body = json.dumps({"model": "m", "messages": messages, "n": len(texts)}, indent=indent)
-        request = splitter.split(protocol, body.encode())
+        request = histories.split(protocol, body.encode())
+        histories.read(request, ORIGIN)
 
         assert request.items == Request.split(protocol, body.encode()).items
         assert list(map(decode, request.items)) == messages
@@ -121,11 +121,11 @@ def test_a_request_reads_the_same_whatever_was_seen_before_it(changes, indent):
 
 
 def test_only_the_end_of_a_growing_history_is_parsed():
-    agent, splitter = Agent(""), Splitter()
+    agent, histories = Agent(""), Histories()
     for _ in range(200):
         agent.add_step()
-    splitter.split(PROTOCOLS["chat"], json.dumps(agent.body()).encode())
+    histories.read(histories.split(PROTOCOLS["chat"], json.dumps(agent.body()).encode()), ORIGIN)
     agent.add_step()
-    request = splitter.split(PROTOCOLS["chat"], json.dumps(agent.body()).encode())
+    request = histories.split(PROTOCOLS["chat"], json.dumps(agent.body()).encode())
 
     assert (len(request.items), len(request.fields["messages"])) == (404, 10)

@@ -7,13 +7,13 @@ from pydantic import Field
 
 from ctxweb import agents, takeover
 from ctxweb.core.config import RichIndexing, Settings, Tier
-from ctxweb.service import jobs
 from ctxweb.store import compactions, notices, settings
 from ctxweb.store.models import Attempt, Compaction, Session
 from ctxweb.web import pressure
 from ctxweb.web.api import sessions
 from ctxweb.web.api.base import BAD_SESSION, Problem, Shape, found
 from ctxweb.web.sessions.checkpoints import checkpoints_of
+from ctxweb.worker import jobs
 
 FAILURES_LISTED = 20
 

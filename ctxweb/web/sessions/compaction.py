@@ -5,13 +5,13 @@ from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST, require_safe
 
 from ctxweb import agents, takeover
-from ctxweb.service import jobs
 from ctxweb.store import gates, settings
 from ctxweb.store.models import Compaction
 from ctxweb.web import health, misses, pressure
 from ctxweb.web.bill import Bill
 from ctxweb.web.sessions import drawings, frame
 from ctxweb.web.sessions.checkpoints import checkpoints_of
+from ctxweb.worker import jobs
 
 
 @require_safe

@@ -62,6 +62,7 @@ class Bounds(NamedTuple):
         """One of FATES, for each original."""
         too_long = Q(kind=Kind.RESULT, characters__gt=self.prune_limit)
         return Case(
+            When(line=Original.Line.REPLY, then=Value("sent")),
             When(~Q(line=Original.Line.CURRENT), then=F("line")),
             When(role=Role.SYSTEM, kind=Kind.STANDING, then=Value("sent")),
             When(position__lt=self.folded, then=Value("folded")),

@@ -17,7 +17,7 @@ def connected(python, saved_as):
         for agent in OWN if saved_as else ():
             own_file(release.home, agent, saved_as)
         before = texts_in(release.home)
-        for agent in (each.name for each in agents.FIRST):
+        for agent in (each.name for each in agents.KNOWN[:5]):
             subprocess.run(**release.command("connect", agent), check=True, timeout=120)
         settings = subprocess.check_output(**release.command("settings", "export"), timeout=120)
         return {"before": before, "after": texts_in(release.home), "settings": settings.decode()}

@@ -11,7 +11,7 @@ from ctxweb.gate import tools
 from ctxweb.prompt.conversation import Origin
 from ctxweb.protocols.base import Question
 from ctxweb.protocols.request import Request
-from ctxweb.service.reader import Reader
+from ctxweb.proxy.histories import Histories
 
 GEMINI = protocols.PROTOCOLS["gemini"]
 TASK = {"role": "user", "parts": [{"text": "Count the barges."}]}
@@ -35,7 +35,7 @@ def response(name, about, **more):
 
 def read(contents, reader=None, **fields):
     request = Request.split(GEMINI, json.dumps({"contents": contents, **fields}).encode())
-    return (reader or Reader()).read(request, Origin("test"))
+    return (reader or Histories()).read(request, Origin("test"))
 
 
 def pairs(conversation):
@@ -81,7 +81,7 @@ def test_each_response_finds_its_call(steps):
 
 
 def test_a_step_that_repeats_another_has_its_own_id_whatever_was_read_before():
-    step, reader = [model(call("read", "a")), user(response("read", "a"))], Reader()
+    step, reader = [model(call("read", "a")), user(response("read", "a"))], Histories()
     read([TASK, *step, model({"text": "One."}), TASK, *step, *step], reader)
     contents = [TASK, *step, model({"text": "Two."}), TASK, *step, *step]
 

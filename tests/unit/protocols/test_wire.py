@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from ctxweb.gateway import splitter
 from ctxweb.protocols import PROTOCOLS, wire
 from ctxweb.protocols.items import Prefix
 from ctxweb.protocols.request import Request
+from ctxweb.proxy import histories
 
 PIECES = ["a", '"', "\\", "\\ud", ",", "[", "{", "\n", "한", "\u055c", "😀", "\ud83d", " \ude00"]
 
@@ -67,5 +67,5 @@ def test_values_are_counted_without_decoding(monkeypatch, room):
     dice = random.Random(0)
     for _ in range(1_000):
         value = [any_value(dice)]
-        monkeypatch.setattr(splitter, "MOST_VALUES", values_inside(value) + room)
-        assert splitter.has_too_many_values(written(value, dice)) == (room < 0)
+        monkeypatch.setattr(histories, "MOST_VALUES", values_inside(value) + room)
+        assert histories.has_too_many_values(written(value, dice)) == (room < 0)

@@ -1,1 +1,0 @@
-"""The relay between an agent and its provider."""

@@ -1,0 +1,43 @@
+"""`/p/<provider>[/w/<workspace>][/s/<session>]/<rest>`, and the headers that say the same."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from urllib.parse import quote, unquote
+
+from ctxweb.prompt.conversation import LONGEST_WORKSPACE
+from ctxweb.proxy.errors import Refusal
+from ctxweb.store import sessions
+
+PATH = re.compile(r"/p/([^/]*)(?:/w/([^/]+))?(?:/s/([^/]+))?(.*)", re.DOTALL)
+AS_SENT = "%/?:@!$&'()*+,;=[]"
+
+
+@dataclass(frozen=True)
+class Address:
+    provider: str
+    workspace: str
+    session_id: str
+    path: str  # below the provider's base URL, still percent-encoded
+    query: str
+
+    @property
+    def target(self) -> str:
+        return f"{self.path}?{self.query}" if self.query else self.path
+
+
+def parse(raw_path: bytes, query: bytes, headers: Mapping[str, str]) -> Address:
+    found = PATH.fullmatch(quote(raw_path, AS_SENT))
+    if found is None:
+        raise Refusal(404, "the path must start with /p/<provider>")
+    provider, workspace, session_id = (unquote(part or "") for part in found.groups()[:3])
+    workspace = workspace or headers.get("x-ctxweb-workspace", "").strip()
+    session_id = session_id or headers.get("x-ctxweb-session", "").strip()
+    if session_id and not sessions.is_id(session_id):
+        raise Refusal(400, f"a session id is 1 to {sessions.LONGEST_ID} printable characters")
+    if len(workspace) > LONGEST_WORKSPACE or not workspace.isprintable():
+        raise Refusal(400, f"a workspace is at most {LONGEST_WORKSPACE} printable characters")
+    # Some servers decode twice, take a backslash for a slash, or drop what follows a semicolon.
+    if ".." in re.split(r"[/\\;]", unquote(unquote(found[4]))):
+        raise Refusal(400, "a path may not climb out of its provider's base URL")
+    return Address(provider, workspace, session_id, found[4], quote(query, AS_SENT))

@@ -1,0 +1,338 @@
+"""The life of one request: read, identify, plan, send, record.
+
+The request is stored while the provider thinks, and the reply before the agent sees its end.
+"""
+
+import asyncio
+import logging
+import time
+import traceback
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+from urllib.parse import urlsplit
+
+from django.db import Error
+from django.utils import timezone
+
+from ctxweb import protocols
+from ctxweb.agents.base import Purpose
+from ctxweb.policy.actions import Try
+from ctxweb.prompt.conversation import Conversation, Origin
+from ctxweb.protocols import errors
+from ctxweb.protocols.base import Protocol, Reply
+from ctxweb.protocols.wire import HiddenHistory, TooDeep, TooLarge
+from ctxweb.proxy import address, asgi, billing, bodies, record, unmanaged
+from ctxweb.proxy.asgi import Receive, Scope, Send
+from ctxweb.proxy.errors import ClientLeft, Refusal
+from ctxweb.proxy.exchange import Ending, Exchange
+from ctxweb.proxy.mending import Mender
+from ctxweb.proxy.services import Services
+from ctxweb.proxy.stream import Stream
+from ctxweb.store import notices
+from ctxweb.upstream import client
+from ctxweb.worker.credentials import Credentials
+
+MOST_RETRIES = 4
+# Seconds for which a reply's opening events are held while no content comes: long only where
+# an overflow is plausible, since the agent sees nothing meanwhile.
+HOLD, LONG_HOLD = 0.5, 15.0
+NEAR_THE_LIMIT, SMALLEST_LIKELY_WINDOW = 0.6, 50_000
+DISCOVERY_WAIT_SECONDS = 0.9
+
+log = logging.getLogger(__name__)
+
+
+class Call:
+    def __init__(self, services: Services, scope: Scope, receive: Receive, send: Send) -> None:
+        self.services, self.scope, self.receive, self.to_agent = services, scope, receive, send
+        self.headers = asgi.as_mapping(scope["headers"])
+        self.protocol = protocols.for_path(scope["path"]) if scope["method"] == "POST" else None
+        path = scope["path"].rstrip("/")
+        self.counts_tokens = bool(self.protocol and self.protocol.counts_tokens(path))
+        self.provider = self.url = "-"
+        self.passed_headers: client.HeaderList = []
+        self.received, self.size = b"", 0
+        self.mender = Mender(services)
+        self.exchange: Exchange | None = None
+        self.unmanaged: Conversation | None = None  # the provider keeps its history...
+        self.trimmed = b""  # ...and this is its body, if the gate has changed it
+        self.stream: Stream | None = None
+        self.sent_at = timezone.now()
+        self.answering: int | None = None  # its session
+        self.discovering: asyncio.Task[None] | None = None
+        self.recorded = False
+
+    async def run(self) -> None:
+        started, outcome = time.monotonic(), "left"
+        try:
+            with self.services.in_flight.share(bodies.LARGEST_BODY) as share:
+                declared = self.headers.get("content-length", "")
+                self.received = await share.receive(self.receive, declared)
+                outcome = await asgi.unless_client_leaves(self.answer(share), self.receive)
+        except Refusal as refusal:
+            outcome = str(refusal.status)
+            traceback.clear_frames(refusal.__traceback__)  # they hold the body, in a cycle
+            body = refusal.body(self.protocol)
+            await asgi.respond(self.to_agent, refusal.status, body, refusal.headers)
+        except ClientLeft:
+            if self.stream and self.stream.delivered:  # SDKs hang up at the last event
+                outcome = str(self.stream.status)
+        self.services.metrics.requests.labels(self.provider, outcome).inc()
+        session = self.exchange and self.exchange.session
+        log.info(
+            "%s %s %s %s %.2fs session=%s tokens=%s",
+            *(
+                self.scope["method"],
+                self.provider,
+                self.protocol.name if self.protocol else "other",
+            ),
+            *(outcome, time.monotonic() - started, session.public_id if session else "-"),
+            self.exchange.occupancy if self.exchange else "-",
+        )
+
+    async def answer(self, share: bodies.Share) -> str:
+        """Returns the outcome, for the log."""
+        failure = ""
+        try:
+            await self.prepare(share)
+            self.record_request()
+            stream = await self.send()
+            await stream.relay(self.to_agent, before_end=partial(self.finish, share))
+            await self.to_agent({"type": "http.response.body"})
+            return str(stream.status)
+        except client.FAILURES as error:
+            failure = client.describe(error)
+            if self.stream and self.stream.committed:
+                return "cut"  # the agent's connection is dropped too, which it knows to retry
+            raise Refusal(502, f"the provider {self.provider} failed: {failure}") from None
+        finally:
+            self.record_reply(failure)  # as far as it came, if either side has hung up
+            self.record_delivery()
+            if self.stream:
+                await self.stream.close()
+
+    async def prepare(self, share: bodies.Share) -> None:
+        arrived, planners = time.monotonic(), self.services.planners
+        place = address.parse(self.scope["raw_path"], self.scope["query_string"], self.headers)
+        if reason := protocols.turned_away(place.path, self.headers):
+            raise Refusal(403, reason)
+        self.passed_headers = asgi.for_provider(self.scope["headers"])
+        encoding, body = self.headers.get("content-encoding", ""), b""
+        if self.protocol is None or encoding:
+            await planners.run(self.route, place)
+        if self.protocol is None:
+            return
+        try:
+            body = await share.decompress(self.received, encoding)
+            self.size = share.size
+            if conversation := await planners.run(self.read, self.protocol, body, place):
+                await self.plan(conversation)
+        except Refusal:
+            raise
+        except (TooDeep, RecursionError):
+            raise Refusal(400, str(TooDeep())) from None
+        except TooLarge as limit:
+            raise Refusal(413, str(limit)) from None
+        except Exception as error:
+            self.exchange, origin = None, await planners.run(self.route, place)
+            await planners.run(unmanaged.let_pass_unread, self.protocol, body, origin, error)
+        self.services.metrics.waits.observe(time.monotonic() - arrived)
+
+    # Read
+
+    def route(self, place: address.Address) -> Origin:
+        try:
+            providers = self.services.memory.known().settings.all_providers
+        except Error:
+            raise Refusal(503, "its database cannot be read") from None
+        if place.provider not in providers:
+            known = ", ".join(providers)
+            raise Refusal(404, f"unknown provider {place.provider!r}; it knows {known}")
+        self.provider, self.url = place.provider, providers[place.provider].base_url + place.target
+        return Origin(
+            *(place.provider, place.workspace, place.session_id, place.path, self.headers),
+            sends_key=bool(client.keys_in(self.headers, place.query)),
+            account=client.account_of(self.headers),
+            login=client.is_login(self.headers, self.url),
+        )
+
+    def read(self, protocol: Protocol, body: bytes, place: address.Address) -> Conversation | None:
+        """None where the provider keeps the history, so that there is nothing to plan."""
+        origin, histories = self.route(place), self.services.histories
+        request = histories.split(protocol, protocol.unpacked(body, place.path))
+        if refusal := protocol.refusal(request.fields):
+            raise Refusal(400, "a mode that hides the history", refusal)
+        try:
+            conversation = histories.read(request, origin)
+            if not protocol.hides_history(request.fields):
+                purpose = Purpose.SIDE if self.counts_tokens else conversation.purpose
+                return replace(conversation, purpose=purpose)
+        except HiddenHistory:
+            lead = request.items[: request.opening()[0]]
+            conversation = histories.read(replace(request, items=lead), origin)
+        self.unmanaged, self.trimmed = conversation, unmanaged.trimmed(conversation, request)
+        return None
+
+    # Identify and plan
+
+    async def plan(self, conversation: Conversation) -> None:
+        services = self.services
+        async with services.turns.take(conversation.key) as may_write:
+            exchange = await services.planners.run(services.planner.plan, conversation, may_write)
+        self.exchange = exchange
+        if session := exchange.stepping:
+            self.answering = session.pk
+            services.identifier.answering.append(session.pk)
+            headers = asgi.as_mapping(self.passed_headers)
+            credentials = Credentials(self.provider, conversation.protocol.name, self.url, headers)
+            if conversation.origin.login:  # it is relayed, and nothing more
+                services.worker.keyring.credentials.pop(session.pk, None)
+            elif session.is_own:
+                services.worker.keyring.credentials[session.pk] = credentials
+            self.discovering = services.discovery.start(exchange, credentials)
+            if len(conversation.request.body) > bodies.LARGEST_BODY // 2:
+                notices.add(bodies.growing(), session.pk)
+        self.exchange = await self.mender.with_summary(exchange)
+
+    # Send
+
+    async def send(self) -> Stream:
+        """Sends again, unseen by the agent, after a refusal that ctxweb may be able to mend."""
+        stream = await self.send_once(self.exchange)
+        if self.exchange is None or self.counts_tokens:
+            return stream
+        for _ in range(MOST_RETRIES):
+            room = self.exchange.conditions.room or SMALLEST_LIKELY_WINDOW
+            is_risky = self.exchange.occupancy > NEAR_THE_LIMIT * room or stream.status >= 400
+            await stream.hold(LONG_HOLD if is_risky else HOLD)
+            error = None if stream.reply.started else stream.reply.error
+            mended, trial = await self.mender.mend(self.exchange, stream.status, error)
+            if mended and trial:
+                stream = await self.try_once_more(stream, mended, trial)
+            if trial or not mended:
+                break
+            await stream.close()
+            self.exchange, stream = mended, await self.send_once(mended)
+        if stream.status < 300 and not stream.reply.error:
+            await self.mender.accepted(self.exchange)
+        return stream
+
+    async def try_once_more(self, refused: Stream, without: Exchange, trial: Try) -> Stream:
+        """If that fails too, the agent gets the answer to what would have been sent anyway."""
+        words, kept = errors.message_of(refused.reply.error, self.secrets()), refused
+        try:
+            with suppress(*client.FAILURES):
+                second = await self.send_once(without)
+                if second.status < 300:
+                    await second.hold(LONG_HOLD)
+                    if not second.reply.error:
+                        kept, withdraw = second, self.services.planner.withdraw
+                        self.exchange = await self.mender.in_turn(withdraw, without, trial, words)
+        finally:
+            tried, self.stream = {refused, self.stream or refused}, kept
+            for other in tried - {kept}:
+                await other.close()
+        return kept
+
+    async def send_once(self, exchange: Exchange | None) -> Stream:
+        body, dropped = self.received, [b"accept-encoding"] if self.protocol else []
+        if edited := exchange.prompt.body if exchange and exchange.prompt.edited else self.trimmed:
+            assert self.protocol is not None
+            body = self.protocol.packed(edited, self.scope["path"])
+            dropped.append(b"content-encoding")
+        headers = [header for header in self.passed_headers if header[0] not in dropped]
+        if self.protocol:  # the reply is read in passing
+            headers.append((b"accept-encoding", b"identity"))
+        method, self.sent_at = self.scope["method"], timezone.now()
+        response = await client.send(self.services.http, method, self.url, headers, body)
+        self.stream = Stream(response, self.protocol, bool(exchange) or self.lists_models())
+        return self.stream
+
+    def lists_models(self) -> bool:
+        """With a subscription's sign-in, which ctxweb may not use to ask for itself."""
+        lists = self.scope["method"] == "GET" and self.scope["path"].endswith("/models")
+        return lists and client.is_login(self.headers, self.url)
+
+    def secrets(self) -> set[str]:
+        return client.secrets_in(self.headers, urlsplit(self.url).query)
+
+    # Record
+
+    @property
+    def key(self) -> Hashable:
+        """Whose turn its writes take."""
+        conversation = self.exchange.conversation if self.exchange else self.unmanaged
+        return conversation.key if conversation else self.provider
+
+    def write(self, store: Callable[..., object], *arguments: object) -> None:
+        write = partial(self.services.writers.run, store, *arguments)
+        self.services.turns.write(self.key, write, self.size)
+
+    def record_request(self) -> None:
+        if self.exchange and self.exchange.is_step:
+            self.write(self.services.recorder.request, self.exchange, timezone.now())
+
+    async def finish(self, share: bodies.Share) -> None:
+        """The agent has yet to see the end of the reply."""
+        assert self.stream is not None
+        if self.protocol:
+            self.record_reply()
+            await self.services.turns.written(self.key)
+        elif self.lists_models() and self.stream.status == 200:
+            known = self.services.memory.known
+            await self.services.discovery.learn_from(self.stream, share, self.provider, known)
+
+    def record_reply(self, failure: str = "") -> None:
+        if self.recorded:
+            return
+        self.recorded, stream = True, self.stream
+        if self.answering:
+            self.services.identifier.answering.remove(self.answering)
+        reply, status = (stream.reply, stream.status) if stream else (Reply(), 502)
+        if reply.error and not failure:
+            words = errors.message_of(reply.error, self.secrets())
+            failure = f"HTTP {status}: {words}" if status >= 300 else words
+        refused = status >= 400 or bool(failure)
+        ending = Ending(reply.usage, reply.started, reply.complete, failure, refused)
+        if self.protocol is None or self.counts_tokens:
+            return
+        if self.exchange:
+            if reply.started:
+                self.keep_prompt(self.exchange)
+            exchange = replace(self.exchange, sent_at=self.sent_at, ending=ending)
+            copy = bytes(stream.copy) if stream and status < 300 else b""
+            write = partial(self.write_reply, exchange, copy, timezone.now())
+            self.services.turns.write(self.key, write, self.size + len(copy))
+        elif self.unmanaged:
+            self.write(unmanaged.record, self.unmanaged, ending)
+        elif status < 400:
+            self.write(billing.unread, self.provider, timezone.now())
+
+    async def write_reply(self, exchange: Exchange, copy: bytes, at: datetime) -> None:
+        services = self.services
+        if self.discovering and exchange.conditions.window is None:
+            await asyncio.wait([self.discovering], timeout=DISCOVERY_WAIT_SECONDS)
+            exchange = await services.planners.run(services.recorder.with_window, exchange)
+        if await services.writers.run(services.recorder.reply, exchange, copy, at):
+            services.worker.wake()
+
+    def keep_prompt(self, exchange: Exchange) -> None:
+        """For a summary that is read from the provider's cache."""
+        session = exchange.stepping
+        if session and session.is_own and not exchange.conversation.origin.login:
+            self.services.worker.keyring.keep_prompt(session.pk, exchange.as_sent())
+
+    def record_delivery(self) -> None:
+        """From now on, the same opening words without an id are another client's, and no retry."""
+        exchange, stream = self.exchange, self.stream
+        if exchange and stream and stream.delivered and stream.reply.started:
+            conversation = exchange.conversation
+            if (
+                exchange.is_step
+                and conversation.caller.anonymous
+                and not conversation.history.newest_step
+            ):
+                self.write(record.delivery, exchange)

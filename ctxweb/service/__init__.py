@@ -1,1 +1,0 @@
-"""Loads a session's state, asks the policy and stores its answer."""
