@@ -84,6 +84,9 @@ function setUpGate(dialog) {
   function trimUnused() {
     const steps = Number(part("unused").dataset.steps);
     if (!steps) return (part("basis").textContent = gettext("This workspace has no steps to judge by yet."));
+    if (!dialog.querySelector("[data-judged]")) {
+      return (part("basis").textContent = gettext("This workspace has too few steps with these tools to judge by. Nothing was switched off."));
+    }
     const before = items.filter(isOff).length;
     const trim = (isNeedless) => {
       for (const item of items.filter((item) => item.matches && !isOff(item) && isNeedless(item))) off.add(item.key);

@@ -1,12 +1,13 @@
 """What the user has switched off: in one session, and in a workspace's template."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import msgspec
-from django.db.models import Sum, TextField
+from django.db.models import Exists, OuterRef, Sum, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 from pydantic import AfterValidator, Field, StrictBool
@@ -17,6 +18,7 @@ from ctxweb.store.models import Catalog, Session, Use, Workspace
 from ctxweb.store.sessions import follows_parent
 
 MOST_NAMES = 5_000
+MOST_CATALOGS = 100
 LONGEST_NAME = 1_000
 STORABLE = r"^[^\x00]*$"  # PostgreSQL holds no NUL
 
@@ -159,6 +161,21 @@ def uses_in(workspace: str) -> dict[str, int]:
 def steps_in(workspace: str) -> int:
     of_workspace = Session.objects.filter(workspace=workspace)
     return of_workspace.aggregate(steps=Sum("step_count", default=0))["steps"]
+
+
+def steps_offering(workspace: str, rows: list[Row]) -> Counter[str]:
+    """For each row's key, the steps in which the model could have been seen to use it.
+
+    A session without any use tells nothing: it was refused, or its calls were not counted.
+    """
+    telling = Session.objects.filter(Exists(Use.objects.filter(session=OuterRef("pk"))))
+    by_catalog = telling.filter(workspace=workspace).values_list("catalog")
+    steps = dict(by_catalog.annotate(steps=Sum("step_count")).order_by("-steps")[:MOST_CATALOGS])
+    offered = rows_by_catalog(set(steps))
+    counted: Counter[str] = Counter()
+    for catalog, count in steps.items():
+        counted.update({row.key: count for row in offered.get(catalog, rows)})
+    return counted
 
 
 def last_catalog(workspace: str, agent: str) -> int | None:

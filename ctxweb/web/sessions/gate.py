@@ -91,6 +91,7 @@ def inject(request: HttpRequest, public_id: str) -> HttpResponse:
     if request.method == "POST":
         return apply(request, session)
     rows = gates.rows_of(session)
+    offering = gates.steps_offering(session.workspace, rows)
     context = {
         "session": session,
         "locked": gates.is_locked(session),
@@ -98,7 +99,7 @@ def inject(request: HttpRequest, public_id: str) -> HttpResponse:
         "cached": gates.is_cached(session),
         "follows_parent": sessions.follows_parent(session),
         "selections": as_json(gate_of(session)),
-        "groups": gate_tree.grouped(rows, gates.uses_in(session.workspace)),
+        "groups": gate_tree.grouped(rows, gates.uses_in(session.workspace), offering),
         "steps": gates.steps_in(session.workspace),
         "default": default_of(session, rows),
     }

@@ -1,6 +1,7 @@
 """The catalog as the gate dialog lists it: in groups, and with what Trim unused goes by."""
 
 import json
+from collections import Counter
 from dataclasses import dataclass
 
 from django.utils.translation import gettext
@@ -8,17 +9,23 @@ from django.utils.translation import gettext
 from ctxweb.core.gate import OWN_GROUPS, Channel, Row
 
 RECALL = ("recall_search", "recall_read")  # seldom used, but every checkpoint points to them
+FEWEST_STEPS = 5
 
 
 @dataclass(frozen=True)
 class Member:
     row: Row
     uses: int | None  # None where they cannot be counted
+    steps: int  # that offered it
+
+    @property
+    def is_judged(self) -> bool:
+        return self.uses is not None and self.steps >= FEWEST_STEPS
 
     @property
     def unused(self) -> bool:
         needed = self.row.critical or self.row.locked or self.row.name.endswith(RECALL)
-        return self.uses == 0 and not needed
+        return self.is_judged and not self.uses and not needed
 
     @property
     def loads_deferred(self) -> bool:
@@ -55,7 +62,7 @@ class Group:
         return holds_one or self.name == OWN_GROUPS[Channel.TOOL]
 
 
-def grouped(rows: list[Row], uses: dict[str, int]) -> list[Group]:
+def grouped(rows: list[Row], uses: dict[str, int], steps: Counter[str]) -> list[Group]:
     def place(row: Row) -> tuple[int, bool]:
         return list(Channel).index(row.channel), row.group != OWN_GROUPS[row.channel]
 
@@ -63,6 +70,6 @@ def grouped(rows: list[Row], uses: dict[str, int]) -> list[Group]:
     for row in sorted(rows, key=place):
         # What the provider runs itself may leave no call in the history.
         countable = row.channel is not Channel.SECTION and not row.provider_side
-        member = Member(row, uses.get(row.key, 0 if countable else None))
+        member = Member(row, uses.get(row.key, 0 if countable else None), steps[row.key])
         groups.setdefault(row.group, Group(row.group, [])).members.append(member)
     return list(groups.values())

@@ -200,7 +200,15 @@ def test_trim_unused_rests_on_the_steps_of_the_workspace(page, open_gate):
     expect(page.get_by_text("no steps to judge by")).to_be_visible()
     expect(box(page, "fetch")).to_be_checked()
 
-    for steps in (1_200, 34):
+    seed.session(workspace="/work/shop", only_refused=True)
+    other_agents = seed.catalog([seed.row("tool:exec")])
+    seed.session(workspace="/work/shop", step_count=33, catalog=other_agents).uses.create(key="a")
+    open_gate()
+    press(page, "Trim unused")
+    expect(page.get_by_text("too few steps with these tools")).to_be_visible()
+    expect(box(page, "fetch")).to_be_checked()
+
+    for steps in (1_196, 4):
         seed.session(workspace="/work/shop", step_count=steps).uses.create(
             key="tool:click", count=2
         )
