@@ -69,6 +69,10 @@ class Agent(Connectable):
         """The window that the agent takes the model to have."""
         return max(window.size, USUAL_WINDOW)
 
+    def window_alone(self, model: str, headers: Headers) -> int:
+        """The same, had `run` or `connect` not set it; 0 where they never do."""
+        return 0
+
     def compacts_at(self, own_window: int, output_cap: int) -> int:
         """The occupancy at which it would compact by itself; 0 if it never does."""
         return 0

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from ctxweb.agents import logs
+from ctxweb.agents import claude_limits, clouds, logs
 from ctxweb.agents.base import Agent, Headers, Purpose, Signs, Thread, directory_after
 from ctxweb.agents.injected import EVENT, SUMMARY, Injected, standing
 from ctxweb.agents.setup import (
@@ -117,9 +117,7 @@ BEHIND_A_GATEWAY = {
     "CLAUDE_CODE_TOTAL_TOKENS_REMINDER": "off",  # it would contradict ctxweb's own line
 }
 RECALL_RULE = f"mcp__{RECALL_SERVER}"  # the tools only read, so they need no approval
-CLOUD_SWITCHES = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
-SMALLER_MODEL = re.compile(r"claude-(?:3|[a-z]+-4(?![-.][7-9]))")  # those before 4.7
-RESERVE = 33_000  # tokens, for its own summary
+HEADERS = "ANTHROPIC_CUSTOM_HEADERS"
 
 
 class ClaudeLog(logs.LogReader):
@@ -271,13 +269,13 @@ class ClaudeCode(Agent):
             return ""
 
     def own_window(self, model: str, headers: Headers, window: Window) -> int:
-        is_older = SMALLER_MODEL.search(model) and "context-1m" not in headers.get(
-            "anthropic-beta", ""
-        )
-        return 200_000 if is_older else 1_000_000
+        return claude_limits.window_of(model, headers)
+
+    def window_alone(self, model: str, headers: Headers) -> int:
+        return claude_limits.window_of(model, headers, alone=True)
 
     def compacts_at(self, own_window: int, output_cap: int) -> int:
-        return own_window - RESERVE
+        return own_window - claude_limits.RESERVE
 
     def configuration(self, setup: Setup) -> Path:
         return setup.folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json"
@@ -291,18 +289,33 @@ class ClaudeCode(Agent):
         return merged([*map(setup.read, files), given_settings(setup)])
 
     def routing(self, setup: Setup, gateway: Gateway) -> Values:
-        env = {**setup.env, **members(self.effective(setup).get("env"))}
-        for switch in CLOUD_SWITCHES:
-            if str(env.get(switch)).lower() in ("1", "true"):
-                raise CannotConnect(f"with {switch} set, Claude Code uses no base URL")
-        upstream = text_at(env, "ANTHROPIC_BASE_URL") or "https://api.anthropic.com"
-        ours = {"ANTHROPIC_BASE_URL": gateway.through(upstream, "messages"), **BEHIND_A_GATEWAY}
-        if gateway.headers:
-            lines = text_at(env, "ANTHROPIC_CUSTOM_HEADERS").splitlines()
-            lines = [line for line in lines if line.partition(":")[0] not in gateway.headers]
-            lines += [f"{name}: {value}" for name, value in gateway.headers.items()]
-            ours["ANTHROPIC_CUSTOM_HEADERS"] = "\n".join(lines)
-        return {("env", name): value for name, value in ours.items()}
+        settings = self.effective(setup)
+        env, ours = {**setup.env, **members(settings.get("env"))}, dict(BEHIND_A_GATEWAY)
+        for cloud in clouds.claude_clouds(env) or [clouds.ANTHROPIC]:
+            ours = cloud.routed(env, gateway) | ours
+        values, limits = claude_limits.settle(settings, env, setup.arguments)
+        added = gateway.headers | {claude_limits.HEADER: limits}
+        saved, passing = (headers_in(each, added) for each in (settings.get("env"), setup.env))
+        # Headers from the shell may hold a passing token, which a lasting file should not freeze.
+        may_add = setup.project or saved or not passing
+        if gateway.headers or (may_add and (limits or stated_limits(env))):
+            lines = [f"{name}: {value}" for name, value in added.items() if value]
+            ours[HEADERS] = "\n".join((saved or passing) + lines)
+        return {("env", name): value for name, value in ours.items()} | values
+
+    def caveats(self, setup: Setup) -> list[str]:
+        settings, written = self.effective(setup), setup.read(self.configuration(setup))
+        env = {**setup.env, **members(settings.get("env"))}
+        again = "Run `ctxweb connect claude` again, or start it with `ctxweb run claude`."
+        for cloud in clouds.claude_clouds(env) or [clouds.ANTHROPIC]:
+            if env.get(cloud.variable, "") != lookup(written, "env", cloud.variable):
+                return [f"Here its {cloud.variable} is not ctxweb's address. {again}"]
+        if stated_limits(env) and setup.env.get(HEADERS, "") not in text_at(env, HEADERS):
+            return [f"Its settings hide this shell's {HEADERS}. {again}"]
+        if claude_limits.settle(settings, env, ())[1] != stated_limits(env):
+            first = f"Move {HEADERS} into its settings. " if HEADERS in setup.env else ""
+            return [f"ctxweb has not been told when it compacts by itself here. {first}{again}"]
+        return []
 
     def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
         # A settings file's `env` beats the environment, and only --settings beats the files.
@@ -331,6 +344,15 @@ class ClaudeCode(Agent):
         if self.effective(setup).get("statusLine"):
             return {}
         return {("statusLine",): {"type": "command", "command": command}}
+
+
+def headers_in(env: object, without: Mapping[str, str]) -> list[str]:
+    lines = text_at(env, HEADERS).splitlines()
+    return [line for line in lines if line.partition(":")[0] not in without]
+
+
+def stated_limits(env: Document) -> str:
+    return text_at(env, HEADERS).partition(f"{claude_limits.HEADER}: ")[2].partition("\n")[0]
 
 
 def sort_reminder(text: str) -> list[Part]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import tomlkit
 
-from ctxweb.agents import logs
+from ctxweb.agents import clouds, logs
 from ctxweb.agents.base import Agent, Headers, Purpose, Signs, Thread, directory_after
 from ctxweb.agents.injected import EVENT, OPENING_TAG, SUMMARY, Injected, standing
 from ctxweb.agents.scripts import ScriptedToolkit
@@ -25,14 +25,17 @@ from ctxweb.agents.setup import (
     Values,
     as_document,
     last_option,
+    lookup,
     merged,
     take_option,
     text_at,
 )
+from ctxweb.core import model_names
 from ctxweb.core.messages import Kind, Message, Part, Role
 from ctxweb.core.usage import Usage
 from ctxweb.core.window import Source, Window
 from ctxweb.protocols import PROTOCOLS
+from ctxweb.protocols.clouds import signed
 from ctxweb.protocols.wire import Json, at, number, object_in
 
 METADATA_HEADER = "x-codex-turn-metadata"
@@ -57,6 +60,9 @@ NEW_TASK = re.compile(r'"Message Type: NEW_TASK\\nTask name: ([\w/.-]+)')  # in 
 STAND_IN = "ctxweb-openai"
 LOGIN_STORE = "cli_auth_credentials_store"
 OWN_WINDOW = 272_000  # whatever the model's is
+# Codex finds a model in its list by the start of the name.
+OWN_WINDOWS = dict.fromkeys(("gpt-6.2-sol", "gpt-6.1-sol", "gpt-6.1-terra"), 500_000)
+ON_BEDROCK = {"amazon-bedrock": clouds.MANTLE, "amazon-bedrock-runtime": clouds.BEDROCK}
 
 
 class CodexLog(logs.LogReader):
@@ -186,7 +192,9 @@ class Codex(Agent):
 
     def own_window(self, model: str, headers: Headers, window: Window) -> int:
         reads_the_same_list = "chatgpt-account-id" in headers and window.source is Source.MODEL_LIST
-        return window.size if reads_the_same_list else OWN_WINDOW
+        name = model_names.plain(model)
+        listed = (size for known, size in OWN_WINDOWS.items() if name.startswith(known))
+        return window.size if reads_the_same_list else next(listed, OWN_WINDOW)
 
     def compacts_at(self, own_window: int, output_cap: int) -> int:
         return own_window * 9 // 10
@@ -198,6 +206,8 @@ class Codex(Agent):
         config = self.effective(setup)
         provider = text_at(config, "model_provider") or "openai"
         upstream = text_at(config, "model_providers", provider, "base_url")
+        if provider in ON_BEDROCK:
+            upstream = self.bedrock_url(setup, provider, config)
         if "--oss" in setup.arguments or (provider != "openai" and not upstream):
             raise CannotConnect(
                 f"Codex's provider needs a base_url under [model_providers] in "
@@ -222,6 +232,11 @@ class Codex(Agent):
         env: dict[str, str] = {}
         for key, value in self.routing(setup, gateway).items():
             if key[-2:-1] == ("http_headers",):  # other users can read a command line
+                if key[1] in ON_BEDROCK:
+                    raise CannotConnect(
+                        "on Bedrock, Codex takes the token only from its own file; "
+                        "use `ctxweb connect codex`"
+                    )
                 variable = f"GATEWAY_TOKEN_{len(env)}"
                 env[variable] = value
                 values[*key[:-2], "env_http_headers", key[-1]] = variable
@@ -251,6 +266,19 @@ class Codex(Agent):
         if "CODEX_API_KEY" not in setup.env and self.has_chatgpt_login(setup, config):
             return "https://chatgpt.com/backend-api/codex"
         return "https://api.openai.com/v1"
+
+    def bedrock_url(self, setup: Setup, provider: str, config: Document) -> str:
+        """A profile outranks a key. A key may also come from a command or from its login."""
+        own, folder = lookup(config, "model_providers", provider), self.configuration(setup).parent
+        login = setup.read(folder / "auth.json").get("bedrock_api_key")
+        env = setup.read(folder / ".env") | dict(setup.env)
+        has_key = env.get(clouds.BEDROCK_KEY) and not lookup(own, "aws", "profile")
+        if not (has_key or login or lookup(own, "auth")):
+            raise CannotConnect(f"{signed(clouds.BEDROCK_KEY)}, and name no aws.profile")
+        if region := text_at(login, "region") or text_at(own, "aws", "region"):
+            env["AWS_REGION"] = region
+        usual = f"{ON_BEDROCK[provider]}/openai/v1"
+        return text_at(own, "base_url") or clouds.address(usual, env, *clouds.AWS_REGION)
 
     def has_chatgpt_login(self, setup: Setup, config: Document) -> bool:
         login = setup.read(self.configuration(setup).with_name("auth.json"))

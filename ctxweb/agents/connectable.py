@@ -6,8 +6,6 @@ from ctxweb.agents.setup import Gateway, Launch, McpServer, Run, Setup, Values
 
 
 class Connectable:
-    caveat = ""  # what `connect` cannot do for it
-
     def configuration(self, setup: Setup) -> Path:
         """The file that holds its base URL."""
         raise NotImplementedError
@@ -19,6 +17,10 @@ class Connectable:
     def managed(self, setup: Setup, gateway: Gateway) -> dict[Path, Values]:
         """What `ctxweb connect` writes to each file, that with the base URL first."""
         return {self.configuration(setup): self.routing(setup, gateway)}
+
+    def caveats(self, setup: Setup) -> list[str]:
+        """What the files that `connect` wrote do not achieve in this shell and folder."""
+        return []
 
     def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
         """The same for one run, with none of the agent's files changed."""

@@ -19,12 +19,14 @@ from ctxweb.agents.setup import (
     Run,
     Setup,
     Values,
+    lookup,
     merged,
     text_at,
 )
 from ctxweb.agents.toolkit import Arguments, Toolkit
 from ctxweb.core.messages import Kind, Message, Part, Role
 from ctxweb.core.window import Window
+from ctxweb.protocols.clouds import VERTEX
 
 COMPACTION_REQUEST = re.compile(
     r"Then, generate the updated <state_snapshot>\.\Z|\ACritically evaluate the <state_snapshot>"
@@ -51,11 +53,15 @@ OUTPUT = re.compile(
 CHANGED = re.compile(r"Successfully |Created new file|The file: [^\n]+ has been updated")
 EXIT_CODE = re.compile(r"\n(?:Error: [^\n]*\n)?Exit Code: [1-9]")
 
-BASE_URL, HEADERS = "GOOGLE_GEMINI_BASE_URL", "GEMINI_CLI_CUSTOM_HEADERS"
+HEADERS = "GEMINI_CLI_CUSTOM_HEADERS"
 AUTH_TYPE, API_KEY = ("security", "auth", "selectedType"), "gemini-api-key"
+SKIPS_PROJECTS_ENV = ("advanced", "ignoreLocalEnv")
+GEMINI_API = "GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com"
+# For each way of signing in: the variable of its base URL, and the usual value.
+WAYS = {API_KEY: GEMINI_API, "gateway": GEMINI_API, "vertex-ai": ("GOOGLE_VERTEX_BASE_URL", VERTEX)}
 NEEDS_A_KEY = (
-    "Gemini CLI signs in with {}, and ctxweb takes only an API key: Google's terms forbid other "
-    'software to use a login. Choose "Use Gemini API Key" with /auth in Gemini CLI'
+    "Gemini CLI signs in with {}, and Google's terms forbid other software to use that login. "
+    'Choose "Use Gemini API Key" or "Vertex AI" with /auth in Gemini CLI'
 )
 
 
@@ -94,10 +100,6 @@ class GeminiCli(Agent):
     names_threads = False
     toolkit = PlainToolkit()
     log_reader = GeminiCliLog
-    caveat = (
-        "Gemini CLI reads that address only in a trusted folder with no .env file in or above it. "
-        "Elsewhere it goes past ctxweb, unless you start it with `ctxweb run gemini`."
-    )
     directory = directory_after(
         r"\*\*Workspace Directories:\*\*\n +- |currently working in the directory: "
     )
@@ -146,26 +148,37 @@ class GeminiCli(Agent):
     def settings_file(self, setup: Setup) -> Path:
         return self.configuration(setup).with_name("settings.json")
 
-    def auth_type(self, setup: Setup) -> str:
+    def settings(self, setup: Setup) -> Document:
         files = [folder / ".gemini" / "settings.json" for folder in setup.project[-1:]]
-        return text_at(merged(map(setup.read, [self.settings_file(setup), *files])), *AUTH_TYPE)
+        return merged(map(setup.read, [self.settings_file(setup), *files]))
+
+    def env_file(self, setup: Setup, skips_projects: bool) -> Path | None:
+        """It reads only the first that it finds, from the working directory upwards."""
+        home = self.configuration(setup).parent.parent
+        folders = [each for here in setup.project[-1:] for each in (here, *here.parents)]
+        for folder in (*folders, home):
+            names = [".gemini/.env"] + [".env"] * (folder == home or not skips_projects)
+            if found := next(filter(setup.exists, (folder / name for name in names)), None):
+                return found
+        return None
 
     def variables(self, setup: Setup) -> Document:
-        """The environment, over the first .env file that it finds."""
-        folders = [*reversed(setup.project), self.configuration(setup).parent.parent]
-        files = (folder / name for folder in folders for name in (".gemini/.env", ".env"))
-        first = next(filter(setup.exists, files), None)
+        first = self.env_file(setup, bool(lookup(self.settings(setup), *SKIPS_PROJECTS_ENV)))
         return (setup.read(first) if first else {}) | dict(setup.env)
 
+    def auth_type(self, setup: Setup) -> str:
+        variables = self.variables(setup)
+        switches = {"GOOGLE_GENAI_USE_GCA": "oauth-personal"}
+        switches |= {"GOOGLE_GENAI_USE_VERTEXAI": "vertex-ai"}
+        switched = (way for switch, way in switches.items() if variables.get(switch) == "true")
+        return text_at(self.settings(setup), *AUTH_TYPE) or next(switched, "")
+
     def routed(self, setup: Setup, gateway: Gateway) -> dict[str, str]:
-        variables, auth_type = self.variables(setup), self.auth_type(setup)
-        for switch, way in (("GCA", "oauth-personal"), ("VERTEXAI", "vertex-ai")):
-            if not auth_type and variables.get(f"GOOGLE_GENAI_USE_{switch}") == "true":
-                auth_type = way
-        if auth_type not in ("", API_KEY, "gateway"):
+        variables, auth_type = self.variables(setup), self.auth_type(setup) or API_KEY
+        if auth_type not in WAYS:
             raise CannotConnect(NEEDS_A_KEY.format(auth_type))
-        upstream = text_at(variables, BASE_URL) or "https://generativelanguage.googleapis.com"
-        ours = {BASE_URL: gateway.through(upstream, "gemini")}
+        variable, usual = WAYS[auth_type]
+        ours = {variable: gateway.through(text_at(variables, variable) or usual, "gemini")}
         if gateway.headers:
             theirs = text_at(variables, HEADERS).split(",")
             kept = [each for each in theirs if each.split(":")[0].strip() not in gateway.headers]
@@ -174,9 +187,9 @@ class GeminiCli(Agent):
         return ours
 
     def routing(self, setup: Setup, gateway: Gateway) -> Values:
-        path = self.configuration(setup)
-        if BASE_URL in setup.env:
-            raise CannotConnect(f"{BASE_URL} in your environment outranks {path}; move it there")
+        path, variable = self.configuration(setup), WAYS.get(self.auth_type(setup), GEMINI_API)[0]
+        if variable in setup.env:
+            raise CannotConnect(f"{variable} in your environment outranks {path}; move it there")
         others = path.parent.with_name(".env")
         if not setup.exists(path) and any(map(is_its_own, setup.read(others))):
             raise CannotConnect(
@@ -186,8 +199,38 @@ class GeminiCli(Agent):
 
     def managed(self, setup: Setup, gateway: Gateway) -> dict[Path, Values]:
         # With a base URL and no way of signing in chosen, it refuses to run headless.
-        sign_in: Values = {AUTH_TYPE: self.auth_type(setup) or API_KEY}
-        return super().managed(setup, gateway) | {self.settings_file(setup): sign_in}
+        ours: Values = {AUTH_TYPE: self.auth_type(setup) or API_KEY}
+        ours[SKIPS_PROJECTS_ENV] = True  # a project's .env would be read in place of ctxweb's
+        return super().managed(setup, gateway) | {self.settings_file(setup): ours}
+
+    def caveats(self, setup: Setup) -> list[str]:
+        path, variable = self.configuration(setup), WAYS.get(self.auth_type(setup), GEMINI_API)[0]
+        past = "Here it goes past ctxweb, because {}. `ctxweb run gemini` works everywhere."
+        if not self.is_trusted(setup):
+            return [past.format(f"it reads {path} only in a folder that you have trusted")]
+        address = setup.read(path).get(variable)
+        if self.auth_type(setup) not in WAYS or not address:
+            return [past.format("it signs in otherwise than when it was connected")]
+        if self.variables(setup).get(variable) != address:
+            skips = bool(lookup(self.settings(setup), *SKIPS_PROJECTS_ENV))
+            other = variable if variable in setup.env else self.env_file(setup, skips)
+            return [past.format(f"{other} outranks {path}")]
+        skipped = self.env_file(setup, False)
+        if skipped and skipped != path and any(map(is_its_own, setup.read(skipped))):
+            return [f"It does not read Gemini's variables in {skipped}. Move them to {path}."]
+        return []
+
+    def is_trusted(self, setup: Setup) -> bool:
+        if forced := setup.env.get("GEMINI_CLI_TRUST_WORKSPACE"):
+            return forced == "true"
+        if lookup(self.settings(setup), "security", "folderTrust", "enabled") is False:
+            return True
+        rules = setup.read(self.configuration(setup).with_name("trustedFolders.json"))
+        for name, rule in sorted(rules.items(), key=lambda each: -len(each[0])):
+            folder = Path(name).parent if rule == "TRUST_PARENT" else Path(name)
+            if setup.project[-1].is_relative_to(folder):
+                return rule != "DO_NOT_TRUST"
+        return False
 
     def launch(self, setup: Setup, gateway: Gateway, run: Run) -> Launch:
         # It takes MCP servers only from its settings, so recall is the checkpoint's command.

@@ -13,6 +13,7 @@ from ctxweb.core.config import InvalidSettings
 from ctxweb.management.findings import Finding
 from ctxweb.takeover import server, service, status, unrecorded
 from ctxweb.takeover.addresses import Address, is_local
+from ctxweb.takeover.connection import caveats_here
 from ctxweb.takeover.settings import Served
 
 
@@ -46,6 +47,8 @@ def connected_agents(database_up: bool) -> Iterator[Finding]:
         local += [address.server for address in found if server.can_start(address.server)]
         for url in dict.fromkeys(address.server for address in found):
             yield connection(agent, [each for each in found if each.server == url], database_up)
+        if found:
+            yield from (Finding("note", text) for text in caveats_here(agent))
         if written and not found:
             yield Finding(
                 "problem", f"{written.path} cannot be read.", "Mend it: it is the agent's."

@@ -75,12 +75,19 @@ def connect(agent: Agent, router: Router, status_line: bool | None = None) -> Re
                 report.lines += word_on_mode(each.file)
     if status_line and not itself.has_status_line(wanted):
         report.lines.append(itself.no_status_line(agent.label))
-    report.lines += filter(None, [agent.caveat])
+    report.lines += caveats_here(agent)
     if has_recall:
         report.lines += itself.put_on_path(itself.lasting_command())
     else:
         report.lines.append("It has no recall: that needs the server's CTXWEB_DATABASE_URL here.")
     return report
+
+
+def caveats_here(agent: Agent) -> list[str]:
+    try:
+        return [f"{agent.label}: {text}" for text in agent.caveats(user_setup([Path.cwd()]))]
+    except CannotConnect as error:
+        return [f"{agent.label}: {error}"]
 
 
 def values_for(

@@ -6,6 +6,7 @@ from pathlib import Path
 from django.utils import timezone
 
 from ctxweb.access import TOKEN_HEADER
+from ctxweb.agents import claude_limits
 from ctxweb.agents.base import Agent
 from ctxweb.agents.setup import RECALL_SERVER, CannotConnect, Gateway, Values, lookup
 from ctxweb.takeover import addresses, itself
@@ -17,6 +18,7 @@ from ctxweb.takeover.record import Record, Written
 from ctxweb.takeover.settings import Stored
 
 TOKEN = re.compile(rf"""{TOKEN_HEADER}"?\s*[:=]\s*"?([^"\\\s]+)""")
+OUR_HEADERS = re.compile(f"\n(?:{TOKEN_HEADER}|{claude_limits.HEADER})")
 
 
 def addresses_of(agent: Agent) -> list[Address]:
@@ -76,7 +78,8 @@ def their_part(value: object) -> object:
     """The user's own items of a list, or lines of a text of headers that ends with ctxweb's."""
     if isinstance(value, list):
         return [item for item in value if not addresses.within([item])] or None
-    return str(value).rpartition(f"\n{TOKEN_HEADER}")[0] or None
+    theirs, *ours = OUR_HEADERS.split(f"\n{value}")
+    return (ours and theirs.strip()) or None
 
 
 def present(path: Path, values: Values) -> list[Change]:

@@ -388,8 +388,8 @@ def test_gemini_cli_with_a_google_login_is_refused_with_the_reason(home):
     assert list(settings.parent.iterdir()) == [settings]
 
 
-def test_gemini_cli_gets_a_way_to_sign_in_and_the_user_is_told_where_it_goes_past(home):
-    assert "no .env file" in ctxweb("connect", "gemini")
+def test_gemini_cli_gets_a_way_to_sign_in(home):
+    ctxweb("connect", "gemini")
 
     settings = read_document(home / ".gemini/settings.json")
     assert base_url(home, "gemini") == f"{GATEWAY}/p/gemini"
