@@ -19,7 +19,8 @@ A context gateway for coding agents.
   release    give every agent its configuration back
   usage      print tokens, cost and savings
   settings   import or export the settings as YAML, or use a policy
-  recall     search what a session said before it was compacted
+  sessions   list this project's sessions
+  recall     search all that was said in this project, or in one session
   mcp        offer recall to an agent, as an MCP server
   statusline print a session's state, for Claude Code's status line
   worker     run the compaction worker alone

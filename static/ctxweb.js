@@ -16,7 +16,9 @@ htmx.defineExtension("morph", {
       callbacks: {
         beforeAttributeUpdated: (name) => name !== "open",
         // data-keep marks what the user has filled: a form, or a part that was loaded on demand.
-        beforeNodeMorphed: (old) => !old.hasAttribute?.("data-keep"),
+        // data-unchanged stands for a part that the server has not worked out again.
+        beforeNodeMorphed: (old, sent) =>
+          !old.hasAttribute?.("data-keep") && !sent.hasAttribute?.("data-unchanged"),
       },
     });
     restoreSelection();

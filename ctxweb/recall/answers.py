@@ -3,18 +3,21 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import islice
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
+from ctxweb import agents
 from ctxweb.core import prune
 from ctxweb.core.messages import Kind
-from ctxweb.store import retention, search
-from ctxweb.store.models import Compaction, Original, Session
+from ctxweb.core.secrets import Secrets
+from ctxweb.recall.project import SIGNATURE, hits, is_echo
+from ctxweb.store import retention, search, vocabulary
+from ctxweb.store.models import Compaction, Content, Original, Session
 
 MAX_ANSWER = 7_500  # characters; an answer of this size is not itself pruned
 SHOWN_WHOLE = 1_200  # characters
-SIGNATURE = "[ctxweb recall]"
-COMMAND = "ctxweb recall --session"
 KINDS = {
     Kind.TYPED: "user message",
     Kind.STANDING: "instructions",
@@ -33,19 +36,26 @@ class Refused(Exception):
 
 @dataclass(frozen=True)
 class Recall:
-    """The history of one session and of its subagents, which share its tools."""
-
-    session: Session
     option: Callable[[str, object], str]  # how the caller spells an option and its value
+    session: Session | None  # with its subagents, which share its tools
+    project: QuerySet[Session]  # the further sessions that the caller may read
+    is_own: bool = True  # the session is the caller's, so nothing in it is masked
+
+    @cached_property
+    def family(self) -> list[int]:
+        return retention.family(self.session) if self.session else []
 
     def originals(self) -> QuerySet[Original]:
-        return Original.objects.filter(session__in=retention.family(self.session))
+        return Original.objects.filter(session__in=self.family)
 
     def by_handle(self, handle: str) -> Original | None:
         given = re.fullmatch(rf"\W*(?:handle\W+)?([0-9a-f]{{{prune.HANDLE}}})\W*", handle.lower())
         if not given:
             return None
-        return self.originals().filter(content__digest__startswith=given[1]).order_by("pk").first()
+        texts = Content.objects.filter(digest__range=(given[1], f"{given[1]}g"))
+        named = Q(content__in=list(texts.values_list("pk", flat=True)))
+        in_project = Original.objects.filter(named, session__in=self.project)
+        return self.originals().filter(named).first() or in_project.last()
 
     def require(self, handle: str) -> Original:
         original = self.by_handle(handle)
@@ -56,43 +66,66 @@ class Recall:
             )
         return original
 
-    def search(self, query: str, skip: int = 0) -> str:
-        if not search.cleaned(query):
-            raise Refused("the query is empty")
-        originals = self.originals()
-        as_written, by_words = search.among(originals, query)
-        found = self.ranked(
-            without_echoes(as_written) or without_echoes(by_words) or as_written or by_words
+    @cached_property
+    def secrets_of(self) -> Callable[[int], Secrets]:
+        return cache(vocabulary.secrets_of)
+
+    def whole(self, original: Original) -> str:
+        return self.masked(original, original.content.text)
+
+    def text_of(self, original: Original, query: str = "") -> str:
+        return self.masked(
+            original, search.as_it_reads(original.kind, original.content.text, query)
         )
-        if not found:
-            return f"{SIGNATURE} Nothing matches. Try fewer words, a path or an identifier."
-        if not 0 <= skip < len(found):
+
+    def masked(self, original: Original, text: str) -> str:
+        is_own = self.is_own and original.session_id in self.family
+        return text if is_own else self.secrets_of(original.session_id).mask(text)
+
+    def search(self, query: str, skip: int = 0) -> str:
+        originals = self.originals()
+        as_written, by_words = search.among(originals, required(query))
+        found = self.ranked(without_echoes(as_written) or without_echoes(by_words))
+        if not found and next(hits(self.project, query), None):
+            wider = self.option("scope", "project")
+            return f"{SIGNATURE} Nothing matches here, but the project has hits: use {wider}."
+        found = found or self.ranked((as_written or by_words).filter(kind=Kind.RESULT))
+        if found and not 0 <= skip < len(found):
             raise Refused(f"skip must be from 0 to {len(found) - 1}")
-        hits: list[str] = []
-        for pk in found[skip:]:
-            hit = self.hit(originals.select_related("content", "session").get(pk=pk), query)
-            if hits and sum(map(len, hits)) + len(hit) > MAX_ANSWER:
-                break
-            hits.append(hit)
-        last = skip + len(hits)
-        heading = f"{SIGNATURE} Texts {skip + 1}-{last} of {len(found)} that match."
+        rows = originals.select_related("content", "session")
+        texts = (self.hit(rows.get(pk=pk), query) for pk in found[skip:])
+        return self.page(texts, skip, f" of {len(found)}")
+
+    def search_project(self, query: str, skip: int = 0) -> str:
+        found = islice(hits(self.project, required(query)), max(skip, 0), None)
+        return self.page((self.hit(each.original, query) for each in found), max(skip, 0))
+
+    def page(self, texts: Iterable[str], skip: int, total: str = "") -> str:
+        shown: list[str] = []
         ending = f"To read around a line, ask for its handle with {self.option('lines', 'A-B')}."
-        if any(", its result is " in hit for hit in hits):
+        for text in texts:
+            if shown and sum(map(len, shown)) + len(text) > MAX_ANSWER:
+                next_page = self.option("skip", skip + len(shown))
+                ending += f" For the next texts, search again with {next_page}."
+                break
+            shown.append(text)
+        if not shown:
+            return f"{SIGNATURE} Nothing matches. Try fewer words, a path or an identifier."
+        if any(", its result is " in text for text in shown):
             ending += " To see what a call returned, ask for the handle of its result."
-        if last < len(found):
-            ending += f" For the next texts, search again with {self.option('skip', last)}."
-        return "\n\n".join([heading, *hits, ending])
+        heading = f"{SIGNATURE} Texts {skip + 1}-{skip + len(shown)}{total} that match."
+        return "\n\n".join([heading, *shown, ending])
 
     def ranked(self, matches: Iterable[Original]) -> list[int]:
         """One id a text. The session's own come first: what left the prompt, then the newest."""
-        checkpoint = self.session.checkpoint or Compaction()
+        checkpoint = (self.session and self.session.checkpoint) or Compaction()
 
         def rank(original: Original) -> tuple[bool, bool, bool, int]:
             pruned = original.characters > checkpoint.prune_limit
             whole_from = max(checkpoint.folded, checkpoint.pruned if pruned else 0)
             in_prompt = original.line == Original.Line.CURRENT and original.position >= whole_from
             rewound = original.line == Original.Line.REWOUND
-            return original.session_id != self.session.pk, rewound, in_prompt, -original.pk
+            return original.session_id != self.family[0], rewound, in_prompt, -original.pk
 
         best: dict[int, int] = {}
         for original in sorted(matches, key=rank):
@@ -100,7 +133,7 @@ class Recall:
         return list(best.values())
 
     def hit(self, original: Original, query: str) -> str:
-        text = text_of(original, query)
+        text = self.text_of(original, query)
         if len(text) <= SHOWN_WHOLE:
             rows = [f"{at}: {line}" for at, line in enumerate(search.lines_of(text), 1)]
             return "\n".join([self.heading(original), *rows])
@@ -114,7 +147,7 @@ class Recall:
     def search_within(self, handle: str, query: str, skip: int = 0) -> str:
         """Every line of one text that matches, without context."""
         original = self.require(handle)
-        text = text_of(original, query)
+        text = self.text_of(original, query)
         lines = search.excerpt(text, query, context=0, limit=len(text)).lines
         if not lines:
             return f"{SIGNATURE} No line of that text matches."
@@ -129,7 +162,7 @@ class Recall:
 
     def read(self, handle: str, wanted: str = "", column: int = 1) -> str:
         original = self.require(handle)
-        lines = search.lines_of(text_of(original))
+        lines = search.lines_of(self.text_of(original))
         first, last = line_range(wanted, len(lines))
         if not 1 <= column <= max(1, len(lines[first - 1])):
             raise Refused(f"line {first} has {len(lines[first - 1])} characters")
@@ -147,7 +180,7 @@ class Recall:
         return "\n".join([f"{SIGNATURE} {self.heading(original)}", *rows])
 
     def heading(self, original: Original) -> str:
-        count = len(search.lines_of(text_of(original)))
+        count = len(search.lines_of(self.text_of(original)))
         facts = [
             f"{KINDS.get(Kind(original.kind), original.kind)} {original.name[:80]}".strip(),
             f"message {original.position + 1}",
@@ -159,8 +192,11 @@ class Recall:
             facts.append("cleared by the agent since")
         if original.line == Original.Line.REWOUND:
             facts.append("on a branch that was abandoned")
-        if original.session_id != self.session.pk:
-            facts.append(f"in subagent {original.session.public_id}")
+        if (session := original.session).pk not in self.family:
+            agent = agents.named(session.agent).label
+            facts.append(f"{original.at:%Y-%m-%d %H:%M} UTC, {agent}, session {session.public_id}")
+        elif session != self.session:
+            facts.append(f"in subagent {session.public_id}")
         if other := counterpart(original):
             what = "its result" if other.kind == Kind.RESULT else "its call"
             facts.append(f"{what} is handle {handle_of(other)}")
@@ -178,20 +214,16 @@ def counterpart(original: Original) -> Original | None:
     return same.filter(kind=Kind.CALL, pk__lt=original.pk).order_by("-pk").first()
 
 
+def required(query: str) -> str:
+    if not search.cleaned(query):
+        raise Refused("the query is empty")
+    return query
+
+
 def without_echoes(matches: QuerySet[Original]) -> list[Original]:
-    """An earlier recall repeats both the query and what it found."""
     rows = matches.values_list("pk", "kind", "name", "content__text").iterator(search.TEXTS_AT_ONCE)
-    echoes = {
-        pk
-        for pk, kind, name, text in rows
-        if (kind == Kind.RESULT and SIGNATURE in text)
-        or (kind == Kind.CALL and (name.endswith("recall_search") or COMMAND in text))
-    }
+    echoes = {pk for pk, *about in rows if is_echo(*about)}
     return [original for original in matches if original.pk not in echoes]
-
-
-def text_of(original: Original, query: str = "") -> str:
-    return search.as_it_reads(original.kind, original.content.text, query)
 
 
 def handle_of(original: Original) -> str:

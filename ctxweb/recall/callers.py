@@ -9,6 +9,7 @@ from typing import TypeVar
 from ctxweb.recall.answers import Refused
 from ctxweb.store import sessions
 from ctxweb.store.models import Session
+from ctxweb.store.projects import shareable_with
 
 Found = TypeVar("Found")
 
@@ -24,19 +25,25 @@ def of_run(public_id: str) -> Session:
     return max([named, *threads], key=lambda session: session.active_at)
 
 
-def of_connected(named: str, thread: str) -> Session:
-    """`named` is the model's word, and `thread` the agent's: Codex gives it with each call."""
+def of_connected(named: str, thread: str) -> tuple[Session, Session]:
+    """The session to read, and the caller.
+
+    `named` is the model's word, and `thread` the agent's: Codex gives it with each call.
+    """
     own = once_stored(lambda: sessions.find(thread)) if thread else None
     workspace = own.workspace if own and own.workspace != "default" else str(Path.cwd())
-    if named:
-        found = sessions.to_recall(named)
-        if found is None or (found != own and found.workspace != workspace):
-            raise Refused(f"this workspace has no session {named:.200}")
-        return found
-    first, *others = [own] if own else once_stored(lambda: at_work_in(workspace))
-    if others:
+    found = sessions.to_recall(named)
+    if named and (found is None or (found != own and found.workspace != workspace)):
+        raise Refused(f"this workspace has no session {named:.200}")
+    possible = [own] if own else once_stored(lambda: at_work_in(workspace))
+    if found and (found in possible or root_of(found) in possible):
+        return found, found
+    if len(possible) > 1:
         raise Refused(f"several sessions are at work here, so this call needs {WHICH}")
-    return first
+    [caller] = possible
+    if found and not Session.objects.filter(shareable_with(caller.provider), pk=found.pk).exists():
+        raise Refused(f"session {named} is private")
+    return found or caller, caller
 
 
 def at_work_in(workspace: str) -> list[Session] | None:

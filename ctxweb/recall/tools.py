@@ -1,12 +1,13 @@
 """Recall as an MCP server.
 
-For one run, the session is fixed when the server starts, and no argument reaches another. A
-connected agent has one entry in its configuration for all sessions, so each call is traced.
+For one run, the session is fixed when the server starts, and no argument reaches beyond its
+project. A connected agent has one server for all its sessions, so each call is traced.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
+from typing import Literal
 
 from django.db import DatabaseError, connection
 from mcp.server.mcpserver import Context, MCPServer
@@ -16,7 +17,10 @@ from mcp.types import ToolAnnotations
 from ctxweb.recall import callers
 from ctxweb.recall.answers import Recall, Refused
 from ctxweb.recall.callers import WHICH
+from ctxweb.store import projects
 from ctxweb.store.models import Session
+
+Scope = Literal["session", "project"]
 
 READ_ONLY = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 # Every request carries these, so they are short.
@@ -24,6 +28,7 @@ SEARCH = (
     "Search this conversation's full history, including what was summarised or pruned out of "
     "your context. The query is plain text (a path, an identifier, an error message, a few "
     "words), not a pattern. Gives matching lines and a handle for each text. "
+    "`scope`: project, to search the project's other conversations too. "
     "`within`: a handle, to list every matching line of that text. `skip`: for the next page."
 )
 READ = (
@@ -37,9 +42,9 @@ def server_for(public_id: str) -> MCPServer:
     server = MCPServer("ctxweb", version=version("ctxweb"), log_level=None)
 
     @server.tool(description=SEARCH, annotations=READ_ONLY, structured_output=False)
-    def recall_search(query: str, within: str = "", skip: int = 0) -> str:
+    def recall_search(query: str, scope: Scope = "session", within: str = "", skip: int = 0) -> str:
         with database():
-            return search(callers.of_run(public_id), query, within, skip)
+            return search(recall_of(callers.of_run(public_id)), query, scope, within, skip)
 
     @server.tool(description=READ, annotations=READ_ONLY, structured_output=False)
     def recall_read(handle: str, lines: str = "", column: int = 1) -> str:
@@ -54,35 +59,46 @@ def server_for_any() -> MCPServer:
 
     @server.tool(description=f"{SEARCH} {WHICH}", annotations=READ_ONLY, structured_output=False)
     def recall_search(
-        call: Context, query: str, session: str = "", within: str = "", skip: int = 0
+        call: Context,
+        query: str,
+        scope: Scope = "session",
+        session: str = "",
+        within: str = "",
+        skip: int = 0,
     ) -> str:
         with database():
-            return search(meant(call, session), query, within, skip)
+            return search(meant(call, session), query, scope, within, skip)
 
     @server.tool(description=f"{READ} {WHICH}", annotations=READ_ONLY, structured_output=False)
     def recall_read(
         call: Context, handle: str, session: str = "", lines: str = "", column: int = 1
     ) -> str:
         with database():
-            return recall_of(meant(call, session)).read(handle, lines, column)
+            return meant(call, session).read(handle, lines, column)
 
     return server
 
 
-def meant(call: Context, session: str) -> Session:
+def meant(call: Context, session: str) -> Recall:
     meta: dict[str, object] = dict(call.request_context.meta or {})
-    return callers.of_connected(session.strip(), str(meta.get("threadId") or ""))
+    return recall_of(*callers.of_connected(session.strip(), str(meta.get("threadId") or "")))
 
 
-def recall_of(session: Session) -> Recall:
-    return Recall(session, option=lambda name, value: f"{name}={value}")
+def recall_of(session: Session, caller: Session | None = None) -> Recall:
+    project, is_own = projects.open_to(caller or session), caller in (None, session)
+    return Recall(lambda name, value: f"{name}={value}", session, project, is_own)
 
 
-def search(session: Session, query: str, within: str, skip: int) -> str:
-    recall = recall_of(session)
+def search(recall: Recall, query: str, scope: Scope, within: str, skip: int) -> str:
     if within:
         return recall.search_within(within, query, skip)
-    return recall.read(query) if recall.by_handle(query) else recall.search(query, skip)
+    if recall.by_handle(query):
+        return recall.read(query)
+    if scope == "session":
+        return recall.search(query, skip)
+    if not recall.project.exists():
+        raise Refused("this conversation is in no project, so only it can be searched")
+    return recall.search_project(query, skip)
 
 
 @contextmanager

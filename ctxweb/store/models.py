@@ -1,3 +1,5 @@
+from datetime import datetime
+
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
@@ -84,6 +86,8 @@ class Session(Billed):
     thread = models.TextField(default="")  # the agent's own
     parent = models.ForeignKey("self", models.SET_NULL, null=True, related_name="children")
     subagent = models.BooleanField(default=False)
+    # The session that was handed over to it.
+    source = models.ForeignKey("self", models.SET_NULL, null=True, related_name="heirs")
     branch = models.PositiveIntegerField(default=0)  # from 1: a further conversation under its id
     workspace = models.TextField(default="default")
     title = models.TextField(default="")
@@ -310,9 +314,32 @@ class Original(models.Model):
     characters = models.PositiveIntegerField()
     tokens = models.PositiveIntegerField()
     content = models.ForeignKey(Content, models.PROTECT)
+    stored_at = models.DateTimeField(null=True, default=timezone.now)  # null: by an old release
 
     class Meta:
         indexes = [models.Index(fields=["session", "line", "position"])]
+
+    @property
+    def at(self) -> datetime:
+        return self.stored_at or self.session.active_at
+
+
+class Vocabulary(models.Model):
+    """What a search of many sessions needs to know of one: see store.vocabulary."""
+
+    session = models.OneToOneField(Session, models.CASCADE, primary_key=True)
+    newest = models.BigIntegerField()  # the id of the last original that it covers
+    secrets = models.JSONField()
+    # The distinct words of the person and the model, and of all else. Null: too many to keep.
+    prose = models.TextField(null=True)
+    rest = models.TextField(null=True)
+
+
+class Worktree(models.Model):
+    """A folder that `run` was started in, and its git repository."""
+
+    folder = models.TextField(unique=True)
+    repository = models.TextField()
 
 
 class Use(models.Model):

@@ -7,8 +7,9 @@ text until all of it was rewritten.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any
 
 from django.db.models import QuerySet
@@ -41,34 +42,43 @@ class Term:
         return self._folded in folded or ("\\" in folded and bool(self._pattern.search(folded)))
 
 
+class Match(Enum):
+    AS_WRITTEN = auto()
+    BY_WORDS = auto()  # it only holds all of the query's words
+
+
+class Matcher:
+    def __init__(self, query: str) -> None:
+        self._whole, self._words = Term(query), [Term(word) for word in words_of(query)]
+
+    def match(self, text: str) -> Match | None:
+        folded = text.casefold()
+        for word in self._words:
+            if not word.is_in(folded):
+                return None
+        return Match.AS_WRITTEN if self._whole.is_in(folded) else Match.BY_WORDS
+
+
 def matching(session: Session, query: str) -> QuerySet[Original]:
     """The originals that hold the query as written or, where none does, all of its words."""
     as_written, by_words = among(session.originals.all(), query)
     return as_written if as_written.exists() else by_words
 
 
-def among(
-    originals: QuerySet[Original], query: str
-) -> tuple[QuerySet[Original], QuerySet[Original]]:
-    """Those that hold the query as written, and those that only hold all of its words."""
-    as_written: list[int] = []
-    by_words: list[int] = []
+def among(originals: QuerySet[Original], query: str) -> list[QuerySet[Original]]:
+    """Those that match in each way."""
+    found: dict[int, Match] = {}
     if phrase := cleaned(query):
-        whole, words = Term(phrase), [Term(word) for word in words_of(phrase) if word != phrase]
         texts = Content.objects.filter(pk__in=originals.values("content"), searchable=True)
-        for pk, text in texts.values_list("pk", "text").iterator(TEXTS_AT_ONCE):
-            folded = text.casefold()
-            if whole.is_in(folded):
-                as_written.append(pk)
-            elif words and all(word.is_in(folded) for word in words):
-                by_words.append(pk)
-    return holding(originals, as_written), holding(originals, by_words)
+        matcher, rows = Matcher(phrase), texts.values_list("pk", "text").iterator(TEXTS_AT_ONCE)
+        found = {pk: match for pk, text in rows if (match := matcher.match(text))}
+    by_way = (listed(pk for pk in found if found[pk] is way) for way in Match)
+    return [originals.filter(content__in=ids).order_by("id") for ids in by_way]
 
 
-def holding(originals: QuerySet[Original], texts: list[int]) -> QuerySet[Original]:
-    # Written out, since there may be more ids than a query takes parameters.
-    ids = RawSQL(",".join(map(str, texts)) or "NULL", [])
-    return originals.filter(content__in=ids).order_by("id")
+def listed(ids: Iterable[int]) -> RawSQL:
+    """Written out, since there may be more ids than a query takes parameters."""
+    return RawSQL(",".join(map(str, ids)) or "NULL", [])
 
 
 def as_it_reads(kind: str, text: str, query: str = "") -> str:

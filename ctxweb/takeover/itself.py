@@ -25,6 +25,7 @@ sys.path.append({root!r})
 {prelude}from ctxweb.cli import main
 main()
 """
+RUN_VARIABLE = "CTXWEB_RUN"  # tells the `ctxweb` in an agent's shell whose it is
 LAUNCHER_MARK = "# Written by `ctxweb connect`; `ctxweb release` takes it away."
 
 

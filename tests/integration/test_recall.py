@@ -9,17 +9,14 @@ from mcp import Client, StdioServerParameters
 
 from ctxweb.core import prune
 from ctxweb.recall import callers
-from ctxweb.recall.answers import MAX_ANSWER, Recall, Refused
+from ctxweb.recall.answers import MAX_ANSWER, Refused
+from ctxweb.recall.tools import recall_of
 from tests.support.climbing import climb_to_checkpoint
 from tests.support.commands import CTXWEB, ctxweb, environment
 from tests.support.originals import add, long_result, session_with
 
 LONG = long_result()
 HANDLE = prune.handle_of(LONG)
-
-
-def recall_of(session):
-    return Recall(session, option=lambda name, value: f"{name}={value}")
 
 
 def handles_in(answer):
@@ -151,7 +148,7 @@ def test_a_call_that_names_no_session_is_taken_for_the_only_one_at_work_in_the_f
     active("delegate", 0.5, parent=waiting, subagent=True)
     active("elsewhere", 0, "/there")
     monkeypatch.chdir("/")
-    assert callers.of_connected("", "") == waiting
+    assert callers.of_connected("", "") == (waiting, waiting)
 
     active("beside", 1)
     with pytest.raises(Refused, match="needs `session`"):

@@ -6,7 +6,7 @@ import pytest
 from django.db import connection
 
 from ctxweb.core.history import digest_of
-from ctxweb.recall.answers import Recall
+from ctxweb.recall.tools import recall_of
 from ctxweb.store.search import Term, excerpt, matching
 from tests.support.originals import add, long_result, session_with
 
@@ -98,7 +98,7 @@ def test_recall_and_the_page_show_a_call_as_it_reads(db, client):
     session = session_with("s")
     arguments = {"path": "C:\\proj\\app.py", "edits": [{"new": '# 数据库\nprint("hello world")'}]}
     call = add(session, json.dumps(arguments), kind="call")
-    recall = Recall(session, option=lambda name, value: name)
+    recall = recall_of(session)
     lines = '1: path: C:\\proj\\app.py\n2: edits[0].new:\n3: # 数据库\n4: print("hello world")'
 
     assert lines in recall.search('print("hello world")')

@@ -7,20 +7,24 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 from django.db import DatabaseError
 
-from ctxweb.management import base
+from ctxweb.management import base, scope
+from ctxweb.recall import callers
 from ctxweb.recall.answers import Recall, Refused
-from ctxweb.store import schema, sessions
+from ctxweb.store import projects, schema, sessions
+from ctxweb.takeover.itself import RUN_VARIABLE
 
-OPTIONS = ("--session", "--lines", "--column", "--within", "--skip", "--help", "-h", "--")
+WITH_VALUES = ("--session", "--workspace", "--scope", "--lines", "--column", "--within", "--skip")
+OPTIONS = (*WITH_VALUES, "--all", "--help", "-h", "--")
 
 
 class Command(base.Command):
-    help = "Searches all that a session has said, or prints one text by its handle."
+    help = "Searches this project's sessions or one session, or prints one text by its handle."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add = parser.add_argument
         add("query", nargs="+", metavar="QUERY", help="plain text, or a handle")
-        add("--session", required=True, metavar="ID", help="the session to search")
+        scope.add_to(parser).add_argument("--session", metavar="ID", help="this session alone")
+        add("--scope", choices=["project"], help="with --session: what its model may search")
         add("--lines", metavar="A-B", help="with a handle: these lines only, numbered")
         add("--column", type=int, metavar="N", help="with --lines: where to start in a long line")
         add("--within", metavar="HANDLE", help="list every matching line of this one text")
@@ -29,7 +33,8 @@ class Command(base.Command):
     def run_from_argv(self, argv: list[str]) -> None:
         # A query such as -Werror is not an option.
         *before, last = argv
-        if last.startswith("-") and last.split("=")[0] not in OPTIONS and before[-1] not in OPTIONS:
+        is_unknown = last.startswith("-") and last.split("=")[0] not in OPTIONS
+        if is_unknown and before[-1] not in (*WITH_VALUES, "--"):
             argv = [*before, "--", last]
         super().run_from_argv(argv)
 
@@ -44,12 +49,8 @@ class Command(base.Command):
         except Refused as error:
             raise CommandError(error) from error
 
-    def handle(self, *, session: str, query: list[str], **options: Any) -> None:
-        found = sessions.to_recall(session.strip())
-        if found is None:
-            raise CommandError(f"no session has the id {session!r}; the dashboard lists them")
-        recall = Recall(found, option=lambda name, value: f"--{name} {value}")
-        text = answer(recall, " ".join(query), options)
+    def handle(self, *, query: list[str], **options: Any) -> None:
+        text = answer(recall_for(options), " ".join(query), options)
         try:
             sys.stdout.buffer.write(text.removesuffix("\n").encode() + b"\n")
             sys.stdout.flush()
@@ -57,10 +58,28 @@ class Command(base.Command):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
+def recall_for(options: dict[str, Any]) -> Recall:
+    def spelled(name: str, value: object) -> str:
+        return f"--{name} {value}"
+
+    if (public_id := options["session"]) is not None:
+        if (found := sessions.to_recall(public_id.strip())) is None:
+            raise CommandError(f"no session has the id {public_id!r}; `ctxweb sessions` lists them")
+        return Recall(spelled, found, projects.open_to(found))
+    if run := os.environ.get(RUN_VARIABLE):  # the model asks, in the shell that `run` gave it
+        if options["all"] or options["workspace"]:
+            raise CommandError("an agent searches its own project only")
+        return Recall(spelled, own := callers.of_run(run), projects.open_to(own))
+    return Recall(spelled, None, scope.sessions_in(options))
+
+
 def answer(recall: Recall, query: str, options: dict[str, Any]) -> str:
     if options["within"]:
         return recall.search_within(options["within"], query, options["skip"])
     if options["lines"] or options["column"]:
         return recall.read(query, options["lines"] or "", options["column"] or 1)
-    original = recall.by_handle(query)
-    return original.content.text if original else recall.search(query, options["skip"])
+    if original := recall.by_handle(query):
+        return recall.whole(original)
+    if options["scope"] or options["session"] is None:
+        return recall.search_project(query, options["skip"])
+    return recall.search(query, options["skip"])

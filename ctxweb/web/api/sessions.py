@@ -1,10 +1,13 @@
 from datetime import datetime
 
+from django.db.models import QuerySet
 from django.http import HttpRequest
 from ninja import Query, Router
 from pydantic import Field
 
-from ctxweb.store import settings
+from ctxweb.recall import project
+from ctxweb.recall.answers import handle_of
+from ctxweb.store import projects, settings
 from ctxweb.store.models import Session
 from ctxweb.web import pressure
 from ctxweb.web.api.base import BAD_INPUT, Shape
@@ -54,6 +57,28 @@ class Page(Shape):
 class Paging(Shape):
     limit: int = Field(100, ge=1, le=1_000)
     offset: int = Field(0, ge=0, le=2_000_000_000)
+    workspace: str = Field("", description="Only the sessions of its project.")
+
+    def sessions(self) -> QuerySet[Session]:
+        return projects.sessions_of(self.workspace) if self.workspace else Session.objects.all()
+
+
+class Search(Paging):
+    q: str = Field(pattern=r"\S", description="Plain text.")
+    limit: int = Field(20, ge=1, le=1_000)
+
+
+class Hit(Shape):
+    session_id: str
+    agent: str
+    handle: str
+    at: datetime
+    text: str = Field(description="The lines that match best, with their context.")
+
+
+class Hits(Shape):
+    hits: list[Hit]
+    next_offset: int | None
 
 
 def summary(level: pressure.Pressure) -> Summary:
@@ -80,14 +105,35 @@ def summary(level: pressure.Pressure) -> Summary:
     )
 
 
-@router.get("/sessions", response={200: Page, **BAD_INPUT})
-def list_sessions(request: HttpRequest, paging: Query[Paging]) -> Page:
-    """Every session, subagents included, the most recently active first."""
-    sessions = Session.objects.select_related("parent").order_by("-active_at", "-pk")
-    total, end = sessions.count(), paging.offset + paging.limit
-    levels = pressure.of(list(sessions[paging.offset : end]), settings.load().settings)
+def page_of(sessions: QuerySet[Session], offset: int, limit: int) -> Page:
+    newest_first = sessions.select_related("parent").order_by("-active_at", "-pk")
+    total, end = sessions.count(), offset + limit
+    levels = pressure.of(list(newest_first[offset:end]), settings.load().settings)
     return Page(
         sessions=[summary(level) for level in levels],
         total=total,
         next_offset=end if end < total else None,
     )
+
+
+@router.get("/sessions", response={200: Page, **BAD_INPUT})
+def list_sessions(request: HttpRequest, paging: Query[Paging]) -> Page:
+    """Subagents included, the most recently active first."""
+    return page_of(paging.sessions(), paging.offset, paging.limit)
+
+
+@router.get("/search", response={200: Hits, **BAD_INPUT})
+def search_sessions(request: HttpRequest, asked: Query[Search]) -> Hits:
+    """The person's and the model's words first, the newest first. Secrets are masked."""
+    found, more = project.page(asked.sessions(), asked.q, asked.offset, asked.limit)
+    hits = [
+        Hit(
+            session_id=hit.original.session.public_id,
+            agent=hit.original.session.agent,
+            handle=handle_of(hit.original),
+            at=hit.original.at,
+            text="\n".join(line.text for line in hit.excerpt.lines),
+        )
+        for hit in found
+    ]
+    return Hits(hits=hits, next_offset=asked.offset + asked.limit if more else None)

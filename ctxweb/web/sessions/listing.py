@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 from django.core.paginator import Paginator
 from django.db.models import Count, F, Q, QuerySet, Sum, Window
@@ -14,10 +15,13 @@ from django.views.decorators.http import require_safe
 
 from ctxweb import takeover
 from ctxweb.core.config import Settings
+from ctxweb.core.messages import Kind
+from ctxweb.recall import project
 from ctxweb.store import gates, notices, search, settings
 from ctxweb.store.models import Notice, Session
 from ctxweb.web import pressure
 from ctxweb.web.bill import Bill
+from ctxweb.web.sessions.conversation import SPEAKERS
 
 PAGE_SIZE = 20
 SUBAGENTS_SHOWN = 3
@@ -78,7 +82,19 @@ def index(request: HttpRequest) -> HttpResponse:
             steps=Sum("step_count", default=0),
         ),
     }
+    if asked["q"] and request.headers.get("HX-Trigger") != "live":  # a refresh keeps its hits
+        context |= hits_for(asked, request.GET.get("skip", ""))
     return render(request, "sessions/list.html", shared | context)
+
+
+def hits_for(asked: dict[str, str], skipped: str) -> dict[str, Any]:
+    skip = int(skipped) if re.fullmatch("[0-9]{1,9}", skipped) else 0
+    hits, more = project.page(filtered(asked | {"q": ""}), asked["q"], skip, PAGE_SIZE)
+    return {
+        "hits": [(hit, SPEAKERS.get(Kind(hit.original.kind))) for hit in hits],
+        "previous_hits": str(max(skip - PAGE_SIZE, 0)) if skip else "",
+        "next_hits": skip + PAGE_SIZE if more else "",
+    }
 
 
 def filtered(asked: dict[str, str]) -> QuerySet[Session]:
