@@ -61,6 +61,7 @@ async def running() -> AsyncIterator[Services]:
 
 class Application:
     services: Services
+    unwritten = 0  # writes that were given up when it stopped
 
     def __init__(self) -> None:
         self.pages: Callable[..., Awaitable[None]] = ASGIHandler()
@@ -112,6 +113,7 @@ class Application:
             sys.setswitchinterval(SWITCH_SECONDS)
             await send({"type": "lifespan.startup.complete"})
             await receive()
+        self.unwritten = self.services.turns.unwritten
         await send({"type": "lifespan.shutdown.complete"})
 
 
@@ -163,10 +165,10 @@ class Server(uvicorn.Server):
         await super().startup([*(sockets or []), *copies])
 
 
-def build() -> uvicorn.Server:
+def build(application: Application | None = None) -> uvicorn.Server:
     """Run it with `.run([socket])`."""
     config = uvicorn.Config(
-        Application(),
+        application or Application(),
         http=Connection,
         lifespan="on",
         log_config=None,

@@ -32,7 +32,7 @@ from ctxweb.proxy.mending import Mender
 from ctxweb.proxy.services import Services
 from ctxweb.proxy.stream import Stream
 from ctxweb.store import notices
-from ctxweb.upstream import client
+from ctxweb.upstream import client, keys
 from ctxweb.worker.credentials import Credentials
 
 MOST_RETRIES = 4
@@ -154,9 +154,9 @@ class Call:
         self.provider, self.url = place.provider, providers[place.provider].base_url + place.target
         return Origin(
             *(place.provider, place.workspace, place.session_id, place.path, self.headers),
-            sends_key=bool(client.keys_in(self.headers, place.query)),
-            account=client.account_of(self.headers),
-            login=client.is_login(self.headers, self.url),
+            sends_key=bool(keys.keys_in(self.headers, place.query)),
+            account=keys.account_of(self.headers),
+            login=keys.is_login(self.headers, self.url),
         )
 
     def read(self, protocol: Protocol, body: bytes, place: address.Address) -> Conversation | None:
@@ -254,10 +254,10 @@ class Call:
     def lists_models(self) -> bool:
         """With a subscription's sign-in, which ctxweb may not use to ask for itself."""
         lists = self.scope["method"] == "GET" and self.scope["path"].endswith("/models")
-        return lists and client.is_login(self.headers, self.url)
+        return lists and keys.is_login(self.headers, self.url)
 
     def secrets(self) -> set[str]:
-        return client.secrets_in(self.headers, urlsplit(self.url).query)
+        return keys.secrets_in(self.headers, urlsplit(self.url).query)
 
     # Record
 

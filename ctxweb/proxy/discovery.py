@@ -20,13 +20,13 @@ from ctxweb.proxy.stream import Stream
 from ctxweb.store import notices
 from ctxweb.store.threads import Threads
 from ctxweb.store.windows import Windows
-from ctxweb.upstream import client, model_lists
+from ctxweb.upstream import keys, model_lists
 from ctxweb.worker.credentials import Credentials
 
 # Seconds until it asks again, while the window is unknown and once it is known. A local server
 # tells only of a model that it has loaded, and may be restarted with another size.
 PAUSES, LOCAL_PAUSES = (30, 3600), (2, 30)
-NEEDED_HEADERS = (*client.KEY_HEADERS, "anthropic-version", "anthropic-beta", "user-agent")
+NEEDED_HEADERS = (*keys.KEY_HEADERS, "anthropic-version", "anthropic-beta", "user-agent")
 
 
 class Discovery:
@@ -47,15 +47,15 @@ class Discovery:
         self._asked[key] = now
 
         protocol, headers = conversation.protocol, credentials.headers
-        if client.configured_key(provider):
+        if keys.configured_key(provider):
             headers = model_lists.key_headers(provider)
-        elif in_query := client.keys_in({}, urlsplit(credentials.url).query):
+        elif in_query := keys.keys_in({}, urlsplit(credentials.url).query):
             headers = headers | protocol.key_headers(in_query[0])
         headers = {name: headers[name] for name in NEEDED_HEADERS if name in headers}
         prefix = protocol.prefix_of(conversation.origin.path.rstrip("/"))
         # A caller's path may not steer a configured key, so it gets the usual one.
-        prefixes = [None] if client.configured_key(provider) else [prefix or None, prefix]
-        if not client.configured_key(provider):
+        prefixes = [None] if keys.configured_key(provider) else [prefix or None, prefix]
+        if not keys.configured_key(provider):
             provider = provider.model_copy(update={"protocol": protocol.name})
             if conversation.origin.login:  # no call may use it, so the catalog must do
                 prefixes, headers = [], {}

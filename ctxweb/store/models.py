@@ -97,7 +97,7 @@ class Session(Billed):
     model = models.TextField(default="")
     sends_key = models.BooleanField(default=False)
     login = models.BooleanField(default=False)  # that key is a subscription's sign-in
-    account = models.TextField(default="")  # see upstream.client.account_of
+    account = models.TextField(default="")  # see upstream.keys.account_of
     cache_seconds = models.FloatField(null=True)
     sends_tools = models.BooleanField(default=False)
     unmanaged = models.BooleanField(default=False)  # the provider keeps the history

@@ -19,7 +19,7 @@ from ctxweb.protocols import PROTOCOLS
 from ctxweb.protocols.wire import at, decode, number, storable
 from ctxweb.store import windows
 from ctxweb.store.models import KnownModel
-from ctxweb.upstream import client
+from ctxweb.upstream import client, keys
 
 SECONDS = 10
 
@@ -134,7 +134,7 @@ def overhear(name: str, provider: Provider, body: bytes) -> None:
 
 
 def key_headers(provider: Provider) -> dict[str, str]:
-    return PROTOCOLS[provider.protocol].key_headers(client.configured_key(provider))
+    return PROTOCOLS[provider.protocol].key_headers(keys.configured_key(provider))
 
 
 def refresh(name: str, provider: Provider) -> str:

@@ -1,7 +1,7 @@
 """Which of the configured summary routes may serve a conversation."""
 
 from ctxweb.core.config import Route, Settings
-from ctxweb.upstream import client
+from ctxweb.upstream import keys
 
 
 def allowed(settings: Settings, provider_name: str) -> list[Route]:
@@ -15,7 +15,7 @@ def without_callers_key(settings: Settings, provider_name: str) -> list[Route]:
     return [
         route
         for route in allowed(settings, provider_name)
-        if client.configured_key(provider := settings.all_providers[route.provider])
+        if keys.configured_key(provider := settings.all_providers[route.provider])
         or not (provider.api_key_env or route.provider == provider_name)
     ]
 

@@ -18,7 +18,7 @@ from ctxweb.protocols import PROTOCOLS, errors
 from ctxweb.protocols.base import Protocol, Question, Reply
 from ctxweb.protocols.replies import ReplyReader
 from ctxweb.protocols.wire import Json, encode, storable
-from ctxweb.upstream import client
+from ctxweb.upstream import client, keys
 from ctxweb.worker.credentials import Credentials
 
 SECONDS = 300  # without anything new
@@ -135,9 +135,9 @@ async def post(http: httpx.AsyncClient, endpoint: Endpoint, body: Json) -> Answe
         return Answer(error=WEB_PAGE, status=status)
     unreported = reply.started and not (reply.complete and reply.usage.billed.prompt)
     answer = Answer(usage=reply.usage, unreported=unreported, status=status)
-    keys = client.secrets_in(endpoint.headers, urlsplit(endpoint.url).query)
+    secrets = keys.secrets_in(endpoint.headers, urlsplit(endpoint.url).query)
     if reply.refusal:
-        reason = errors.message_of(reply.refusal, keys)
+        reason = errors.message_of(reply.refusal, secrets)
         return replace(answer, error=phrase("it refused to answer: {reason}", reason=reason))
     if not reply.error:
         text = storable("".join(map(str, reply.text)))
@@ -147,7 +147,7 @@ async def post(http: httpx.AsyncClient, endpoint: Endpoint, body: Json) -> Answe
     overflow = errors.overflow_in(status, reply.error)
     return replace(
         answer,
-        error=f"HTTP {status}: {errors.message_of(reply.error, keys)}",
+        error=f"HTTP {status}: {errors.message_of(reply.error, secrets)}",
         overflow=overflow,
         retry_at=retry_time(sent.headers, reply.error),
         form_refused=status in (400, 413, 422)

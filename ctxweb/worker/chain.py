@@ -13,7 +13,7 @@ from ctxweb.core.window import Source
 from ctxweb.protocols.wire import Json, decode
 from ctxweb.store import windows
 from ctxweb.store.threads import Threads
-from ctxweb.upstream import client
+from ctxweb.upstream import keys
 from ctxweb.worker import calls, routes
 from ctxweb.worker.calls import Answer, Endpoint
 from ctxweb.worker.credentials import Credentials, SentPrompt
@@ -97,7 +97,7 @@ class Chain:
         )
 
     async def from_transcript(self, link: Link, endpoint: Endpoint) -> Answer:
-        account = client.account_of(endpoint.headers)
+        account = keys.account_of(endpoint.headers)
         window = self.task.known.find(link.provider, link.model, account)
         size = window.size if window else self.task.job.room
         if link.own:

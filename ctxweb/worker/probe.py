@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from asgiref.sync import async_to_sync
 
 from ctxweb.core.config import Route, Settings
-from ctxweb.upstream import client
+from ctxweb.upstream import client, keys
 from ctxweb.worker import calls
 
 ANSWER_TOKENS = 512
@@ -20,8 +20,8 @@ class Probe:
 
 def probe(route: Route, settings: Settings) -> Probe:
     provider = settings.all_providers[route.provider]
-    key = client.configured_key(provider)
-    if reason := client.missing_key(provider):
+    key = keys.configured_key(provider)
+    if reason := keys.missing_key(provider):
         return Probe(reason, 0)
     endpoint = calls.Endpoint.with_key(provider, provider.protocol, key, route.model)
     question = ("This tests a connection.", "Say OK.", ANSWER_TOKENS, route.reasoning_effort)

@@ -11,7 +11,7 @@ from ctxweb.core.figures import Figures
 from ctxweb.core.phrases import phrase
 from ctxweb.store import bills, sessions
 from ctxweb.store.models import Attempt, Session
-from ctxweb.upstream import client, routes
+from ctxweb.upstream import keys, routes
 from ctxweb.worker.calls import Answer, Endpoint
 from ctxweb.worker.credentials import Credentials
 from ctxweb.worker.task import Task
@@ -53,7 +53,7 @@ def chain_for(task: Task, credentials: Credentials | None) -> list[Link]:
         endpoint = endpoint_for(session, name, provider, model, is_own, credentials)
         obstacle = resting(session, name, model, borrows_key(session, name, provider, is_own))
         if endpoint is None and name != session.provider:
-            obstacle = client.missing_key(provider)
+            obstacle = keys.missing_key(provider)
         tariff = prices.tariff(provider, model)
         links.append(Link(name, model, effort, is_own, tariff, endpoint, obstacle))
     return links
@@ -61,7 +61,7 @@ def chain_for(task: Task, credentials: Credentials | None) -> list[Link]:
 
 def borrows_key(session: Session, name: str, provider: Provider, own: bool) -> bool:
     """The caller's key goes to the provider that it was sent to, and to no other."""
-    return name == session.provider and (own or not client.configured_key(provider))
+    return name == session.provider and (own or not keys.configured_key(provider))
 
 
 def endpoint_for(
@@ -74,7 +74,7 @@ def endpoint_for(
 ) -> Endpoint | None:
     if credentials and borrows_key(session, name, provider, own):
         return Endpoint.borrowed(credentials, model)
-    key = client.configured_key(provider)
+    key = keys.configured_key(provider)
     needs_key = session.sends_key if name == session.provider else bool(provider.api_key_env)
     if needs_key and not key:
         return None

@@ -13,7 +13,7 @@ from ctxweb.core.config import BUILT_IN_PROVIDERS, Provider
 from ctxweb.management import base
 from ctxweb.protocols import PROTOCOLS
 from ctxweb.store import settings
-from ctxweb.upstream import client
+from ctxweb.upstream import keys
 
 
 class Command(base.Command):
@@ -74,10 +74,10 @@ def provider_named(name: str) -> Provider:
 
 
 def key_of(provider: Provider) -> str:
-    key = client.configured_key(provider)
-    if reason := client.missing_key(provider):
+    key = keys.configured_key(provider)
+    if reason := keys.missing_key(provider):
         raise CommandError(reason)
-    if client.is_login({}, provider.base_url):
+    if keys.is_login({}, provider.base_url):
         raise CommandError("ctxweb makes no call of its own to a subscription's address")
     if not (key.isascii() and key.isprintable()):
         raise CommandError(f"{provider.api_key_env} holds characters that no key has")

@@ -57,9 +57,12 @@ class Command(base.Command):
                 if not (settings.CTXWEB_TOKEN or peers.table() or log.is_in_use()):
                     self.stdout.write(f"Sign a browser in, once: {tokens.link(url, token)}")
                 self.stdout.flush()
+                application = server.Application()
                 with suppress(KeyboardInterrupt):
-                    server.build().run([listener])
+                    server.build(application).run([listener])
                 schema.close()
+        if application.unwritten:
+            raise CommandError("the database kept failing, so the last steps were not stored")
 
     def configure(self, path: Path) -> None:
         try:

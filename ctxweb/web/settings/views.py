@@ -14,7 +14,7 @@ from ctxweb.core.phrases import joined, phrase
 from ctxweb.store import gates, windows
 from ctxweb.store import settings as store
 from ctxweb.store.models import Workspace
-from ctxweb.upstream import client, model_lists
+from ctxweb.upstream import keys, model_lists
 from ctxweb.web.settings import cards, conflicts, display, drafts, fields
 from ctxweb.worker.probe import probe
 
@@ -108,7 +108,7 @@ def try_route(request: HttpRequest, row: int) -> HttpResponse:
     provider, result = settings.all_providers[tried.provider], probe(tried, settings)
     asks_for_key = provider.api_key_env or result.error.startswith(("HTTP 401", "HTTP 403"))
     # Summaries may still get through, on the key of a conversation with the same provider.
-    keyless = asks_for_key and not client.configured_key(provider)
+    keyless = asks_for_key and not keys.configured_key(provider)
     context = {"probe": result, "route": tried, "provider": provider, "keyless": keyless}
     return render(request, "settings/probe.html", context)
 

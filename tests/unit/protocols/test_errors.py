@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ctxweb.protocols import errors
-from ctxweb.upstream import client
+from ctxweb.upstream import keys
 from tests.support.overflows import BULK, WORDINGS, said
 
 
@@ -66,6 +66,6 @@ def test_other_refusals_are_neither(status, message):
 def test_an_echoed_secret_is_blanked_however_it_was_sent(headers, query):
     headers |= {"content-type": "application/json"}
     echo = said(f"Refused: {json.dumps(headers)} at /v1?{query}")
-    shown = errors.message_of(echo, client.secrets_in(headers, query))
+    shown = errors.message_of(echo, keys.secrets_in(headers, query))
     assert "ET" not in shown and "SECR" not in shown
     assert "Refused" in shown and "application/json" in shown
