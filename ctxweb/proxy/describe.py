@@ -5,6 +5,7 @@ import textwrap
 import msgspec
 
 from ctxweb.checkpoint.compose import FILES, PLAN, SKILLS
+from ctxweb.core import secrets
 from ctxweb.core.gate import Channel
 from ctxweb.core.messages import Kind
 from ctxweb.core.window import Source
@@ -64,7 +65,7 @@ def title_of(conversation: Conversation) -> str:
     for at in typed:
         for part in conversation.message(at).parts if history.entries[at].has(Kind.TYPED) else ():
             if part.kind is Kind.TYPED:
-                words = " ".join(part.text[: 4 * LONGEST_TITLE].split())
+                words = " ".join(secrets.mask(part.text)[: 4 * LONGEST_TITLE].split())
                 return title_from(words)
     return ""
 

@@ -117,6 +117,8 @@ class Chain:
     async def chunk_by_chunk(self, link: Link, endpoint: Endpoint, window: int) -> Answer:
         """Each call merges the summary so far with the next piece of the transcript."""
         task = self.task
+        if link.provider != task.session.provider:
+            task = await self.threads.run(task.masked)
         max_tokens = min(task.max_tokens, window // SUMMARY_SHARE)
         instruction = task.instruction(max_tokens)
         keywords = tokens.within(frame.index_of(task.base.text), round(window * INDEX_SHARE))
