@@ -248,7 +248,8 @@ class Call:
             headers.append((b"accept-encoding", b"identity"))
         method, self.sent_at = self.scope["method"], timezone.now()
         response = await client.send(self.services.http, method, self.url, headers, body)
-        self.stream = Stream(response, self.protocol, bool(exchange) or self.lists_models())
+        copies = bool(exchange or self.unmanaged) or self.lists_models()
+        self.stream = Stream(response, self.protocol, copies)
         return self.stream
 
     def lists_models(self) -> bool:
@@ -299,15 +300,15 @@ class Call:
         ending = Ending(reply.usage, reply.started, reply.complete, failure, refused)
         if self.protocol is None or self.counts_tokens:
             return
+        copy = bytes(stream.copy) if stream and status < 300 else b""
         if self.exchange:
             if reply.started:
                 self.keep_prompt(self.exchange)
             exchange = replace(self.exchange, sent_at=self.sent_at, ending=ending)
-            copy = bytes(stream.copy) if stream and status < 300 else b""
             write = partial(self.write_reply, exchange, copy, timezone.now())
             self.services.turns.write(self.key, write, self.size + len(copy))
         elif self.unmanaged:
-            self.write(unmanaged.record, self.unmanaged, ending)
+            self.write(unmanaged.record, self.unmanaged, ending, copy)
         elif status < 400:
             self.write(billing.unread, self.provider, timezone.now())
 

@@ -24,6 +24,7 @@ from ctxweb.proxy.describe import stored_catalog, title_of
 from ctxweb.proxy.errors import Refusal
 from ctxweb.proxy.exchange import Ending
 from ctxweb.proxy.histories import Histories
+from ctxweb.proxy.record import count_uses, said_in, uses_in
 from ctxweb.store import gates, identity, notices, sessions, settings
 from ctxweb.store.models import Session, Workspace
 
@@ -49,19 +50,23 @@ def trimmed(conversation: Conversation, request: Request) -> bytes:
     return request.rewritten([*left.lead, *rest], left.changed_fields)
 
 
-def record(conversation: Conversation, ending: Ending) -> None:
+def record(conversation: Conversation, ending: Ending, copy: bytes) -> None:
     caller = caller_of(conversation)
     found = identity.identify(conversation, caller)
     known = found.session or identity.start(conversation, found, caller)
     current = settings.load().settings
+    used = uses_in(conversation, said_in(conversation, copy))  # no later request brings them
     with sessions.changing(known.pk) as session:
         session.title = session.title or title_of(conversation)
         session.unmanaged, session.active_at = True, timezone.now()
+        session.only_refused = ending.refused and (not session.step_count or session.only_refused)
         session.step_count += 1
+        count_uses(session, used)
         session.tokens = ending.usage.prompt or session.tokens
         figures = billing.unmanaged(conversation, current, session, ending)
         billing.tally(conversation, session, figures, session.active_at)
-        session.catalog_id = stored_catalog(gating.offer_of(conversation))
+        if conversation.preamble.has_tools or not session.catalog_id:
+            session.catalog_id = stored_catalog(gating.offer_of(conversation))
 
 
 def let_pass_unread(protocol: Protocol, body: bytes, origin: Origin, error: Exception) -> None:

@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from ctxweb.store import gates
 from tests.integration.test_gate import API, PROMPT, force, start, tools_of
+from tests.support.provider import completion
 
 CLAUDE = {"x-claude-code-session-id": "a"}
 TIDES = "## sea.tides\nAsk first.\n\n## Heights\nIn feet.\n\n## Neap Tides\nTwice a month.\n\n"
@@ -119,3 +121,16 @@ def test_a_subagents_subagent_has_its_parents_gate_from_its_first_step(server, p
     assert subagent("c", "b") == [{"skill"}] * 2
     force(server, "tool:draw", session="a.b")
     assert subagent("d", "c") == [{"draw"}] * 2
+
+
+def test_calls_count_as_uses_where_the_provider_keeps_the_history(server, provider):
+    agent = start(server, "responses")
+    agent.options["previous_response_id"] = "resp_1"
+    provider.on_step = lambda call: completion(call, finish="tool")
+    agent.send(), agent.send()
+    agent.tools, provider.on_step = [], completion
+    agent.send()
+    server.drain()
+
+    assert gates.uses_in("default") == {"tool:read": 2}
+    assert "draw" in groups(server, "tools")
