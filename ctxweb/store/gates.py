@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import msgspec
-from django.db.models import Exists, OuterRef, Sum, TextField
+from django.db.models import Exists, OuterRef, Q, Sum, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 from pydantic import AfterValidator, Field, StrictBool
@@ -154,7 +154,7 @@ def save_template(workspace: str, selections: Selections, revision: int) -> Work
 
 
 def uses_in(workspace: str) -> dict[str, int]:
-    uses = Use.objects.filter(session__workspace=workspace)
+    uses = Use.objects.filter(Q(session__workspace=workspace) | Q(workspace=workspace))
     return dict(uses.values_list("key").annotate(Sum("count")))
 
 

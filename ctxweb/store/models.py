@@ -345,7 +345,10 @@ class Worktree(models.Model):
 class Use(models.Model):
     """How often a session has used a tool or a skill."""
 
-    session = models.ForeignKey(Session, models.CASCADE, related_name="uses", db_index=False)
+    session = models.ForeignKey(
+        Session, models.CASCADE, null=True, related_name="uses", db_index=False
+    )
+    workspace = models.TextField(default="")  # in place of a session that has been deleted
     key = models.TextField()
     count = models.PositiveIntegerField(default=0)
 

@@ -12,7 +12,7 @@ from django.db.models import Model, Q, QuerySet
 from django.utils import timezone
 
 from ctxweb.store import handoff
-from ctxweb.store.models import Catalog, Compaction, Content, Edit, Original, Session
+from ctxweb.store.models import Catalog, Compaction, Content, Edit, Original, Session, Use
 
 # The work is done in pieces, so that the gateway gets its turns at the database in between.
 BATCH_ROWS = 100
@@ -84,6 +84,8 @@ def remove(ids: list[int]) -> set[int]:
         # `ctxweb release` may have left a copy.
         (settings.CTXWEB_HOME / "hand-off" / handoff.filename(checkpoint)).unlink(missing_ok=True)
     texts = set(Original.objects.filter(session__in=ids).values_list("content", flat=True))
+    for pk, workspace in Session.objects.filter(pk__in=ids).values_list("pk", "workspace"):
+        Use.objects.filter(session=pk).update(session=None, workspace=workspace)  # for Trim unused
     Session.objects.filter(pk__in=ids).delete()
     return texts
 

@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db import connection
 from django.utils import timezone
 
-from ctxweb.store import handoff, retention
+from ctxweb.store import gates, handoff, retention
 from ctxweb.store.export import document
 from ctxweb.store.models import Catalog, Compaction, Content, Session
 from ctxweb.store.packing import pack
@@ -69,6 +69,14 @@ def test_an_export_masks_in_every_member_what_one_of_them_has_set(db):
 
     assert value not in "".join(document(session)) and exported(session)["maskedSecrets"] == 1
     assert "".join(document(session, whole=True)).count(value) == 5
+
+
+def test_the_tools_that_a_deleted_session_used_still_count_as_used(db):
+    for name in ("a", "b", "c"):
+        session_with(name, "text", workspace="/shop").uses.create(key="tool:draw", count=2)
+    for session in Session.objects.exclude(public_id="c"):
+        retention.delete(session)
+    assert (gates.uses_in("/shop"), gates.uses_in("/other")) == ({"tool:draw": 6}, {})
 
 
 def test_deleting_takes_subagents_and_spares_what_is_shared(db):

@@ -1,11 +1,17 @@
 """A secret goes to the provider that the agent sent it to, and stays in the database."""
 
 import logging
+from importlib import import_module
+from types import SimpleNamespace
+
+from django.apps import apps
+from django.db import connection
 
 from ctxweb.core.phrases import phrase
 from ctxweb.core.secrets import MASK
 from ctxweb.store import notices
-from ctxweb.store.models import Attempt, Notice
+from ctxweb.store.models import Attempt, Notice, Session
+from tests.support import seed
 from tests.support.agent import source_file
 from tests.support.climbing import route
 from tests.support.provider import SUMMARY, completion, failure
@@ -87,3 +93,10 @@ def test_a_notice_and_a_line_of_the_log_are_masked(db):
     [formatter] = {h.formatter for h in logging.getLogger().handlers if h.name == "stderr"}
     line = formatter.format(logging.makeLogRecord({"msg": "%s", "args": (all_of(TYPED),)}))
     assert MASK in line and not leaked(line)
+
+
+def test_an_upgrade_masks_the_titles_that_were_stored_before(db):
+    seed.session(title=f"Deploy with {TYPED['stripe'].text} now")
+    migration = import_module("ctxweb.store.migrations.0018_masked_titles")
+    migration.mask_titles(apps, SimpleNamespace(connection=connection))
+    assert Session.objects.get().title == f"Deploy with {MASK} now"
