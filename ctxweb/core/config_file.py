@@ -24,6 +24,28 @@ FILE = phrase("file")
 NULL = "tag:yaml.org,2002:null"
 MERGE = "tag:yaml.org,2002:merge"
 
+# By words of PyYAML's own message, which is English and speaks of its parser.
+OPEN_QUOTE = phrase("opens a quote that is not closed")
+NO_COLON = phrase("needs a colon and a space after its name")
+INDENT = phrase("is not indented like the lines that it belongs with")
+SLIPS_AT_THE_START = {
+    "scanning a quoted scalar": OPEN_QUOTE,
+    "scanning a simple key": NO_COLON,
+    "parsing a flow mapping": phrase("opens a bracket that is not closed, or that lacks a comma"),
+    "parsing a flow sequence": phrase("opens a bracket that is not closed, or that lacks a comma"),
+}
+SLIPS = {
+    r"'\t'": phrase("holds a tab; indent with spaces"),
+    "<block mapping start>": INDENT,
+    "<block sequence start>": INDENT,
+    "block collection": INDENT,
+    "mapping values": phrase("holds a second colon; put the value in quotes"),
+    "cannot start any token": phrase("has a value that must be put in quotes"),
+    "double-quoted": phrase("holds a backslash between double quotes; use single ones"),
+    "alias": phrase("refers with * to an anchor that is not defined above it"),
+    "single document": phrase("starts a second document, and only one is read"),
+}
+
 
 @dataclass(frozen=True)
 class Imported:
@@ -153,30 +175,29 @@ def parse(data: bytes) -> yaml.Node | None:
         raise InvalidSettings({FILE: phrase("holds an escape or a number out of range")}) from None
 
 
-def syntax_problem(error: yaml.MarkedYAMLError, text: str = "") -> dict[str, str]:
-    """Never quotes the line: a Harness file may hold a key."""
-    if start := name_without_colon(error, text):
-        return {line_at(start): phrase("needs a colon and a space after its name")}
-    since = f" from line {error.context_mark.line + 1}" if error.context_mark else ""
-    cause = f"{error.problem} ({error.context}{since})" if error.context else error.problem
-    rule = phrase("is not valid YAML: {cause}. Indent with spaces, not tabs", cause=cause)
-    return {line_at(error.problem_mark) if error.problem_mark else FILE: rule}
-
-
-def name_without_colon(error: yaml.MarkedYAMLError, text: str) -> yaml.Mark | None:
-    """YAML reads such a name as a text that runs on, and only stumbles on a later line."""
-    if error.context == "while scanning a simple key":
-        return error.context_mark
-    tokens: list[Any] = []
+def syntax_problem(error: yaml.MarkedYAMLError, text: str) -> dict[str, str]:
+    """Names the slip's line, since YAML may stumble much later. It quotes nothing."""
+    tokens: list[Any] = [None, None]
     with suppress(yaml.YAMLError):
         tokens.extend(yaml.scan(text))
-    if error.problem != "mapping values are not allowed here" or not tokens:
-        return None
-    start, end = tokens[-1].start_mark, tokens[-1].end_mark
-    follows_colon = (
-        isinstance(tokens[-2], yaml.ValueToken) and tokens[-2].end_mark.line == start.line
-    )
-    return start if start.line < end.line and not follows_colon else None
+    stumbled = error.problem_mark or error.context_mark
+    said = f"{error.context} {error.problem}"
+    # A quote that is left open runs on to the next one.
+    quoted = (each for each in tokens if getattr(each, "style", None) in ("'", '"'))
+    for start, end in ((each.start_mark, each.end_mark) for each in quoted):
+        if stumbled and start.line < end.line == stumbled.line:
+            return {line_at(start): OPEN_QUOTE}
+    for sign, rule in SLIPS_AT_THE_START.items():
+        if sign in said and error.context_mark:
+            return {line_at(error.context_mark): rule}
+    if "mapping values" in said and isinstance(last := tokens[-1], yaml.ScalarToken):
+        # A name without its colon is read as a text that runs on.
+        start, before = last.start_mark, tokens[-2]
+        is_value = isinstance(before, yaml.ValueToken) and before.end_mark.line == start.line
+        if start.line < last.end_mark.line:
+            return {line_at(last.end_mark): INDENT} if is_value else {line_at(start): NO_COLON}
+    rule = next((rule for sign, rule in SLIPS.items() if sign in said), phrase("is not valid YAML"))
+    return {line_at(stumbled) if stumbled else FILE: rule}
 
 
 def is_own_file(keys: list[str]) -> bool:

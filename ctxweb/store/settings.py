@@ -75,8 +75,13 @@ def take_in(
 
 
 @transaction.atomic
-def remember_file(imported: config_file.Imported) -> bool:
-    """Whether the file that is given at each start says something else than it did last time."""
+def news_in(parts: dict[str, Any]) -> dict[str, Any]:
+    """The parts of the file given at each start that differ from last time. It remembers them."""
     lock()
-    digest = digest_of(json.dumps(imported.parts, sort_keys=True))
-    return bool(SettingsDocument.objects.exclude(imported=digest).update(imported=digest))
+    known = (SettingsDocument.objects.get().imported or "").split()
+    whole, *digests = (
+        digest_of(json.dumps(each, sort_keys=True)) for each in (parts, *parts.items())
+    )
+    SettingsDocument.objects.update(imported=" ".join([whole, *digests]))
+    news = (part for part, each in zip(parts.items(), digests, strict=True) if each not in known)
+    return {} if whole in known else dict(news)

@@ -1,7 +1,7 @@
 """Points agents at ctxweb, for one run or for good, and gives them back."""
 
 from ctxweb.takeover.connection import Report, at_risk, connect, release
-from ctxweb.takeover.in_use import cut_offs, keeping_connected
+from ctxweb.takeover.in_use import cut_offs, keeping_in_use
 from ctxweb.takeover.launch import run
 from ctxweb.takeover.status import Status, start_command, state_of, statuses
 
@@ -11,7 +11,7 @@ __all__ = [
     "at_risk",
     "connect",
     "cut_offs",
-    "keeping_connected",
+    "keeping_in_use",
     "release",
     "run",
     "start_command",

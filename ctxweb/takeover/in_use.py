@@ -1,4 +1,4 @@
-"""Keeps a change of the settings from cutting off an agent whose file names a provider."""
+"""Keeps a change of the settings from taking away a provider that is in use."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -22,21 +22,27 @@ def lost(current: config.Settings, kept: Iterable[str]) -> dict[str, str]:
     }
 
 
-def keeping_connected(parts: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+def keeping_in_use(parts: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """An import's parts with the providers in use put back, and a line on each."""
     current, given = stored.load().settings, parts.get("providers")
-    if not isinstance(given, dict) or not (needed := lost(current, given)):
+    if not isinstance(given, dict):
         return parts, []
-    kept = dumped({provider: current.providers[provider] for provider in needed})
-    lines = [
-        phrase(
+    chain = [] if "rich-indexing" in parts else current.rich_indexing.models
+    going = current.providers.keys() - given.keys() - config.BUILT_IN_PROVIDERS.keys()
+    lines = {
+        name: phrase("Kept the provider {provider}: the model chain names it.", provider=name)
+        for route in chain
+        if (name := route.provider) in going
+    } | {
+        name: phrase(
             "Kept the provider {provider}: {agent} is connected through it.",
-            provider=provider,
+            provider=name,
             agent=agents.named(agent).label,
         )
-        for provider, agent in needed.items()
-    ]
-    return parts | {"providers": given | kept}, lines
+        for name, agent in lost(current, given).items()
+    }
+    kept = dumped({name: current.providers[name] for name in lines})
+    return parts | {"providers": given | kept}, list(lines.values())
 
 
 def cut_offs(current: config.Settings, kept: Iterable[str]) -> dict[str, str]:

@@ -19,6 +19,24 @@ WINDOW_SOURCES = (
 TAKEOVER = phrase("not connected"), phrase("pending restart"), phrase("active"), phrase("cut off")
 FATES = phrase("sent"), phrase("pruned"), phrase("folded"), phrase("earlier"), phrase("rewound")
 FATES_OF_RESULTS = (phrase("replaced"),)
+SYSTEM_ERRORS = (
+    phrase("Connection refused"),
+    phrase("Connection reset by peer"),
+    phrase("Connection timed out"),
+    phrase("Network is unreachable"),
+    phrase("No route to host"),
+    phrase("Cannot assign requested address"),
+    phrase("Permission denied"),
+    phrase("No such file or directory"),
+    phrase("refused"),
+)
+TLS_ERRORS = (
+    phrase("certificate has expired"),
+    phrase("self-signed certificate"),
+    phrase("self-signed certificate in certificate chain"),
+    phrase("unable to get local issuer certificate"),
+    phrase("not trusted"),
+)
 CHART_RULES = (phrase("window"),)
 CHECKPOINT_PARTS = (
     phrase("Summary"),

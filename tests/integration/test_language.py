@@ -1,17 +1,23 @@
 """Which language an answer is in. tests/system/browser/test_look.py reads the Chinese pages."""
 
+import html
 import json
+import re
 
 import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
+from django.utils.html import strip_tags
 
 from ctxweb.core.phrases import phrase
 from ctxweb.store import notices
+from ctxweb.store import settings as stored
 from ctxweb.store.models import Notice
 from ctxweb.store.phrases import MARK
 from tests.support import seed
 from tests.support.agent import HTTP
 from tests.support.climbing import compacted
+from tests.support.commands import free_port
 from tests.support.provider import completion
 
 CHINESE = {"accept-language": "zh-CN,zh;q=0.9,en;q=0.8"}
@@ -71,6 +77,27 @@ def test_an_import_names_its_problem_in_chinese(client, tmp_path):
     with file.open("rb") as upload:
         page = client.post("/settings/import", {"file": upload}, headers=CHINESE).text
     assert "第 1 档 › retainRatio</code> 必须小于本档的比例（0.2）（第 3 行）" in page
+
+
+@pytest.mark.parametrize(
+    "text", ["a: 'b", "a: [b", "\ta: b", "a: b: c", "a: *b", "a:\n  - b\n c: d", "a: b\n- c"]
+)
+def test_yamls_reasons_are_chinese(client, text):
+    upload = SimpleUploadedFile("settings.yaml", text.encode())
+    page = client.post("/settings/import", {"file": upload}, headers=CHINESE).text
+    assert set(re.findall("[A-Za-z]+", strip_tags(page))) <= {"YAML"}
+
+
+def test_choices_fields_and_the_systems_errors_are_chinese(client):
+    def said(path, form):
+        return html.unescape(client.post(path, form, headers=CHINESE).text)
+
+    stored.replace_parts({"providers": {"shut": {"baseUrl": f"http://127.0.0.1:{free_port()}"}}})
+    route = {"models.0.provider": "shut", "models.0.model": "m"}
+    assert "连接被拒绝" in said("/settings/routes/0/test", route)
+    route["models.0.reasoningEffort"] = "more"
+    assert "'xhigh' 或 'max'" in said("/settings/routes/0/test", route)
+    assert "<strong>窗口</strong>" in said("/replay", {"source": "stored", "window": "5"})
 
 
 @pytest.mark.django_db(transaction=True)

@@ -91,7 +91,7 @@ def test_the_catalog_stands_in_for_a_list_that_is_of_no_use(server, provider, li
 
 def test_while_the_window_is_unknown_there_are_no_tiers_and_the_dashboard_asks(server, provider):
     provider.lists_window = False
-    server.configure("providers", test={"baseUrl": provider.url, "private": True, "local": True})
+    server.configure("providers", test={"baseUrl": provider.url, "local": True})
     agent = server.agent()
     agent.options["model"] = "gpt-4o"  # a local server may give it any size
     for _ in range(25):
@@ -138,7 +138,7 @@ def test_silent_truncation_is_noticed_and_shown(server, provider):
 
 
 def test_a_local_server_that_drops_a_little_is_noticed_too(server, provider):
-    server.configure("providers", test={"baseUrl": provider.url, "private": True, "local": True})
+    server.configure("providers", test={"baseUrl": provider.url, "local": True})
     provider.on_step = lambda call: completion(call, prompt=min(call.size, 4_096))
     agent = server.agent()
     climb(server, agent, 7)
@@ -150,7 +150,7 @@ def test_a_local_server_that_drops_a_little_is_noticed_too(server, provider):
 
 def test_a_local_model_is_asked_about_again_once_it_is_loaded(server, provider, monkeypatch):
     monkeypatch.setattr("ctxweb.proxy.discovery.LOCAL_PAUSES", (0, 0))
-    server.configure("providers", test={"baseUrl": provider.url, "private": True, "local": True})
+    server.configure("providers", test={"baseUrl": provider.url, "local": True})
     answers, agent = dict(SERVERS["ollama"]), server.agent()
     provider.on_other = lambda call: as_json(answers[call.path])
     for size, known in ((None, None), (30_000, 30_000), (None, 30_000), (8_000, 8_000)):

@@ -68,10 +68,10 @@ class Command(base.Command):
         try:
             imported = config_file.read(path.read_bytes())
             with transaction.atomic():  # a file that is refused is not remembered
-                if not stored.remember_file(imported):
+                if not (news := stored.news_in(imported.parts)):
                     self.stdout.write(f"{path}: unchanged since its import, so later changes stay")
                     return
-                parts, kept = takeover.keeping_connected(imported.parts)
+                parts, kept = takeover.keeping_in_use(news)
                 removed = stored.take_in(replace(imported, parts=parts))
         except OSError as error:
             raise CommandError(f"{path}: {error.strerror}") from None

@@ -64,6 +64,6 @@ class Command(base.Command):
     def take_in(self, file: str) -> None:
         with sys.stdin.buffer if file == "-" else Path(file).open("rb") as source:
             imported = config_file.read(source.read(config_file.MAX_BYTES + 1))
-        parts, kept = takeover.keeping_connected(imported.parts)
+        parts, kept = takeover.keeping_in_use(imported.parts)
         removed = settings.take_in(replace(imported, parts=parts))
         self.tell([" ".join(imported.report(removed)), *kept])

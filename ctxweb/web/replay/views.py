@@ -27,15 +27,19 @@ MOST_NAMED = 100  # skipped files
 
 class Wanted(forms.Form):
     source = forms.ChoiceField()
-    since = forms.DateField(required=False, input_formats=["%Y-%m-%d"])
-    window = forms.IntegerField(required=False, min_value=SMALLEST_WINDOW, max_value=10**9)
+    since = forms.DateField(label=gettext_lazy("Since"), required=False, input_formats=["%Y-%m-%d"])
+    window = forms.IntegerField(
+        label=gettext_lazy("Window"), required=False, min_value=SMALLEST_WINDOW, max_value=10**9
+    )
 
     def __init__(self, *arguments: Any, **named: Any) -> None:
         super().__init__(*arguments, **named)
         # A token lets others in, and this machine's logs are not theirs.
         is_private = not (deployment.CTXWEB_TOKEN or deployment.CTXWEB_DEMO)
         self.sources = {name: SOURCES[name] for name in SOURCES if is_private or name != runs.LOGS}
-        self.fields["source"] = forms.ChoiceField(choices=list(self.sources.items()))
+        self.fields["source"] = forms.ChoiceField(
+            label=gettext_lazy("Conversations"), choices=list(self.sources.items())
+        )
 
     def options(self) -> Options:
         day, window = self.cleaned_data["since"], self.cleaned_data["window"]

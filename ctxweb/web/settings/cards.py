@@ -53,19 +53,22 @@ def save(card: Card, seen: Any, only_mine: bool = False) -> Card:
     kind = type(card.draft)
     current = store.lock()
     theirs = kind.shown(current.settings)
-    if problems := card.draft.in_use(current.settings):
-        return replace(card, problems=problems)
+    # Mine is checked without the other cards, which may need what they have added meanwhile.
+    others = config.Settings(providers=current.settings.providers)
     try:
-        mine = kind.shown(config.amend(current.settings, {kind.key: card.draft.part()}))
+        mine = kind.shown(config.amend(others, {kind.key: card.draft.part()}))
     except config.InvalidSettings as error:
         return replace(card, problems=error.problems)
     if theirs not in (seen, mine):
         changes = conflicts.changes(card.base, theirs, mine)
         return replace(card, conflict=Conflict(theirs, changes))
     merged = mine if only_mine else conflicts.merge(card.base, mine, theirs)
+    draft = card.draft if merged == mine else card.draft.refilled(merged)
     try:
+        if problems := draft.in_use(current.settings):
+            raise config.InvalidSettings(problems)
         saved = store.replace_parts({kind.key: kind.stored(merged)})
-    except config.InvalidSettings as error:  # each side keeps the rules, but not both together
-        return Card(card.draft.refilled(merged), theirs, problems=error.problems)
+    except config.InvalidSettings as error:  # each side may keep the rules, and not both together
+        return Card(draft, theirs, problems=error.problems)
     part = kind.shown(saved.settings)
     return Card(card.draft.refilled(part), part, unsaved=False, just_saved=True)

@@ -12,7 +12,9 @@ from ctxweb.web.language import translated
 from ctxweb.web.settings import rows
 
 ABSENT = object()
+NEW_NAME = " name"  # no provider, model or setting is called so
 LABELS = {
+    NEW_NAME: gettext_lazy("new name"),
     "apiKeyEnv": gettext_lazy("key variable"),
     "baseUrl": gettext_lazy("base URL"),
     "byPrice": gettext_lazy("by price"),
@@ -42,16 +44,48 @@ LABELS = {
 }
 
 
-def merge(before: Any, mine: Any, theirs: Any, name: object = "") -> Any:
+def merge(before: Any, mine: Any, theirs: Any) -> Any:
     """Each side's changes, field by field and row by row. Where both changed one, mine wins."""
+    mine, theirs = under_old_names(before, mine, theirs), under_old_names(before, theirs, mine)
+    return under_new_names(merge_values(before, mine, theirs))
+
+
+def under_old_names(before: Any, side: Any, other: Any) -> Any:
+    """Each renamed provider or model is back under its old name, with the new one as a field."""
+    if not all(isinstance(each, dict) for each in (before, side, other)):
+        return side
+    is_named = all(isinstance(value, dict) for value in (*before.values(), *side.values()))
+    own, others = (rows.renames(before, each) if is_named else {} for each in (side, other))
+    now_called = {old: new for new, old in others.items()}
+    found = {}
+    for name, value in side.items():
+        old = own.get(name, name)
+        if name in other and others.get(name) != old:  # the other has given the name to another
+            old = name
+        value = under_old_names(before.get(old), value, other.get(now_called.get(old, old)))
+        found[old] = value if old == name else value | {NEW_NAME: name}
+    return found
+
+
+def under_new_names(merged: Any) -> Any:
+    if not isinstance(merged, dict):
+        return merged
+    return {
+        value.get(NEW_NAME, key) if isinstance(value, dict) else key: under_new_names(value)
+        for key, value in merged.items()
+        if key != NEW_NAME
+    }
+
+
+def merge_values(before: Any, mine: Any, theirs: Any, name: object = "") -> Any:
     if before in (mine, theirs):
         return theirs if mine == before else mine
     if all(isinstance(side, list) for side in (before, mine, theirs)):
         return merge_rows(rows.TABLES[str(name)], before, mine, theirs)
     if isinstance(mine, dict) and isinstance(theirs, dict):
-        old = before if isinstance(before, dict) else {}
+        sides = (before if isinstance(before, dict) else {}, mine, theirs)
         merged = {
-            key: merge(old.get(key, ABSENT), mine.get(key, ABSENT), theirs.get(key, ABSENT), key)
+            key: merge_values(*(side.get(key, ABSENT) for side in sides), key)
             for key in theirs | mine
         }
         return {key: value for key, value in merged.items() if value is not ABSENT}
@@ -60,15 +94,24 @@ def merge(before: Any, mine: Any, theirs: Any, name: object = "") -> Any:
 
 def merge_rows(table: rows.Table, *sides: list[rows.Row]) -> list[rows.Row]:
     before, mine, theirs = (table.keyed(sides[0], side) for side in sides)
-    merged = merge(before, mine, theirs)
-    for key in before.keys() & mine.keys() & merged.keys():
-        if (name := table.name_of(mine[key])) != table.name_of(before[key]):
-            merged[key] = merged[key] | dict(zip(table.named_by, name, strict=True))
-    return table.in_order(merged, list(mine), list(theirs))
+    merged = merge_values(before, mine, theirs)
+    for key, row in before.items():
+        names = [table.name_of(side[key]) for side in (mine, theirs) if key in side]
+        if not (new := [name for name in names if name != table.name_of(row)]):
+            continue
+        if key in merged:
+            merged[key] = merged[key] | dict(zip(table.named_by, new[0], strict=True))
+        elif not table.sorted_by:  # I removed the route that they replaced, so theirs is a new one
+            merged[key] = theirs[key]
+    listed = table.in_order(merged, list(mine), list(theirs))
+    # Both may have come by one row, in different ways.
+    most = [max(side.count(row) for side in sides) or 1 for row in listed]
+    return [row for at, row in enumerate(listed) if listed[:at].count(row) < most[at]]
 
 
 def changes(before: Any, theirs: Any, mine: Any) -> list[conflict.Change]:
-    sides = (before, theirs, mine, merge(before, mine, theirs))
+    mine, theirs = under_old_names(before, mine, theirs), under_old_names(before, theirs, mine)
+    sides = (before, theirs, mine, merge_values(before, mine, theirs))
     return conflict.changes(*(flatten(labelled(before, side), ()) for side in sides))
 
 
@@ -100,7 +143,8 @@ def flatten(value: Any, path: tuple[str, ...]) -> dict[str, str]:
         return {" › ".join(path): in_words(value)}
     flat: dict[str, str] = {}
     for key, inner in value.items():
-        flat |= flatten(inner, (*path, str(LABELS.get(key, key))))
+        is_a_name = isinstance(inner, dict) and key not in ("models", "price")
+        flat |= flatten(inner, (*path, key if is_a_name else str(LABELS.get(key, key))))
     return flat
 
 

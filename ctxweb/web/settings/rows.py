@@ -1,4 +1,4 @@
-"""Tiers and routes have no ids. This tells which of an edited list's rows is which."""
+"""Rows have no ids, and names can be changed. This tells which row of a card is which."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -38,6 +38,9 @@ class Table:
         if not self.sorted_by:
             pair(lambda old, new: self.name_of(before[old]) == self.name_of(after[new]))
         pair(lambda old, new: likeness(old, new) > 0 and in_one_gap(old, new))
+        if not self.sorted_by:  # a route may have been replaced outright, and moved too
+            pair(in_one_gap)
+            pair(lambda old, new: True)
 
         keyed: dict[Key, Row] = {}
         for at, row in enumerate(after):
@@ -69,6 +72,22 @@ def old_ones(keys: Iterable[Key]) -> list[int]:
 def is_reordered(keys: Iterable[Key]) -> bool:
     places = old_ones(keys)
     return places != sorted(places)
+
+
+def renames(before: dict[str, Any], after: dict[str, Any]) -> dict[str, str]:
+    """The old name of each provider or model that has a new one.
+
+    A provider is known by its address alone, so that no key or price passes to another.
+    """
+    found: dict[str, str] = {}
+    gone = [name for name in before if name not in after]
+    pairs = list(product(gone, [name for name in after if name not in before]))
+    for old, new in sorted(pairs, key=lambda pair: before[pair[0]] != after[pair[1]]):
+        fields = ["baseUrl"] if "baseUrl" in before[old] else before[old]
+        is_same = any(before[old][field] == after[new].get(field) for field in fields)
+        if is_same and new not in found and old not in found.values():
+            found[new] = old
+    return found
 
 
 TABLES = {"tiers": Table(("ratio",), sorted_by="ratio"), "models": Table(("provider", "model"))}

@@ -183,7 +183,7 @@ def take_in(request: HttpRequest) -> HttpResponse:
         if not uploads:
             raise config.InvalidSettings({"file": phrase("must be chosen first")})
         imported = config_file.read(uploads[0].read(config_file.MAX_BYTES + 1))
-        parts, kept = takeover.keeping_connected(imported.parts)
+        parts, kept = takeover.keeping_in_use(imported.parts)
         imported = replace(imported, parts=parts)
         agreed = request.POST.get("removing")
         removed = store.take_in(imported, may_remove=lambda things: json.dumps(things) == agreed)

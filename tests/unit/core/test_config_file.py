@@ -93,9 +93,15 @@ REFUSED = {
     "file: holds none of rich-indexing": "# nothing\n",
     "only llm-deepseek": "llm-deepseek: {}",
     "file: holds none": "- rich-indexing",
-    "line 2: is not valid YAML: found character '\\t'": "rich-indexing:\n\tenabled: true",
-    "from line 2": "rich-indexing:\n  tiers: [{ratio: 1\n  maxTokens: 5",
-    "line 11: is not valid YAML": f"{SAMPLE}---\n{SAMPLE}",
+    "line 2: holds a tab": "rich-indexing:\n\tenabled: true",
+    "line 2: opens a bracket": "rich-indexing:\n  tiers: [{ratio: 1\n  maxTokens: 5",
+    "line 3: is not indented": "rich-indexing:\n  enabled: true\n maxTokens: 5",
+    "line 3: is not indented like": "rich-indexing:\n  enabled: true\n    maxTokens: 5",
+    "line 1: holds a second colon": "sessions: a: b",
+    "line 1: has a value that must be put in quotes": "sessions: @home",
+    "line 1: holds a backslash": r'sessions: "C:\data"',
+    "line 1: refers with *": "sessions: *nowhere",
+    "line 11: starts a second document": f"{SAMPLE}---\n{SAMPLE}",
     "line 1: must start with a plain name": '"\\ud800": 1',
     "file: holds an escape": 'rich-indexing: "\\U99999999"',
     "file: must be text, saved as UTF-8": SAMPLE.encode("cp1252"),
@@ -144,3 +150,12 @@ def test_a_missing_colon_or_a_tab_is_named_on_its_own_line(line, right, wrong):
     lines = SAMPLE.splitlines()
     lines[line - 1] = re.sub(right, wrong, lines[line - 1], count=1)
     assert re.search(rf"line {line}\b", refusal_of("\n".join(lines)))
+
+
+@pytest.mark.parametrize("quote", ["'", '"'])
+@pytest.mark.parametrize(
+    "later", ["", "  other: {baseUrl: Qhttp://xQ}", "  other:\n    baseUrl: Qx: yQ"]
+)
+def test_an_open_quote_is_named_on_its_own_line(quote, later):
+    text = SAMPLE.replace("modèle", "Qmodèle") + "# more\n" * 90 + later
+    assert refusal_of(text.replace("Q", quote)) == "line 7: opens a quote that is not closed"

@@ -17,6 +17,7 @@ def tier(ratio, law="gentle", keep=0.1):
 
 
 X, Y, LOW, HIGH = route("x"), route("y"), tier(0.3), tier(0.6, "maximum", 0.05)
+Z = route("z", "high") | {"provider": "other"}
 
 
 @pytest.mark.parametrize(
@@ -26,6 +27,8 @@ X, Y, LOW, HIGH = route("x"), route("y"), tier(0.3), tier(0.6, "maximum", 0.05)
         ([X, Y], [Y], [X, route("y", "low")], [route("y", "low")]),
         ([X, Y], [route("z"), Y], [route("x", "low"), Y], [route("z", "low"), Y]),
         ([X], [X, Y], [X, Y], [X, Y]),
+        ([X, Y], [Z, Y], [X, route("y", "low")], [Z, route("y", "low")]),
+        ([X, Y], [Y, route("z")], [route("x", "low"), Y], [Y, route("z", "low")]),
         ([LOW], [tier(0.35)], [tier(0.3, "standard")], [tier(0.35, "standard")]),
         ([LOW], [tier(0.35)], [LOW, HIGH], [tier(0.35), HIGH]),
         ([LOW], [LOW, tier(0.9)], [LOW, HIGH], [LOW, HIGH, tier(0.9)]),
@@ -36,6 +39,53 @@ def test_rows_are_merged_as_they_were_meant(before, one, other, both):
     before, one, other, both = ({table: rows} for rows in (before, one, other, both))
     assert conflicts.merge(before, one, other) == conflicts.merge(before, other, one) == both
     assert not any(change.clashes for change in conflicts.changes(before, one, other))
+
+
+@pytest.mark.parametrize(
+    ("other", "names"),
+    [([route("x", "low"), Y], ["z", "y"]), ([Y], ["z", "y"]), ([X, Y, Z], ["z", "y"])],
+)
+def test_a_replaced_model_does_not_come_back_and_its_successor_is_there_once(other, names):
+    for sides in (([Z, Y], other), (other, [Z, Y])):
+        merged = conflicts.merge(*({"models": each} for each in ([X, Y], *sides)))
+        assert [row["model"] for row in merged["models"]] == names
+
+
+def provider(port=1, key=None, **windows):
+    models = {name: {"contextWindow": size} for name, size in windows.items()}
+    return {"baseUrl": f"http://127.0.0.1:{port}", "apiKeyEnv": key, "models": models}
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "both"),
+    [
+        ({"b": provider(m=9)}, {"a": provider(key="K", m=9)}, {"b": provider(key="K", m=9)}),
+        ({"a": provider(n=9)}, {"a": provider(m=5)}, {"a": provider(n=5)}),
+        ({"b": provider(n=9)}, {"a": provider(m=5)}, {"b": provider(n=5)}),
+        ({"b": provider(m=9)}, {"b": provider(key="K", m=9)}, {"b": provider(key="K", m=9)}),
+    ],
+)
+def test_a_renamed_provider_or_model_takes_the_others_change_along(one, other, both):
+    before = {"a": provider(m=9)}
+    assert conflicts.merge(before, one, other) == conflicts.merge(before, other, one) == both
+    assert not any(change.clashes for change in conflicts.changes(before, one, other))
+
+
+def test_two_new_names_clash_and_mine_is_taken():
+    before, mine, theirs = ({name: provider()} for name in "abc")
+    assert conflicts.merge(before, mine, theirs) == mine
+    [change] = conflicts.changes(before, theirs, mine)
+    assert (change.thing, change.theirs, change.both, change.clashes) == (
+        "a › new name",
+        "c",
+        "b",
+        True,
+    )
+
+
+def test_a_key_does_not_pass_to_a_provider_at_another_address():
+    merged = conflicts.merge({"a": provider()}, {"b": provider(2)}, {"a": provider(key="K")})
+    assert merged == {"b": provider(2)}
 
 
 def test_each_side_keeps_the_route_that_it_added():
