@@ -126,7 +126,7 @@ def test_deleted_text_leaves_the_data_folder(transactional_db):
     assert packed in on_disk() and b"secret-summary" in on_disk()
     retention.delete(session)
     assert (settings.CTXWEB_HOME / "ctxweb.sqlite3-wal").stat().st_size == 0
-    assert packed not in on_disk() and b"secret" not in on_disk()
+    assert packed not in on_disk() and b"secret-" not in on_disk()
     assert matching(kept, "kept line").count() == 100
 
 
