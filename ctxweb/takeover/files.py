@@ -4,7 +4,6 @@ import codecs
 import os
 import re
 import stat
-import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from ctxweb.agents.setup import CannotConnect, Document, Setup
 from ctxweb.takeover.formats import Unreadable, format_of
+from ctxweb.takeover.programs import output_of
 
 PRIVATE = 0o600
 LINE_END = re.compile(r"\r\n?|\n")
@@ -94,19 +94,6 @@ def naming(path: Path) -> Iterator[None]:
 def read_document(path: Path) -> Document:
     with naming(path):
         return format_of(path).load(File.read(path).text)
-
-
-def output_of(command: Sequence[str]) -> str:
-    """Empty where the program is missing."""
-    try:
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=60
-        )
-    except OSError:
-        return ""
-    except subprocess.TimeoutExpired:
-        raise CannotConnect(f"`{' '.join(command)}` gave no answer in a minute") from None
-    return done.stdout + done.stderr
 
 
 def user_setup(project: Sequence[Path] = (), arguments: Sequence[str] = ()) -> Setup:

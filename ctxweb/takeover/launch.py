@@ -1,7 +1,6 @@
 """Starts an agent against ctxweb for one run."""
 
 import os
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -13,7 +12,7 @@ from urllib.parse import urlsplit
 from ctxweb import access
 from ctxweb.agents.base import Agent
 from ctxweb.agents.setup import CannotConnect, Run
-from ctxweb.takeover import itself, server
+from ctxweb.takeover import itself, programs, server
 from ctxweb.takeover.files import naming, user_setup
 from ctxweb.takeover.routing import Router
 
@@ -26,7 +25,7 @@ def run(
     status_line: bool | None = None,
 ) -> int:
     """Returns the agent's exit status."""
-    program = shutil.which(agent.name)
+    program = programs.command_for(agent.name)
     if not program:
         raise CannotConnect(f"{agent.label} is not installed: there is no `{agent.name}` on PATH")
     for line in server.ensure_up(router.server_url):
@@ -52,7 +51,7 @@ def run(
         for line in filter(None, lines):
             say(line)
         env = environment(router.server_url, itself.folder_with(ctxweb, scratch))
-        return wait_for([program, *launch.arguments], env | launch.env)
+        return wait_for([*program, *launch.arguments], env | launch.env)
 
 
 def project_folders() -> list[Path]:
@@ -65,9 +64,9 @@ def project_folders() -> list[Path]:
     return folders[::-1]
 
 
-def environment(server_url: str, programs: Path) -> dict[str, str]:
+def environment(server_url: str, tools: Path) -> dict[str, str]:
     env = {name: value for name, value in os.environ.items() if not name.startswith("CTXWEB_")}
-    env["PATH"] = os.pathsep.join([str(programs), *os.get_exec_path()])
+    env["PATH"] = os.pathsep.join([str(tools), *os.get_exec_path()])
     host = urlsplit(server_url).hostname or ""
     proxied = any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in env)
     if proxied and access.is_loopback(host):

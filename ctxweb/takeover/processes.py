@@ -5,11 +5,15 @@ a signal for whichever process has its id by now.
 """
 
 import os
+import re
 import signal
 import socket
+import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -17,6 +21,11 @@ from django.conf import settings
 from filelock import FileLock, Timeout
 
 from ctxweb.takeover.files import PRIVATE, write_atomically
+from ctxweb.takeover.programs import output_of
+
+# On Windows any signal from outside ends a process on the spot, so it is asked through a file.
+TAKES_SIGNALS = sys.platform != "win32"
+POLL_SECONDS = 0.5
 
 
 class Process(msgspec.Struct):
@@ -29,6 +38,10 @@ class Process(msgspec.Struct):
     @property
     def path(self) -> Path:
         return folder() / f"{self.machine}-{self.pid}.json"
+
+    @property
+    def stop_file(self) -> Path:
+        return self.path.with_suffix(".stop")
 
     def lock(self) -> FileLock:
         return FileLock(self.path.with_suffix(".lock"), mode=PRIVATE)
@@ -44,11 +57,29 @@ class Process(msgspec.Struct):
     def forget(self) -> None:
         with suppress(OSError):
             self.path.unlink(missing_ok=True)
+            self.stop_file.unlink(missing_ok=True)
             self.path.with_suffix(".lock").unlink()
 
     def stop(self) -> None:
+        if not TAKES_SIGNALS:
+            self.stop_file.touch()
+            return
         with suppress(ProcessLookupError):
             os.kill(self.pid, signal.SIGTERM)
+
+    def watch_stop_file(self, ended: threading.Event) -> None:
+        while not ended.wait(POLL_SECONDS):
+            if self.stop_file.exists():
+                signal.raise_signal(signal.SIGTERM)
+                return
+
+
+@cache
+def this_machine() -> str:
+    """Several may share a data folder. A Mac's name changes with the network that it is on."""
+    is_mac = sys.platform == "darwin"
+    boot = output_of(["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"]) if is_mac else ""
+    return boot.strip() if re.fullmatch(r"[\w-]+\s*", boot) else socket.gethostname()
 
 
 def folder() -> Path:
@@ -57,13 +88,17 @@ def folder() -> Path:
 
 @contextmanager
 def announced(port: int, url: str, stand_in: bool) -> Iterator[None]:
-    process = Process(os.getpid(), socket.gethostname(), port, url, stand_in)
+    process = Process(os.getpid(), this_machine(), port, url, stand_in)
+    ended = threading.Event()
     folder().mkdir(exist_ok=True)
     with process.lock():
+        process.stop_file.unlink(missing_ok=True)  # of a killed one that had the same id
         write_atomically(process.path, msgspec.json.encode(process))
+        threading.Thread(target=process.watch_stop_file, args=[ended], daemon=True).start()
         try:
             yield
         finally:
+            ended.set()
             process.forget()
 
 
@@ -72,7 +107,7 @@ def running(port: int | None = None) -> list[Process]:
     for path in sorted(folder().glob("*.json")):
         with suppress(FileNotFoundError, msgspec.DecodeError):
             found.append(msgspec.json.decode(path.read_bytes(), type=Process))
-    here = (each for each in found if each.machine == socket.gethostname())
+    here = (each for each in found if each.machine in (this_machine(), socket.gethostname()))
     return [each for each in here if port in (None, each.port) and not each.ends_within(0)]
 
 

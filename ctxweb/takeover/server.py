@@ -19,6 +19,7 @@ from ctxweb.agents.setup import CannotConnect
 from ctxweb.takeover import itself, log
 from ctxweb.takeover.addresses import is_local
 from ctxweb.takeover.files import PRIVATE
+from ctxweb.takeover.programs import OWN_CONSOLE
 
 START_SECONDS = 60
 SETTINGS = "/api/settings"
@@ -167,6 +168,7 @@ def ensure_up(server_url: str) -> list[str]:
             stdout=output,
             stderr=output,
             start_new_session=True,  # the agent's Ctrl-C is not for the server
+            creationflags=OWN_CONSOLE,
         )
     if comes_up(server_url, server):
         return [f"Started the server (process {server.pid}, log {log_path}). It stays up."]
