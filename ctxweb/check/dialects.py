@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from ctxweb.protocols import models
+from ctxweb.protocols import clouds, models
 from ctxweb.protocols.content import MARKER
 from ctxweb.protocols.wire import Json, at, objects_in
 
@@ -25,6 +25,9 @@ class Dialect(ABC):
     def cap(self) -> int:
         thinks = models.reasons_unasked(self.model) or models.claude_version(self.model)
         return ANSWER_TOKENS + THINKING_TOKENS * bool(thinks)
+
+    def path(self, usual: str) -> str:
+        return usual
 
     @abstractmethod
     def request(self, system: str, tools: list[Json], history: list[Json]) -> Json: ...
@@ -153,9 +156,33 @@ class Gemini(Dialect):
         return [{"role": "user", "parts": parts}] if parts else []
 
 
+class Enveloped(Messages):
+    """The check reads whole answers, where ctxweb's own calls to a cloud are streamed."""
+
+    envelope: clouds.Enveloped
+
+    def path(self, usual: str) -> str:
+        return usual.removesuffix("-with-response-stream").replace(":streamRaw", ":raw")
+
+    def request(self, system: str, tools: list[Json], history: list[Json]) -> Json:
+        body = self.envelope.enveloped(super().request(system, tools, history))
+        body.pop("stream", None)
+        return body
+
+
+class Vertex(Enveloped):
+    envelope = clouds.Vertex()
+
+
+class Bedrock(Enveloped):
+    envelope = clouds.Bedrock()
+
+
 DIALECTS: dict[str, type[Dialect]] = {
     "chat": Chat,
     "messages": Messages,
     "responses": Responses,
     "gemini": Gemini,
+    "vertex": Vertex,
+    "bedrock": Bedrock,
 }

@@ -61,7 +61,7 @@ def run(provider: Provider, model: str, key: str) -> Iterator[Finding]:
         protocol = PROTOCOLS[provider.protocol]
         path = protocol.call_url(provider.base_url, model).removeprefix(provider.base_url)
         dialect = DIALECTS[provider.protocol](client.host_of(provider.base_url), model)
-        agent = Agent(api, f"/p/{name}/s/{SESSION}{path}", protocol, dialect, key)
+        agent = Agent(api, f"/p/{name}/s/{SESSION}{dialect.path(path)}", protocol, dialect, key)
         yield from Trial(api, agent, name, model).findings()
 
 

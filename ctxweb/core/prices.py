@@ -1,12 +1,14 @@
 """What a call costs, by the settings or by the catalog in `genai-prices` (never fetched)."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from ctxweb.core import config
+from ctxweb.core import config, model_names
 from ctxweb.core.usage import Usage
 
 if TYPE_CHECKING:
@@ -46,22 +48,27 @@ def rates_of(base_url: str, model: str) -> Rates:
     return Rates(read / plain, write / plain, output / plain, plain / size, step, above)
 
 
-@lru_cache(maxsize=256)
-def look_up(base_url: str, model: str) -> "tuple[Provider, ModelInfo] | None":
-    """At this address, or else at the model's maker."""
+def listings(base_url: str, model: str) -> "Iterator[tuple[Provider, ModelInfo]]":
+    """At this address; on Bedrock, if the name is of its making; and at the model's maker."""
     from genai_prices.data_snapshot import get_snapshot  # slow to import, so only when needed
 
-    for url, name in ((base_url, model), (None, model.rpartition("/")[2])):
-        try:
-            return get_snapshot().find_provider_model(name, None, None, url)
-        except LookupError:
-            continue
-    return None
+    name = model.rpartition("/")[2]
+    on_bedrock = [(name, "aws", None)] if model_names.ON_BEDROCK.fullmatch(name) else []
+    places = (model, None, base_url), *on_bedrock, (model_names.plain(model), None, None)
+    for called, seller, url in places:
+        with suppress(LookupError):
+            yield get_snapshot().find_provider_model(called, None, seller, url)
 
 
+@lru_cache(maxsize=256)
+def look_up(base_url: str, model: str) -> "tuple[Provider, ModelInfo] | None":
+    return next(listings(base_url, model), None)
+
+
+@lru_cache(maxsize=256)
 def window_of(base_url: str, model: str) -> int | None:
-    found = look_up(base_url, model)
-    return found[1].context_window if found else None
+    sizes = (listed.context_window for _, listed in listings(base_url, model))
+    return next(filter(None, sizes), None)
 
 
 def cost_of(base_url: str, model: str, usage: Usage) -> float | None:

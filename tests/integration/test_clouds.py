@@ -95,7 +95,7 @@ def test_a_signed_request_is_refused_with_the_way_out(server, on_cloud):
     assert "Bedrock API key" in response.json()["message"]
 
 
-@pytest.mark.parametrize("name", ["vertex"])
+@pytest.mark.parametrize("name", ENVELOPES)
 def test_the_gate_holds_for_steps_and_token_counts(server, provider, on_cloud, name):
     agent, cloud = on_cloud(name)
     agent.step()

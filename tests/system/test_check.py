@@ -7,6 +7,7 @@ import pytest
 from ctxweb.store import settings as stored
 from tests.support import rules
 from tests.support.agent import KEY
+from tests.support.clouds import PLACE, TOKEN, StandIn
 from tests.support.commands import ctxweb
 from tests.support.provider import MODEL, SUMMARY, completion, failure
 
@@ -80,3 +81,15 @@ def test_nothing_is_sent_without_a_yes_or_without_an_api_key(check, provider):
     assert "MY_KEY is not set" in check("--yes", key="").stderr
     assert "subscription" in check("--yes", key="sk-ant-oat01-made-up").stderr
     assert provider.calls == []
+
+
+@pytest.mark.parametrize(("name", "place"), [("vertex", f"/v1{PLACE}"), ("bedrock", "")])
+def test_a_cloud_is_tried_in_its_envelope(transactional_db, provider, name, place):
+    calls_tools_and_caches(provider)
+    with StandIn(name, provider.url) as cloud:
+        mine = {"baseUrl": cloud.url + place, "protocol": name, "apiKeyEnv": "MY_KEY"}
+        stored.replace_parts({"providers": {"mine": mine}})
+        done = ctxweb("check", "mine", cloud.cloud.model, "--yes", MY_KEY=TOKEN)
+
+    assert (done.returncode, cloud.refusals) == (0, []), done.stdout + done.stderr
+    assert verdicts(done.stdout)["summary"] == verdicts(done.stdout)["fold"] == "ok"

@@ -72,3 +72,20 @@ def test_the_sum_of_many_short_calls_is_not_taken_for_a_long_one():
     many = Usage(1_000_000, cache_read=400_000, output=1_000)
     price = prices.tariff(OPENAI, "gpt-5.4").for_short_prompts
     assert prices.Tariff("", "gpt-5.4", price).cost(many) == pytest.approx(1.5 + 0.1 + 0.015)
+
+
+@pytest.mark.parametrize(
+    ("url", "name", "plain", "premium"),
+    [
+        ("bedrock-mantle.eu-west-1.api.aws", "anthropic.claude-opus-5-6", "claude-opus-5-6", 1.1),
+        ("bedrock-mantle.eu-west-1.api.aws", "openai.gpt-5.5", "gpt-5.5", 1.1),
+        ("gateway.example", "global.anthropic.claude-opus-5-6", "claude-opus-5-6", 1),
+        ("gateway.example", "arn:a/eu.anthropic.claude-opus-4-6-v1", "claude-opus-4-6", 1.1),
+        ("gateway.example", "claude-opus-4-5@20251101", "claude-opus-4-5", 1),
+    ],
+)
+def test_a_clouds_name_for_a_model_has_its_window_and_the_clouds_price(url, name, plain, premium):
+    url, usage = f"https://{url}", Usage(10_000)
+    assert prices.window_of(url, name) == prices.window_of("", plain) > 0
+    expected = premium * prices.cost_of("", plain, usage)
+    assert prices.cost_of(url, name, usage) == pytest.approx(expected)
