@@ -31,6 +31,7 @@ bench: setup
 	$(BIN)/python -m bench.checkpoint
 	$(BIN)/python -m bench.pages
 	$(BIN)/python -m bench.search
+	$(BIN)/python -m bench.secrets
 	$(BIN)/python -m bench.replay
 
 setup: .venv/.development
