@@ -69,6 +69,8 @@ CLAUDE = re.compile("claude|sonnet|opus|haiku")
 class Aider(Agent):
     name = "aider"
     label = "aider"
+    scripted_by = ("-m", "--msg", "--message", "-f", "--message-file")
+    resumes_by = "--restore-chat-history"
     foldable = False
     states_directory = False
     injected = Injected(openings=dict.fromkeys(OWN_TEXTS, EVENT))

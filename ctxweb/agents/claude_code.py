@@ -178,6 +178,7 @@ class ClaudeLog(logs.LogReader):
 class ClaudeCode(Agent):
     name = "claude"
     label = "Claude Code"
+    resumes_by = "--resume {thread}"
     log_reader = ClaudeLog
     directory = directory_after("Primary working directory: |^(?: - )?Working directory: ")
     toolkit = Toolkit(skill_follows=re.compile(SKILL_STUB), skill_command=COMMAND)
@@ -343,7 +344,8 @@ class ClaudeCode(Agent):
     def status_line(self, setup: Setup, command: str) -> Values:
         if self.effective(setup).get("statusLine"):
             return {}
-        return {("statusLine",): {"type": "command", "command": command}}
+        # By itself it runs the command after a message only, and so never while the server is down.
+        return {("statusLine",): {"type": "command", "command": command, "refreshInterval": 5}}
 
 
 def headers_in(env: object, without: Mapping[str, str]) -> list[str]:

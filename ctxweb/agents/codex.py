@@ -135,6 +135,8 @@ class CodexLog(logs.LogReader):
 class Codex(Agent):
     name = "codex"
     label = "Codex"
+    scripted_by = ("exec", "e", "review", "app-server", "mcp-server")
+    resumes_by = "resume {thread}"
     log_reader = CodexLog
     directory = directory_after("<cwd>")
     toolkit = ScriptedToolkit(skill_block=re.compile(r"<skill>\s*+<name>([^<]*+)</name>"))

@@ -6,6 +6,9 @@ from ctxweb.agents.setup import Gateway, Launch, McpServer, Run, Setup, Values
 
 
 class Connectable:
+    scripted_by: tuple[str, ...] = ("-p", "--print", "--prompt")  # arguments: nobody is watching
+    resumes_by = "--continue"  # its arguments, perhaps with {thread}; empty if it has none
+
     def configuration(self, setup: Setup) -> Path:
         """The file that holds its base URL."""
         raise NotImplementedError

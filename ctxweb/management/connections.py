@@ -2,19 +2,24 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from django.db import DatabaseError
+from django.utils import timezone
 
 from ctxweb import agents, takeover
 from ctxweb.agents.base import Agent
 from ctxweb.agents.setup import CannotConnect
 from ctxweb.core.config import InvalidSettings
 from ctxweb.management.findings import Finding
-from ctxweb.takeover import server, service, status, unrecorded
+from ctxweb.management.statusline import failures
+from ctxweb.takeover import reports, server, service, status, unrecorded
 from ctxweb.takeover.addresses import Address, is_local
 from ctxweb.takeover.connection import caveats_here
 from ctxweb.takeover.settings import Served
+
+RECENT = timedelta(hours=12)
 
 
 def examine(server_url: str, database_up: bool) -> Iterator[Finding]:
@@ -37,6 +42,16 @@ def server_at(url: str) -> Finding:
     except CannotConnect as error:
         return Finding("problem", sentence(error), "If it is ctxweb, its log says more.")
     return Finding("ok", f"The server answers at {url}.")
+
+
+def compaction_at(url: str) -> Iterator[Finding]:
+    if not Served(url).ladder_is_on():
+        yield Finding("note", reports.LADDER_OFF, f"Switch it on at {url}/settings")
+    for session in reports.sessions(url):
+        is_recent = timezone.now() - datetime.fromisoformat(session["activeAt"]) < RECENT
+        if is_recent and (failed := session.get("failedSummaries")):
+            text = f"In session {session['id']}, {failures(failed)}."
+            yield Finding("problem", text, "`ctxweb doctor` and the session's page say why.")
 
 
 def connected_agents(database_up: bool) -> Iterator[Finding]:

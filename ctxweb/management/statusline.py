@@ -101,11 +101,21 @@ def describe(session: dict[str, Any]) -> str:
         facts.append("folding…")
     elif fold := session["lastCompaction"]:
         facts.append(f"folded {short(fold['tokensBefore'])} → {short(fold['tokensAfter'])}")
-    usage = session["usage"]
+    if failed := session.get("failedSummaries"):
+        facts.append(failures(failed))
+    return " · ".join([*facts, *money(session["usage"])])
+
+
+def failures(count: int) -> str:
+    return f"the last {count} summaries failed" if count > 1 else "the last summary failed"
+
+
+def money(usage: dict[str, Any]) -> list[str]:
+    facts = []
     if usage["cost"] is not None:
         facts.append(f"${usage['cost']:,.2f}")
     if saved := round(usage["saved"] or 0, 2):
         facts.append(f"saved ${saved:,.2f}" if saved > 0 else f"${-saved:,.2f} over stock")
     elif usage["saved"] is None and usage["savedTokens"] > 0:
         facts.append(f"saved {short(usage['savedTokens'])} tokens")
-    return " · ".join(facts)
+    return facts

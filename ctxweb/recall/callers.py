@@ -1,28 +1,28 @@
 """Which session a call of the recall tools is about. The model's word alone is never enough."""
 
+import re
 import time
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 from typing import TypeVar
 
+from ctxweb.core.messages import Kind
 from ctxweb.recall.answers import Refused
-from ctxweb.store import sessions
+from ctxweb.store import originals, sessions
 from ctxweb.store.models import Session
 from ctxweb.store.projects import shareable_with
 
 Found = TypeVar("Found")
 
+TOOL = re.compile("recall_(?:search|read)")
 AT_WORK = timedelta(minutes=10)
 STORING_SECONDS, POLL_SECONDS = 3.0, 0.05
 WHICH = "`session`: the id that follows --session in the checkpoint or the marker."
 
 
 def of_run(public_id: str) -> Session:
-    """After /clear, an agent keeps its servers but goes on in a new thread under the same id."""
-    named = once_stored(lambda: sessions.to_recall(public_id))
-    threads = Session.objects.filter(given_id=public_id, subagent=False)
-    return max([named, *threads], key=lambda session: session.active_at)
+    return sessions.latest_of_launch(once_stored(lambda: sessions.to_recall(public_id)), public_id)
 
 
 def of_connected(named: str, thread: str) -> tuple[Session, Session]:
@@ -47,15 +47,20 @@ def of_connected(named: str, thread: str) -> tuple[Session, Session]:
 
 
 def at_work_in(workspace: str) -> list[Session] | None:
-    """A call follows a step, so its session has just been active, or one of its subagents.
+    """Those that have just been active, narrowed to those whose last reply calls recall.
 
     The id that Claude Code tells its servers does not settle it: it is out of date after /clear.
     """
     here = Session.objects.filter(workspace=workspace).order_by("active_at")
     if (latest := here.last()) is None:
         return None
-    recent = here.filter(active_at__gt=latest.active_at - AT_WORK)
-    return list({root_of(session) for session in recent})
+    recent = list(here.filter(active_at__gt=latest.active_at - AT_WORK))
+    return list({root_of(each) for each in list(filter(awaits_recall, recent)) or recent})
+
+
+def awaits_recall(session: Session) -> bool:
+    parts = (part for message in originals.last_reply(session.pk) for part in message.parts)
+    return any(part.kind is Kind.CALL and TOOL.search(part.name + part.text) for part in parts)
 
 
 def root_of(session: Session) -> Session:

@@ -37,6 +37,12 @@ def to_recall(any_id: str) -> Session | None:
     return furthest.session if furthest else None
 
 
+def latest_of_launch(named: Session, given_id: str) -> Session:
+    """After /clear, an agent goes on in a new thread under the same id."""
+    threads = Session.objects.filter(given_id=given_id, subagent=False)
+    return max([named, *threads], key=lambda session: session.active_at)
+
+
 def by_public_id(public_id: str) -> Session | None:
     if not is_id(public_id):
         return None

@@ -2,7 +2,6 @@
 
 from ctxweb.takeover.connection import Report, at_risk, connect, release
 from ctxweb.takeover.in_use import cut_offs, keeping_in_use
-from ctxweb.takeover.launch import run
 from ctxweb.takeover.status import Status, start_command, state_of, statuses
 
 __all__ = [
@@ -13,7 +12,6 @@ __all__ = [
     "cut_offs",
     "keeping_in_use",
     "release",
-    "run",
     "start_command",
     "state_of",
     "statuses",

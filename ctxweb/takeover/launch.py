@@ -12,8 +12,9 @@ from urllib.parse import urlsplit
 from ctxweb import access
 from ctxweb.agents.base import Agent
 from ctxweb.agents.setup import CannotConnect, Run
-from ctxweb.takeover import itself, programs, server
+from ctxweb.takeover import itself, programs, reports, server
 from ctxweb.takeover.files import naming, user_setup
+from ctxweb.takeover.itself import RUN_VARIABLE
 from ctxweb.takeover.routing import Router
 
 
@@ -22,18 +23,14 @@ def run(
     arguments: list[str],
     router: Router,
     say: Callable[[str], None],
-    status_line: bool | None = None,
+    status_line: bool | None,
+    watched: bool,
 ) -> int:
-    """Returns the agent's exit status."""
-    program = programs.command_for(agent.name)
-    if not program:
-        raise CannotConnect(f"{agent.label} is not installed: there is no `{agent.name}` on PATH")
-    for line in server.ensure_up(router.server_url):
-        say(line)
+    """Returns the agent's exit status. Hints are only for a run that is `watched`."""
     with tempfile.TemporaryDirectory(prefix="ctxweb-run-") as folder:
         scratch = Path(folder)
         setup = user_setup(project_folders(), arguments)
-        ctxweb = itself.command_in(scratch)
+        ctxweb = itself.command_in(scratch, f"os.environ[{RUN_VARIABLE!r}] = {router.session!r}\n")
         recall = itself.recall_server(ctxweb, f"--session={router.session}")
         shown = itself.status_line(ctxweb)
         with naming(agent.configuration(setup)):
@@ -43,15 +40,24 @@ def run(
             path.write_text(text, encoding="utf-8")
         lines = [*router.save(), launch.note]
         can_show = agent.status_line(setup, shown)
-        if status_line is None and can_show:
+        if status_line is None and can_show and watched:
             lines.append("Add --status-line to see pressure, cost and savings as you work.")
         elif status_line and not can_show:
             lines.append(itself.no_status_line(agent.label))
-        lines.append(f"Dashboard: {server.address_to_show(router.server_url)}")
+        if not router.server_settings.ladder_is_on():
+            lines.append(f"{reports.LADDER_OFF} Switch it on at {router.server_url}/settings")
+        if watched:
+            lines.append(f"Dashboard: {server.address_to_show(router.server_url)}")
         for line in filter(None, lines):
             say(line)
         env = environment(router.server_url, itself.folder_with(ctxweb, scratch))
-        return wait_for([*program, *launch.arguments], env | launch.env)
+        return wait_for([*program_of(agent), *launch.arguments], env | launch.env)
+
+
+def program_of(agent: Agent) -> list[str]:
+    if program := programs.command_for(agent.name):
+        return program
+    raise CannotConnect(f"{agent.label} is not installed: there is no `{agent.name}` on PATH")
 
 
 def project_folders() -> list[Path]:

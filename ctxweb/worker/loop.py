@@ -12,7 +12,7 @@ from cachetools import TTLCache
 from django.db import Error
 
 from ctxweb.core.phrases import phrase
-from ctxweb.store import leases, notices, retention, settings
+from ctxweb.store import leases, notices, retention, settings, vocabulary
 from ctxweb.store.models import Compaction, Session
 from ctxweb.store.threads import PersistentThreads, Threads
 from ctxweb.worker import jobs
@@ -23,7 +23,7 @@ from ctxweb.worker.task import Task
 AT_ONCE, AT_ONCE_FOR_A_KEY = 128, 16  # so that one caller's stalled route holds up no other
 SECONDS_TO_FINISH = 20  # for summaries that have been asked for, after SIGTERM
 POLL_SECONDS = 0.25
-EXPIRY_SECONDS = 3600
+EXPIRY_SECONDS, INDEX_SECONDS = 3600, 30
 MOST_CLAIMS = 8  # a job that keeps killing its holder is given up
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ class Worker:
 
     async def run(self) -> None:
         """Until it is cancelled. The jobs that it cannot finish soon are then released."""
-        expiring = asyncio.create_task(self._expire_sessions())
+        timers = [asyncio.create_task(each) for each in (self._expire_sessions(), self._index())]
         try:
             while True:
                 self._woken.clear()
@@ -59,7 +59,7 @@ class Worker:
                     async with asyncio.timeout(POLL_SECONDS):
                         await self._woken.wait()
         finally:
-            tasks = [expiring, *self._running.values()]
+            tasks = [*timers, *self._running.values()]
             with suppress(asyncio.CancelledError):  # a second signal ends the wait
                 if self._running:
                     await asyncio.wait(self._running.values(), timeout=SECONDS_TO_FINISH)
@@ -95,6 +95,15 @@ class Worker:
             except Exception as error:
                 notices.failure("expire idle sessions", error)
             await asyncio.sleep(EXPIRY_SECONDS)
+
+    async def _index(self) -> None:
+        while True:
+            await asyncio.sleep(INDEX_SECONDS)
+            try:
+                for session_id in await self._threads.run(vocabulary.due):
+                    await self._threads.run(vocabulary.write, session_id)
+            except Exception as error:
+                notices.failure("index sessions for search", error)
 
     async def _hold(self, job: Compaction) -> None:
         work = asyncio.create_task(self._work_on(job))

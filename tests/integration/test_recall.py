@@ -150,9 +150,12 @@ def test_a_call_that_names_no_session_is_taken_for_the_only_one_at_work_in_the_f
     monkeypatch.chdir("/")
     assert callers.of_connected("", "") == (waiting, waiting)
 
-    active("beside", 1)
+    beside = active("beside", 1)
     with pytest.raises(Refused, match="needs `session`"):
         callers.of_connected("", "")
+
+    add(beside, "{}", line="reply", role="assistant", kind="call", name="ctxweb_recall_search")
+    assert callers.of_connected("", "") == (beside, beside)
 
 
 def test_a_hit_on_a_call_leads_to_its_own_result(db):

@@ -10,8 +10,9 @@ import sys
 import httpx
 import pytest
 
+from ctxweb.management.statusline import describe
 from tests.integration.test_takeover import OWN, own_file
-from tests.support import commands
+from tests.support import commands, seed
 from tests.support.originals import session_with
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -159,3 +160,65 @@ def test_a_server_that_is_down_is_started_and_stays_up(env, tmp_path):
         assert httpx.get(f"http://127.0.0.1:{port}/healthz").is_success
     finally:
         os.kill(server, signal.SIGTERM)
+
+
+def in_a_terminal(*arguments, **env):
+    """What `run` says."""
+    screen, terminal = os.openpty()
+    command, variables = [*commands.CTXWEB, "run", *arguments], commands.environment(**env)
+    done = subprocess.run(command, env=variables, stdin=terminal, capture_output=True, text=True)
+    os.close(screen), os.close(terminal)
+    assert done.returncode == 3, done.stderr
+    return done.stderr.splitlines()
+
+
+def claude_code(server, thread):
+    agent = server.agent("messages")
+    agent.headers["x-claude-code-session-id"] = thread
+    return agent
+
+
+def test_a_watched_run_ends_with_its_figures_and_a_scripted_one_is_quiet(env, server):
+    claude_code(server, "cleared").step()
+    agent = claude_code(server, "its-own")
+    for _ in range(8):
+        agent.step()
+    server.compact("its-own")
+    server.drain("its-own")
+    agent.step()
+    options = ["--url", server.url, "--session", "s1", "claude"]
+
+    *hints, last = in_a_terminal(*options, **env)
+
+    assert "--status-line" in hints[0] and last.startswith("ctxweb: 1 fold")
+    assert last.endswith(f"To resume: ctxweb run {' '.join(options)} --resume its-own")
+    assert in_a_terminal(*options, "-p", "a task", **env) == []
+
+
+def test_another_agents_session_is_refused(env, server):
+    claude_code(server, "its-own").step()
+
+    done = commands.ctxweb("run", "--url", server.url, "--session", "s1", "codex", **env)
+
+    assert done.returncode == 1 and "ctxweb run --from s1 codex" in done.stderr
+
+
+def test_run_and_status_say_that_the_ladder_is_off(env, server):
+    server.configure("rich_indexing", enabled=False)
+
+    assert "compaction is off" in commands.ctxweb("run", "--url", server.url, "pi", **env).stderr
+    assert "compaction is off" in commands.ctxweb("status", "--url", server.url, **env).stdout
+
+
+def test_status_and_the_status_line_tell_of_failed_summaries_until_one_is_written(env, server):
+    session = seed.session("s1")
+    for _ in range(3):
+        failed = seed.checkpoint(session, state="failed", route="")
+        failed.attempts.create(provider="example", model="large", error="HTTP 500")
+
+    done = commands.ctxweb("status", "--url", server.url, **env)
+
+    assert done.returncode == 1 and "the last 3 summaries failed" in done.stdout
+    assert "the last 3 summaries failed" in describe(server.state())
+    seed.checkpoint(session)
+    assert "failed" not in describe(server.state())

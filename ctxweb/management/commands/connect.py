@@ -5,7 +5,7 @@ from ctxweb import agents, takeover
 from ctxweb.agents.base import Agent
 from ctxweb.management import base
 from ctxweb.takeover import options as shared
-from ctxweb.takeover import server, service
+from ctxweb.takeover import reports, server, service
 from ctxweb.takeover.files import user_setup
 from ctxweb.takeover.routing import Router
 
@@ -43,7 +43,7 @@ class Command(base.Command):
         return self.agrees(None, f"Show {what}?", f"Add --status-line to see {what}.")
 
     def offer_ladder(self, router: Router, given: bool | None) -> None:
-        off = "Tiered compaction is off, so only the stock policy compacts."
+        off = reports.LADDER_OFF
         if not router.server_settings.ladder_is_on() and self.agrees(
             given, f"{off} Switch it on?", f"{off} To switch it on, repeat this with --enable."
         ):

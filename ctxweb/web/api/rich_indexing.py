@@ -9,6 +9,7 @@ from ctxweb import agents, takeover
 from ctxweb.core.config import RichIndexing, Settings, Tier
 from ctxweb.store import compactions, notices, settings
 from ctxweb.store.models import Attempt, Compaction, Session
+from ctxweb.store.sessions import latest_of_launch
 from ctxweb.web import pressure
 from ctxweb.web.api import sessions
 from ctxweb.web.api.base import BAD_SESSION, Problem, Shape, found
@@ -49,6 +50,8 @@ class Engine(Shape):
 
 
 class SessionState(sessions.Summary):
+    thread: str = Field(description="The agent's own id for it, if it sends one.")
+    folds: int
     engine: Engine
     last_compaction: Job | None
     reminder: str
@@ -89,7 +92,9 @@ def state_of(session: Session, current: Settings) -> SessionState:
     pending = session.compactions.filter(state__in=Compaction.PENDING).first()
     failed = Attempt.objects.filter(compaction__session=session).exclude(error="").order_by("-pk")
     return SessionState(
-        **dict(sessions.summary(level)),
+        **dict(sessions.summary(level, sessions.failed_summaries([session]))),
+        thread=session.thread,
+        folds=checkpoints.filter(state=Compaction.State.APPLIED, folded__gt=0).count(),
         engine=Engine(
             tier_pointer=session.tier_pointer,
             next_tier=level.next_tier,
@@ -111,10 +116,16 @@ def furthest_takeover() -> str:
 
 @router.get("/state", response={200: StateAnswer, **BAD_SESSION})
 def read_state(
-    request: HttpRequest, session_id: Annotated[str, Query(alias="sessionId")] = ""
+    request: HttpRequest,
+    session_id: Annotated[str, Query(alias="sessionId")] = "",
+    latest: bool = False,
 ) -> StateAnswer:
-    """Without `sessionId`, `session` is null and `takeover` is the furthest of any agent."""
+    """Without `sessionId`, `session` is null and `takeover` is the furthest of any agent.
+
+    With `latest`, it is the conversation that was last active under that id, as after /clear.
+    """
     current, session = settings.load().settings, found(session_id) if session_id else None
+    session = latest_of_launch(session, session_id) if session and latest else session
     return StateAnswer(
         state=State(
             takeover=takeover.state_of(session.agent) if session else furthest_takeover(),

@@ -1,6 +1,7 @@
+from collections import Counter
 from datetime import datetime
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpRequest
 from ninja import Query, Router
 from pydantic import Field
@@ -8,7 +9,7 @@ from pydantic import Field
 from ctxweb.recall import project
 from ctxweb.recall.answers import handle_of
 from ctxweb.store import projects, settings
-from ctxweb.store.models import Session
+from ctxweb.store.models import Attempt, Compaction, Session
 from ctxweb.web import pressure
 from ctxweb.web.api.base import BAD_INPUT, Shape
 from ctxweb.web.bill import Bill
@@ -44,6 +45,7 @@ class Summary(Shape):
     tier_pointer: int
     usage: Usage
     error: str | None = Field(description="Why its latest request failed, if it did.")
+    failed_summaries: int = Field(description="Compactions in a row for which every route failed.")
     created_at: datetime
     active_at: datetime
 
@@ -81,7 +83,17 @@ class Hits(Shape):
     next_offset: int | None
 
 
-def summary(level: pressure.Pressure) -> Summary:
+def failed_summaries(sessions: list[Session]) -> Counter[int]:
+    ended = Compaction.objects.exclude(state__in=Compaction.UNDER_WAY)
+    tried = Attempt.objects.filter(compaction=OuterRef("pk")).exclude(error="")
+    written_since = ended.filter(session=OuterRef("session"), pk__gte=OuterRef("pk")).exclude(
+        route=""
+    )
+    failed = ended.filter(Exists(tried), ~Exists(written_since), session__in=sessions)
+    return Counter(failed.values_list("session", flat=True))
+
+
+def summary(level: pressure.Pressure, failed: Counter[int]) -> Summary:
     session = level.session
     return Summary(
         id=session.public_id,
@@ -100,6 +112,7 @@ def summary(level: pressure.Pressure) -> Summary:
         tier_pointer=session.tier_pointer,
         usage=Usage.model_validate(Bill.of(session)),
         error=session.failure or None,
+        failed_summaries=failed[session.pk],
         created_at=session.created_at,
         active_at=session.active_at,
     )
@@ -108,9 +121,10 @@ def summary(level: pressure.Pressure) -> Summary:
 def page_of(sessions: QuerySet[Session], offset: int, limit: int) -> Page:
     newest_first = sessions.select_related("parent").order_by("-active_at", "-pk")
     total, end = sessions.count(), offset + limit
-    levels = pressure.of(list(newest_first[offset:end]), settings.load().settings)
+    shown = list(newest_first[offset:end])
+    levels, failed = pressure.of(shown, settings.load().settings), failed_summaries(shown)
     return Page(
-        sessions=[summary(level) for level in levels],
+        sessions=[summary(level, failed) for level in levels],
         total=total,
         next_offset=end if end < total else None,
     )
