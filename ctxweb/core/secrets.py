@@ -21,7 +21,8 @@ from ctxweb.core.secret_rules import Span
 from ctxweb.core.secret_values import is_mixed
 
 MASK = "[secret]"
-REMEMBERED = 100_000  # texts
+REMEMBERED = 30_000  # texts
+SHORT = 150  # characters, which are as quickly scanned as looked up
 SECRET_FILE = re.compile(
     r"(?:^|[/\\\s\"'<])(?:[\w-]{0,40}\.env(?:\.[\w-]{1,20}){0,3}(?<!process\.env)|\.envrc|\.dev\.vars"
     r"|[._]netrc|\.pgpass|\.pypirc|\.git-credentials|\.aws[/\\]credentials"
@@ -40,8 +41,12 @@ def key_of(text: str) -> tuple[int, int]:
     return len(text), hash(text)
 
 
-@cached(LRUCache(REMEMBERED), key=key_of, lock=Lock())
 def spans_in(text: str) -> tuple[Span, ...]:
+    return remembered_spans(text) if len(text) > SHORT else tuple(rules.spans_in(text))
+
+
+@cached(LRUCache(REMEMBERED), key=key_of, lock=Lock())
+def remembered_spans(text: str) -> tuple[Span, ...]:
     return tuple(rules.spans_in(text))
 
 
