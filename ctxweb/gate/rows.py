@@ -12,6 +12,7 @@ from ctxweb.core.gate import OWN_GROUPS, Channel, Row
 from ctxweb.core.history import digest_of
 
 MCP = "mcp__"
+PLUGIN = " (plugin)"  # ends the longer name of a plugin's group
 CRITICAL = {
     *("read", "read_file", "write", "write_file", "edit", "edit_file", "multiedit"),
     *("apply_patch", "str_replace_editor", "str_replace_based_edit_tool"),
@@ -54,7 +55,7 @@ def tool(name: str, text: str, namespace: str = "", note: str = "") -> Row:
 
 def skill(name: str, text: str) -> Row:
     plugin = name.rpartition(":")[0]
-    group, others = (plugin, (f"{plugin} (plugin)",)) if plugin else (OWN_GROUPS[Channel.SKILL], ())
+    group, others = (plugin, (plugin + PLUGIN,)) if plugin else (OWN_GROUPS[Channel.SKILL], ())
     return Row(Channel.SKILL, name, group, len(text), size_of(text), other_groups=others)
 
 

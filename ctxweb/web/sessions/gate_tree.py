@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from django.utils.translation import gettext
 
 from ctxweb.core.gate import OWN_GROUPS, Channel, Row
+from ctxweb.gate.rows import PLUGIN
 
 RECALL = ("recall_search", "recall_read")  # seldom used, but every checkpoint points to them
 FEWEST_STEPS = 5
@@ -44,6 +45,8 @@ class Group:
 
     @property
     def label(self) -> str:
+        if self.name.endswith(PLUGIN):
+            return gettext("{name} (plugin)").format(name=self.name.removesuffix(PLUGIN))
         return gettext(self.name) if self.name in OWN_GROUPS.values() else self.name
 
     @property
