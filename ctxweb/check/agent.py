@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import httpx
 
-from ctxweb.check.dialects import Dialect
 from ctxweb.core.messages import Kind
 from ctxweb.core.usage import Usage
 from ctxweb.protocols import errors
 from ctxweb.protocols.base import Protocol
+from ctxweb.protocols.dialects import Dialect
 from ctxweb.protocols.replies import ReplyReader
 from ctxweb.protocols.wire import Json, Unreadable, decode
 

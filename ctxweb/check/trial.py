@@ -12,11 +12,11 @@ import httpx
 
 from ctxweb import throwaway
 from ctxweb.check.agent import SPARE_TOOL, Agent, Refused
-from ctxweb.check.dialects import DIALECTS
 from ctxweb.core.config import Provider
 from ctxweb.core.messages import Kind
 from ctxweb.core.usage import Usage
 from ctxweb.protocols import PROTOCOLS
+from ctxweb.protocols.dialects import DIALECTS
 from ctxweb.upstream import client
 
 Verdict = Literal["ok", "note", "failed"]

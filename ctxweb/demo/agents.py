@@ -5,19 +5,20 @@ from itertools import count, islice
 
 import httpx
 
-from ctxweb.demo import wires
 from ctxweb.demo.preamble import SYSTEM, TOOLS
 from ctxweb.demo.provider import STEP_HEADER, Provider
 from ctxweb.demo.stories import Step, Story, steps_of, watch_ci
-from ctxweb.demo.wires import Json
+from ctxweb.protocols import PROTOCOLS
+from ctxweb.protocols.dialects import DIALECTS
+from ctxweb.protocols.wire import Json
 
 PROVIDER = "scripted"
 # How each agent speaks, and the header that it names its thread in.
-AGENTS: dict[str, tuple[wires.Wire, str]] = {
-    "claude": (wires.MESSAGES, "x-claude-code-session-id"),
-    "codex": (wires.RESPONSES, "x-codex-window-id"),
-    "dsh": (wires.CHAT, "x-deepseek-harness-session-id"),
-    "opencode": (wires.CHAT, "x-opencode-session-id"),
+AGENTS = {
+    "claude": ("messages", "x-claude-code-session-id"),
+    "codex": ("responses", "x-codex-window-id"),
+    "dsh": ("chat", "x-deepseek-harness-session-id"),
+    "opencode": ("chat", "x-opencode-session-id"),
 }
 LAST_WATCH = 399
 
@@ -25,7 +26,9 @@ LAST_WATCH = 399
 class Agent:
     def __init__(self, story: Story, gateway: httpx.Client, provider: Provider) -> None:
         self.story, self.gateway, self.provider = story, gateway, provider
-        self.wire, thread_header = AGENTS[story.agent]
+        protocol, thread_header = AGENTS[story.agent]
+        self.url = PROTOCOLS[protocol].call_url(f"/p/{PROVIDER}", story.model)
+        self.dialect = DIALECTS[protocol]("", story.model)
         self.history: list[Json] = []
         self.headers = {
             "x-ctxweb-session": story.parent or story.id,
@@ -44,15 +47,14 @@ class Agent:
         """Sends one request each time it is advanced."""
         for step in steps:
             if step.ask:
-                self.history.append({"role": "user", "content": step.ask})
+                self.history.append(self.dialect.user(step.ask))
             call_id = f"call_{self.story.id}_{len(self.history)}"
             self.provider.cues[call_id] = step
-            self.gateway.post(
-                f"/p/{PROVIDER}{self.wire.path}",
+            response = self.gateway.post(
+                self.url,
                 headers=self.headers | {STEP_HEADER: call_id},
-                json={"model": self.story.model} | self.wire.request(SYSTEM, TOOLS, self.history),
-            ).raise_for_status()
-            self.history += self.wire.answer(step, call_id)
-            if step.tool:
-                self.history.append(self.wire.result(step.result, call_id))
+                json=self.dialect.request(SYSTEM, TOOLS, self.history),
+            )
+            said = self.dialect.step(response.raise_for_status().json())
+            self.history += [*said, *self.dialect.results(said, step.result)]
             yield

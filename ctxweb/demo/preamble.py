@@ -7,7 +7,7 @@ import msgspec.yaml
 from msgspec import Struct
 
 from ctxweb.demo.stories import SCRIPT
-from ctxweb.demo.wires import Json
+from ctxweb.protocols.wire import Json
 
 
 class Source(Struct, frozen=True):

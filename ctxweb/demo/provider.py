@@ -6,15 +6,18 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import takewhile
 from typing import Any
 
+from ctxweb import protocols
 from ctxweb.checkpoint import laws
 from ctxweb.core.usage import Usage
-from ctxweb.demo import wires
+from ctxweb.demo import replies
 from ctxweb.demo.stories import SCRIPT, Step, summary_of
-from ctxweb.demo.wires import Json
+from ctxweb.protocols.dialects import CACHED
+from ctxweb.protocols.wire import Json
 
 STEP_HEADER = "x-demo-step"
 PRIMARY, FALLBACK = "deepseek-v4-flash", "claude-haiku-4-5"
 CHARACTERS_A_TOKEN = 3.8
+MARKED = f", {json.dumps(CACHED)[1:-1]}"  # a cache marker is no part of a prompt
 SUMMARY_SECONDS = 0.7
 
 
@@ -29,14 +32,13 @@ class Provider(ThreadingHTTPServer):
         """A caller that hangs up, as the gateway does when it stops, is no news."""
 
     def respond(self, path: str, cue: str, body: Json) -> tuple[int, Json]:
-        wire = wires.BY_PATH.get(path)
-        if wire is None:
+        protocol = protocols.for_path(path)
+        if protocol is None or protocol.name not in replies.WRITERS:
             return 404, {"error": {"message": "The scripted provider has no such path."}}
         step = self.cues.pop(cue, None) or self.summary(body)
         if step is None:
             return 503, {"error": {"message": "Overloaded (a scripted failure)."}}
-        answer = wire.answer(step, cue)
-        return 200, wire.reply(answer, self.usage(body, answer))
+        return 200, replies.WRITERS[protocol.name](step, cue, self.usage(body, step))
 
     def summary(self, body: Json) -> Step | None:
         source = json.dumps(body)
@@ -49,9 +51,10 @@ class Provider(ThreadingHTTPServer):
         time.sleep(SUMMARY_SECONDS)
         return Step(summary_of(story, source, notes=f"## {laws.NOTES}\\n(" in source))
 
-    def usage(self, body: Json, answer: list[Json]) -> Usage:
+    def usage(self, body: Json, step: Step) -> Usage:
         opening = [body.get(name) for name in ("tools", "system", "instructions")]
-        pieces = list(map(json.dumps, [*opening, *(body.get("messages") or body["input"])]))
+        items = [*opening, *(body.get("messages") or body["input"])]
+        pieces = [json.dumps(item).replace(MARKED, "") for item in items]
         # Only steps are remembered, so that a summary does not push a conversation out.
         before = self.prompts.get(body["model"], [])
         if "tools" in body:
@@ -60,7 +63,7 @@ class Provider(ThreadingHTTPServer):
         return Usage(
             prompt=tokens_in(pieces),
             cache_read=tokens_in([piece for piece, _ in same]),
-            output=tokens_in([json.dumps(answer)]),
+            output=tokens_in([step.said, json.dumps(step.arguments)]),
         )
 
 

@@ -1,4 +1,4 @@
-"""The agent's side of each protocol: just enough to hold a conversation with tools."""
+"""The agent's side of each protocol: enough for `check` and `demo` to converse with tools."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -46,7 +46,7 @@ class Dialect(ABC):
 
 class Chat(Dialect):
     def request(self, system: str, tools: list[Json], history: list[Json]) -> Json:
-        messages = [{"role": "system", "content": system}, *copy.deepcopy(history)]
+        messages = [{"role": "system", "content": system}, *history[:-1], dict(history[-1])]
         if models.claude_version(self.model):
             messages[-1]["content"] = [{"type": "text", "text": messages[-1]["content"], **CACHED}]
         return {
@@ -76,7 +76,7 @@ class Messages(Dialect):
         return {"anthropic-beta": "thinking-binding-controls-2026-08-01"} if self.is_strict else {}
 
     def request(self, system: str, tools: list[Json], history: list[Json]) -> Json:
-        messages = copy.deepcopy(history)
+        messages = [*history[:-1], copy.deepcopy(history[-1])]
         messages[-1]["content"][-1] |= CACHED
         body: Json = {
             "model": self.model,
