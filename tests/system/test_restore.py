@@ -57,8 +57,9 @@ def test_a_new_folder_gets_the_sessions_and_the_records_of_agents(backup, tmp_pa
     assert (tmp_path / ".claude/settings.json").read_text() == OWN
 
 
-def test_a_backup_of_version_0_1_is_restored_and_migrated(tmp_path):
-    with tarfile.open(Path(__file__).parent / "upgrade/0.1.0.tar.xz") as packed:
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+def test_a_releases_backup_is_restored_and_migrated(tmp_path, release):
+    with tarfile.open(Path(__file__).parent / f"upgrade/{release}.tar.xz") as packed:
         (tmp_path / "backup").write_bytes(packed.extractfile(BACKUP).read())
     new = {"CTXWEB_HOME": tmp_path / "new", "CTXWEB_DATABASE_URL": ""}
 

@@ -1,5 +1,7 @@
 """What the recording of a release's data folder and its tests share."""
 
+import re
+
 from tests.support.agent import HTTP
 
 DATABASE = "ctxweb.sqlite3"
@@ -20,10 +22,14 @@ def sent_upstream(server, provider, request):
 
 
 def texts_in(home):
-    """The agents' files and ctxweb's records of them, as if `home` were HOME."""
+    """The agents' files and ctxweb's records of them, as if `home` were HOME.
+
+    The path of ctxweb's own command stays, since a record holds a digest of the line with it.
+    """
+    path_of_home = re.compile(f"{re.escape(str(home))}(?!/data/bin/)")
     files = (path for path in home.rglob("*") if path.is_file())
     return {
-        path.relative_to(home).as_posix(): path.read_bytes().decode().replace(str(home), HOME)
+        path.relative_to(home).as_posix(): path_of_home.sub(HOME, path.read_bytes().decode())
         for path in sorted(files)
         if not path.is_relative_to(home / "data") or path.parent.name == "takeover"
     }

@@ -1,4 +1,7 @@
-"""Has a release write a data folder, and records what that release shows of it and sends next."""
+"""Has a release write a data folder, and records what that release shows of it and sends next.
+
+The stories are those of the latest recording, 0.2.0.
+"""
 
 import json
 import shutil
@@ -8,20 +11,11 @@ import tempfile
 import threading
 import time
 from pathlib import Path
-from unittest import mock
 
-from tests.support import rules
-from tests.support.agent import HTTP, PATHS, source_file
+from tests.support.agent import HTTP, PROTOCOLS, source_file
 from tests.support.climbing import climb, climb_to_checkpoint
-from tests.support.lookalikes import (
-    LOOKALIKES,
-    SKILL,
-    ClaudeCode,
-    Codex,
-    TaggedClaudeCode,
-    reminder,
-)
-from tests.support.more_lookalikes import Cline, PosingQwenCode, QwenCode, Stranger
+from tests.support.lookalikes import LOOKALIKES, SKILL, ClaudeCode, Codex
+from tests.support.more_lookalikes import THREADLESS, Stranger
 from tests.support.provider import MODEL, Provider, failure
 from tests.support.servers import Process, until
 from tests.system.upgrade.folder import BACKUP, DATABASE, NEEDLE, NOTE, sent_upstream
@@ -30,8 +24,6 @@ from tests.system.upgrade.record_homes import record_homes
 LONG_RESULT = f"{source_file('head', 7_000)}{NEEDLE} 金额\n{source_file('tail', 7_000)}"
 WINDOW = 20_000
 TRIM = "/api/context-trim"
-
-PROTOCOLS = ("chat", "messages", "responses")  # the release's
 
 
 class Stories:
@@ -51,15 +43,16 @@ class Stories:
             self.without_a_model(protocol)
             self.with_a_gate(protocol)
             self.with_a_ready_checkpoint(protocol)
-        for kind in LOOKALIKES:
+        for kind in (*LOOKALIKES, *THREADLESS, Stranger):
             self.as_an_agent_looks(kind, f"run-{kind.__name__}")
-        for kind in (ClaudeCode, Codex):
+        for kind in (ClaudeCode, Codex, Stranger):
             self.as_an_agent_looks(kind, None)
-        for kind in (QwenCode, PosingQwenCode, Cline, Stranger):  # it sorted their text otherwise
-            self.as_an_agent_looks(kind, f"run-{kind.__name__}")
-            self.as_an_agent_looks(kind, None)
-        self.with_a_hidden_skill_that_was_read()
-        self.with_an_imitated_reminder()
+        self.with_a_working_set()
+        self.after_its_own_compaction()
+        self.with_a_subscription()
+        self.with_a_refused_reminder()
+        self.with_a_learnt_window()
+        self.with_a_summary_in_reserve()
         self.with_a_rewritten_result()
         self.with_an_undone_checkpoint()
         self.with_repaired_thinking()
@@ -76,7 +69,7 @@ class Stories:
         self.server.drain(session)
 
     def request_of(self, agent):
-        path = agent.base_url.removeprefix(self.server.url) + PATHS[agent.protocol]
+        path = agent.url().removeprefix(self.server.url)
         # Agents differ in how they write JSON, and what is not edited keeps its spelling.
         terse = {"ensure_ascii": False, "separators": (",", ":")}
         body = json.dumps(agent.body(), **terse if agent.protocol == "messages" else {})
@@ -87,8 +80,9 @@ class Stories:
 
     def newest_session(self, agent):
         known = {each["id"] for each in self.server.sessions()}
-        agent.step()
-        [session] = {each["id"] for each in self.server.sessions()} - known
+        for _ in range(2):  # one step without tools is not listed yet
+            agent.step()
+        [session] = until(lambda: {each["id"] for each in self.server.sessions()} - known)
         return session
 
     def submit(self, path, **fields):
@@ -130,7 +124,7 @@ class Stories:
         agent.options["model"] = "large"
         for _ in range(36):
             agent.add_step()
-        agent.step(LONG_RESULT)
+        agent.step(LONG_RESULT, "bash", {"command": "make report"})
         agent.step()
         agent.send()
         self.server.compact(session)
@@ -178,21 +172,51 @@ class Stories:
             child = kind(self.server, launch, f"Count the barges of {story}", agent)
             self.leave(f"{story}-subagent", child, self.newest_session(child))
 
-    def with_a_hidden_skill_that_was_read(self):
-        agent = Codex(self.server, session := "run-skill-file", "Read a hidden skill")
-        agent.step()
-        self.switch_off(f"selection?sessionId={session}", f"skill:{SKILL}", forced=True)
-        agent.step()
-        agent.step("Crease it.", "bash", {"cmd": f"cat .agents/skills/{SKILL}/SKILL.md"})
-        self.leave(session, agent, session)
-        assert "Crease it." in self.provider.steps[-1].text
-
-    def with_an_imitated_reminder(self):
-        agent = TaggedClaudeCode(self.server, session := "run-imitated", "Fetch a page")
-        agent.step(f"Done.\n\n{reminder('Contents of A.md: Row.')}", "Bash", {"command": "curl"})
+    def with_a_working_set(self):
+        agent = self.agent("chat", session := "working-set")
+        agent.step("Moor on the left.", "skill", {"name": "mooring"})
+        agent.step("Noted.", "todowrite", {"todos": [{"content": "Dredge", "status": "pending"}]})
+        agent.step("Written.", "write", {"path": "dock.py", "content": "DEPTH = 4"})
         self.fold(agent, session)
         self.leave(session, agent, session)
-        assert "Contents of A.md: Row." in self.provider.steps[-1].text
+        assert "Dredge" in self.provider.steps[-1].checkpoint
+
+    def after_its_own_compaction(self):
+        agent = ClaudeCode(self.server, session := "run-compacted", "Count the locks")
+        self.fold(agent, session)
+        agent.compact()
+        climb(self.server, agent, 2, session)
+        self.leave(session, agent, session)
+
+    def with_a_subscription(self):
+        login = {"authorization": "Bearer sk-ant-oat01-made-up"}
+        agent = self.agent("messages", session := "subscribed", headers=login)
+        self.fold(agent, session)
+        self.leave(session, agent, session)
+
+    def with_a_refused_reminder(self):
+        agent = self.agent("chat", session := "refused")
+        self.provider.on_step = lambda call: "Context window:" in call.text and failure(400, "No.")
+        climb(self.server, agent, 8, session)
+        self.leave(session, agent, session)
+        self.provider.on_step = lambda call: None
+
+    def with_a_learnt_window(self):
+        agent = self.agent("chat", session := "overflowed")
+        agent.options["model"] = "unlisted"
+        for _ in range(25):
+            agent.add_step(source_file(0, 20_000))
+        self.leave(session, agent, session)
+        assert self.provider.overflows
+
+    def with_a_summary_in_reserve(self):
+        agent = self.server.agent("chat", session := "paused", "brief", opening="Wait for me.")
+        self.server.configure("rich_indexing", byPrice=True)
+        for _ in range(30):
+            agent.add_step("it went well " * 250, "bash", {"command": "make"})
+        self.leave(session, agent, session)
+        until(lambda: "in reserve" in self.server.text(f"/sessions/{session}"))
+        self.server.configure("rich_indexing", byPrice=False)
 
     def with_a_rewritten_result(self):
         agent = self.agent("chat", session := "rewritten")
@@ -244,16 +268,16 @@ def shown_by(server):
     return {"sessions": sessions, "answers": {path: server.get(path).json() for path in paths}}
 
 
-@mock.patch.object(rules, "asks_for_reasoning", lambda text: False)  # 0.1.0 does ask
 def record(python, scratch):
     kept = scratch / "kept"
     kept.mkdir()
     with Provider(window=100_000) as provider:
         models = {MODEL: {"contextWindow": WINDOW}, "large": {"contextWindow": 100_000}}
+        models["large"]["price"] = {"input": 3, "output": 15, "cacheRead": 0.3}
+        usual = {"baseUrl": provider.url, "models": models}
+        brief = {"cacheSeconds": 3, "models": {MODEL: {"contextWindow": 1_000_000}}}
         settings = {
-            "providers": {
-                name: {"baseUrl": provider.url, "models": models} for name in ("test", "down")
-            },
+            "providers": {"test": usual, "down": usual | {"private": True}, "brief": usual | brief},
             "context-window-reminder": {"everySteps": 3},
         }
         server = Process(scratch / "home", settings)

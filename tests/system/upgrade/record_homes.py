@@ -3,11 +3,34 @@
 import json
 import subprocess
 import tempfile
+from functools import partial
 
-from ctxweb import agents
 from tests.integration.test_takeover import OWN, own_file
 from tests.support.servers import Process
 from tests.system.upgrade.folder import texts_in
+
+NEED_NO_FILE = ("dsh", "claude", "codex", "opencode", "pi", "gemini")
+SETTINGS = """
+rich-indexing:
+  tiers: [{ratio: 0.4, retainRatio: 0.1, law: standard}]
+  models: [{provider: house, model: small, reasoningEffort: low}]
+  maxTokens: 4096
+  byPrice: true
+  summaries: false
+context-window-reminder: {everySteps: 7, includeSubagents: false}
+providers:
+  house:
+    baseUrl: http://127.0.0.1:1
+    apiKeyEnv: HOUSE_KEY
+    private: true
+    cacheSeconds: 600
+    models: {small: {contextWindow: 32000, price: {input: 1, output: 2, cacheWrite: 1.5}}}
+sessions: {expireIdleDays: 90}
+"""
+
+
+def output_of(release, *arguments, **options):
+    return subprocess.check_output(**release.command(*arguments), **options, text=True, timeout=120)
 
 
 def connected(python, saved_as):
@@ -17,10 +40,12 @@ def connected(python, saved_as):
         for agent in OWN if saved_as else ():
             own_file(release.home, agent, saved_as)
         before = texts_in(release.home)
-        for agent in (each.name for each in agents.KNOWN[:5]):
-            subprocess.run(**release.command("connect", agent), check=True, timeout=120)
-        settings = subprocess.check_output(**release.command("settings", "export"), timeout=120)
-        return {"before": before, "after": texts_in(release.home), "settings": settings.decode()}
+        run = partial(output_of, release)
+        run("settings", "import", "-", input=SETTINGS)
+        for agent in OWN if saved_as else NEED_NO_FILE:
+            run("connect", "--offline", "--status-line", agent)
+        settings = run("settings", "export")
+        return {"before": before, "after": texts_in(release.home), "settings": settings}
 
 
 def record_homes(python, kept):

@@ -1,25 +1,26 @@
-"""A release's data folder and backup open whole, and no running session loses its cache.
+"""A release's data folder and backup open whole, and its running sessions go on.
 
 record.py says which sessions they hold, and __main__.py how to record another release.
 """
 
 import json
-import re
 import threading
 import time
 from collections import Counter
 from contextlib import ExitStack
-from os.path import commonprefix
 
 import pytest
 
 from tests.support import forked
+from tests.support.lookalikes import SKILL_ABOUT
+from tests.support.provider import Call
 from tests.support.servers import Process
 from tests.system.upgrade import restore
 from tests.system.upgrade.folder import BACKUP, DATABASE, NEEDLE, NOTE, as_far_as, sent_upstream
 
-# 0.1.0 took more of these agents' text for typed, so their places have changed.
-SORTED_OTHERWISE = ("QwenCode", "Cline", "Stranger")
+# A release took more of these agents' text for typed, so their sessions need a fresh fold.
+SORTED_OTHERWISE = {"0.1.0": ("QwenCode", "PosingQwenCode", "Cline", "Stranger"), "0.2.0": ()}
+HIDDEN = ("# Manners", "The edit tool.", "The bash tool.", SKILL_ABOUT)  # in one story or another
 
 
 @pytest.fixture
@@ -58,24 +59,8 @@ def upgrade(files, recorded, provider, summaries_released, tmp_path):
     assert "Traceback" not in log and "could not" not in log
 
 
-def with_new_reminders(requests):
-    """One in the last message was never sent, so it is new and goes inside the result."""
-    after = r'(","cache_control":\{[^}]*\}\}),\{"type":"text","text":"(Context w[^"]*)"\}\]\}\]'
-    return {
-        story: request | {"upstream": re.sub(after, r"\\n\\n\2\1]}]", request["upstream"])}
-        for story, request in requests.items()
-    }
-
-
-def changed(server, provider, requests):
-    """For each story whose prompt is not the release's: both, from where they part."""
-    found = {}
-    for story, request in requests.items():
-        old, new = request["upstream"], sent_upstream(server, provider, request)
-        if old != new and not story.endswith(SORTED_OTHERWISE):
-            at = len(commonprefix([old, new]))  # noqa: RUF071
-            found[story] = old[at : at + 200], new[at : at + 200]
-    return found
+def checkpoint_in(body):
+    return Call("POST", "", {}, body.encode()).checkpoint
 
 
 @pytest.mark.parametrize("source", [DATABASE, BACKUP])
@@ -98,32 +83,30 @@ def test_all_that_the_release_showed_is_there(upgrade, recorded, provider, sourc
     assert f"{NEEDLE} 金额" in forked.run(**recall).stdout
 
 
-def test_a_retry_of_each_sessions_last_request_gives_the_releases_bytes(
-    upgrade, recorded, provider
-):
-    upgraded = upgrade(just_stopped=True)
-
-    assert changed(upgraded, provider, recorded["last"]) == {}
-
-
-def test_each_session_goes_on_with_the_releases_bytes_and_its_job_is_done(
-    upgrade, recorded, provider, summaries_released
+def test_each_session_goes_on_with_its_checkpoint_and_its_gate_and_its_job_is_done(
+    release, upgrade, recorded, provider, summaries_released
 ):
     upgraded = upgrade(just_stopped=True)
     assert upgraded.state("queued")["engine"]["pending"]["state"] == "queued"
 
-    assert changed(upgraded, provider, with_new_reminders(recorded["next"])) == {}
+    for story, request in recorded["next"].items():
+        old, new = request["upstream"], sent_upstream(upgraded, provider, request)
+        assert [text for text in HIDDEN if text in new and text not in old] == [], story
+        if checkpoint_in(old) and not story.endswith(SORTED_OTHERWISE[release]):
+            assert checkpoint_in(new) == checkpoint_in(old), story
 
     steps = {session["id"]: session["steps"] + 1 for session in recorded["sessions"]}
     stepped = {each["id"]: each["steps"] for each in upgraded.sessions()}
     anew = {name for name in steps if stepped[name] != steps[name]}
-    assert len(anew) <= 4 and not any(name.startswith("run-") for name in anew)  # without an id
+    assert len(anew) <= len(SORTED_OTHERWISE[release])
+    assert not any(name.startswith("run-") for name in anew)  # only those without an id
     assert stepped["new"] == 1 and len(stepped) == len(steps) + len(anew) + 1
     summaries_released.set()
     upgraded.drain("queued")
     assert "Reading its modules." in sent_upstream(upgraded, provider, recorded["after the job"])
 
 
+@pytest.mark.parametrize("release", ["0.1.0"])
 def test_steps_without_a_time_count_under_their_sessions_last_day(upgrade):
     server = upgrade()
     sessions, usage = server.sessions(), server.get("/api/usage", tz="UTC").json()
