@@ -58,7 +58,7 @@ class Edit:
 
     @property
     def gate(self) -> Gate:
-        return Gate(frozenset(self.details["off"]), self.details.get("rendering", 1))
+        return Gate(frozenset(self.details["off"]))
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,7 @@
 """The gate: what a request offers the model, and which of it a session has switched off."""
 
-import sys
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import StrEnum
 
 from msgspec import Struct
@@ -37,7 +36,6 @@ class Row(Struct, frozen=True):
     note: str = ""  # why it is locked, or how the agent can still reach it when it is off
     deferred: bool = False  # the model gets its definition only by searching for it
     provider_side: bool = False  # the provider defines it, and the request gives only its type
-    since: int = 1  # the first rendering that hides it or, if it is locked, that locks it
     # Other names of its group, which hide it too. The first tells a server from a plugin.
     other_groups: tuple[str, ...] = ()
 
@@ -60,8 +58,6 @@ class Row(Struct, frozen=True):
 @dataclass(frozen=True)
 class Gate:
     off: frozenset[str] = frozenset()
-    # A pinned gate hides no more than it did on its day, so that its prompts keep their bytes.
-    rendering: int = field(default=sys.maxsize, compare=False)
 
     @classmethod
     def of(cls, selections: Selections) -> "Gate":
@@ -75,8 +71,7 @@ class Gate:
         return dict.fromkeys(sorted(self.off), False)
 
     def hides(self, row: Row) -> bool:
-        in_reach = row.locked != (row.since <= self.rendering)
-        return in_reach and not self.off.isdisjoint(row.keys)
+        return not row.locked and not self.off.isdisjoint(row.keys)
 
     def hidden(self, rows: Iterable[Row]) -> list[Row]:
         return [row for row in rows if self.hides(row)]

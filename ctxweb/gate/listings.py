@@ -114,7 +114,7 @@ def bulleted_skills(text: str, bullets: list[Piece]) -> Iterator[Piece]:
 
 def skills(text: str) -> list[Piece]:
     found = [
-        Piece(rows.newer(rows.skill(html.unescape(each[1]), each[0])), *each.span())
+        Piece(rows.skill(html.unescape(each[1]), each[0]), *each.span())
         for each in SPREAD_SKILL.finditer(text)
     ]
     for listing in () if found else SKILL_LISTS.finditer(text):
@@ -145,11 +145,11 @@ def tools(text: str) -> Iterator[Piece]:
             yield Piece(row, start, end)
     for listing in TYPED_TOOLS.finditer(text):
         for name, start, end in entries(TYPED_TOOL, text, listing.span(1)):
-            yield Piece(rows.newer(rows.tool(name, text[start:end], note=SCRIPTED)), start, end)
+            yield Piece(rows.tool(name, text[start:end], note=SCRIPTED), start, end)
     for listing in BRIDGED_TOOLS.finditer(text):
         for each in BRIDGED_TOOL.finditer(text, *listing.span(1)):
             row = rows.tool(each[1] or f"{rows.MCP}{each[2]}", each[0])
-            yield Piece(replace(rows.newer(row), deferred=True), *each.span())
+            yield Piece(replace(row, deferred=True), *each.span())
 
 
 def server_instructions(text: str) -> Iterator[Piece]:
@@ -161,11 +161,10 @@ def server_instructions(text: str) -> Iterator[Piece]:
     found = [(each[1], *each.span()) for each in SERVER_ELEMENT.finditer(text)]
     for listing in SERVER_TEXTS.finditer(text):
         found += before_notice(text, entries(SERVER_HEADING, text, listing.span(1)), AFTER_SERVERS)
-    yield from (Piece(row(*each), *each[1:]) for each in found)
-    found = [(each[1], *each.span()) for each in FENCED_SERVER_TEXT.finditer(text)]
+    found += [(each[1], *each.span()) for each in FENCED_SERVER_TEXT.finditer(text)]
     for listing in SUPPLIED_TEXTS.finditer(text):
         found += entries(SUPPLIED_HEADING, text, listing.span(1))
-    yield from (Piece(rows.newer(row(*each)), *each[1:]) for each in found)
+    yield from (Piece(row(*each), *each[1:]) for each in found)
 
 
 def pieces_in(text: str) -> list[Piece]:

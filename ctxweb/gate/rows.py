@@ -5,7 +5,6 @@ from threading import Lock
 from typing import NamedTuple
 
 from cachetools import LRUCache, cached
-from msgspec.structs import replace
 
 from ctxweb.core import tokens
 from ctxweb.core.gate import OWN_GROUPS, Channel, Row
@@ -66,11 +65,6 @@ def section(name: str, text: str, server: str = "") -> Row:
 
 def as_server(name: str) -> str:
     return f"{name} (MCP)"
-
-
-def newer(row: Row) -> Row:
-    """Of a shape that the first rendering did not find."""
-    return replace(row, since=2)
 
 
 def runs(pieces: Iterable[Piece], opens: Callable[[Piece], bool]) -> list[list[Piece]]:

@@ -108,7 +108,5 @@ def pieces_in(text: str, listed: Sequence[Piece]) -> list[Piece]:
         }
         reason = next((reason for reason, holds in reasons.items() if holds), "")
         row = replace(rows.section(name, own), locked=bool(reason), note=reason)
-        if inside and sum(reasons.values()) == 1:
-            row = replace(row, since=min(each.row.since for each in inside))
         pieces.append(Piece(row, start, end))
     return pieces

@@ -19,7 +19,7 @@ def named_in(tool: Json) -> list[Row]:
         return []
     found = NAMES_IN_DESCRIPTION.search(str(own.get("description")))
     names = found[0].split(", ") if found else []
-    return [rows.newer(rows.skill(name.strip("'"), name)) for name in names]
+    return [rows.skill(name.strip("'"), name) for name in names]
 
 
 def unnamed(tool: Json, gate: Gate) -> Json:

@@ -73,20 +73,18 @@ def refused(
 ) -> dict[Position, str]:
     """What stands in place of each part with a hidden skill or tool; nothing, if it goes."""
     replaced: dict[Position, str] = {}
-    loading: dict[str, tuple[str, str]] = {}
+    loading: dict[str, str] = {}
     reading: dict[str, tuple[str, ...]] = {}
     searching: set[str] = set()
     may_hide_files = any(
-        edit.gate.rendering > 1 and key.startswith((Channel.SKILL, "group"))
-        for edit in gates
-        for key in edit.gate.off
+        key.startswith((Channel.SKILL, "group")) for edit in gates for key in edit.gate.off
     )
     for position in range(start, len(history)):
         bodies: Iterator[int] | None = None
         for index, part in enumerate(history.entries[position].parts):
             if part.kind is Kind.CALL and part.name.lower() in SKILL_TOOLS:
                 if name := loaded_by(read(position).parts[index]):
-                    loading[part.call_id] = part.name.lower(), name
+                    loading[part.call_id] = name
             elif part.kind is Kind.CALL and part.name == searches.TOOL:
                 searching.add(part.call_id)
             elif part.kind is Kind.RESULT and part.call_id in searching:
@@ -100,18 +98,15 @@ def refused(
                 reading[part.call_id] = files_read(part, partial(part_at, read, position, index))
             elif part.kind is Kind.RESULT and (files := reading.pop(part.call_id, ())):
                 gate = gate_at(history, position, gates)
-                if gate.rendering > 1 and (name := hidden_file(files, gate)):
+                if name := hidden_file(files, gate):
                     replaced[position, index] = refusal(name)
             elif part.kind is Kind.RESULT and part.call_id in loading:
-                (tool, name), message = loading.pop(part.call_id), read(position)
-                row = (
-                    rows.skill(name, "") if tool == SKILL_TOOL else rows.newer(rows.skill(name, ""))
-                )
+                name, message = loading.pop(part.call_id), read(position)
                 bodies = bodies or bodies_in(message)
                 body = (
                     next(bodies, None) if message.parts[index].text.startswith(SKILL_STUB) else None
                 )
-                if gate_at(history, position, gates).hides(row):
+                if gate_at(history, position, gates).hides(rows.skill(name, "")):
                     replaced[position, index] = refusal(name)
                     replaced |= {} if body is None else {(position, body): ""}
     return replaced

@@ -16,7 +16,6 @@ from ctxweb.core.size import Size, measure
 from ctxweb.gate import skills, texts, tools
 from ctxweb.prompt import gating, rereads
 from ctxweb.prompt.conversation import Conversation
-from ctxweb.protocols import tool_changes
 from ctxweb.protocols.request import Request
 from ctxweb.protocols.wire import Json, Raw, encode
 
@@ -130,14 +129,12 @@ class Draft:
             if checkpoint.text:
                 self.add_to_own_summary(checkpoint.text)
             return
-        standing = cut.carried(self.history, self.fold.cut, self.in_force.rendering == 1)
+        standing = cut.carried(self.history, self.fold.cut)
         standing += cut.kept_media(self.history, checkpoint)
         messages = {at: self.conversation.message(at) for at in {at for at, _ in standing}}
         parts = [(messages[at].role, messages[at].parts[index]) for at, index in standing]
         parts = [(role, self.gated(role, part)) for role, part in parts]
         carried = [(role, part) for role, part in parts if part.text.strip()]
-        if self.in_force.rendering == 1:
-            carried = [(role, part) for role, part in carried if not tool_changes.is_change(part)]
         ends = sorted({0, max(self.fold.cut - 2, 0), self.fold.cut - 1})
         self.head = self.protocol.fold(checkpoint.text, carried, map(self.conversation.item, ends))
         if self.gate:
@@ -213,10 +210,8 @@ class Draft:
         last = min(
             marked + reminder.details["offset"], self.history.next_step(reminder.pin.depth) - 1
         )
-        inside = reminder.details.get("rendering", 1) > 1
-        add = self.protocol.add_line if inside else self.protocol.add_text
         for at in range(last, max(marked, self.fold.cut) - 1, -1):
-            if add(self.open(at), reminder.details["text"]):
+            if self.protocol.add_line(self.open(at), reminder.details["text"]):
                 return
 
     def shorten_largest(self, excess: int) -> None:

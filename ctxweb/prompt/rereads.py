@@ -58,7 +58,7 @@ def skills_to_restore(
     conversation: Conversation, fold: Fold, in_force: InForce
 ) -> Iterator[tuple[int, Part, str]]:
     """Each stub for a skill that the prompt no longer holds: its position, itself and the body."""
-    if in_force.rendering < 2 or not fold.cut:
+    if not fold.cut:
         return
     history, toolkit, shown = conversation.history, conversation.agent.toolkit, set()
     for at in range(fold.cut, len(history)):

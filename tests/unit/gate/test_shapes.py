@@ -99,13 +99,9 @@ def test_in_code_mode_a_tool_is_a_section_of_anothers_description():
     assert "can still call it" in list(tools.rows_of(declared))[-1].note
 
 
-def test_a_gate_of_the_first_rendering_hides_just_what_it_did():
+def test_a_section_that_holds_a_list_stays():
     text = LISTS["tool:draw"][0].replace("«", "").replace("»", "")
-    assert texts.hide(text, True, Gate(frozenset(["tool:draw"]), rendering=1))[0] == text
-
-    section = frozenset(["section:Tools"])
-    assert texts.hide(f"Hi.\n# Tools\n{text}", True, Gate(section, rendering=1))[0] == "Hi.\n"
-    assert text in texts.hide(f"Hi.\n# Tools\n{text}", True, Gate(section))[0]  # it holds a list
+    assert text in texts.hide(f"Hi.\n# Tools\n{text}", True, Gate(frozenset(["section:Tools"])))[0]
 
 
 @pytest.mark.parametrize(
