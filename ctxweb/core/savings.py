@@ -23,6 +23,15 @@ class Sizes:
     room: int | None
 
 
+@dataclass(frozen=True)
+class Found:
+    """What the stock agent reads from the provider's cache at one step."""
+
+    start: int  # at least so many tokens at the prompt's start
+    unread: int | None  # all but so many at its end; None: the cache lacks the history
+    writes: bool  # the provider charges for writing to it
+
+
 def stock_room(window: Window, output_cap: int) -> int:
     """An agent on its own keeps no distance from the size at which it compacts."""
     whole = replace(window, ceiling=0).room(output_cap)
@@ -48,12 +57,32 @@ def stock_step(sizes: Sizes, folded: int, warm: bool) -> tuple[list[Usage], int]
     return [call(prompt, (prompt - sizes.new) * warm)], folded
 
 
-def stock_calls(real: Usage, sizes: Sizes, folded: int) -> tuple[list[Usage], int]:
-    """For a step that really took place: the stock agent finds the cache as that step did."""
-    calls, folded = stock_step(sizes, folded, warm=real.cache_read > 0)
-    if [call.prompt for call in calls] == [real.prompt]:
-        return [real], folded
-    calls[-1] = replace(calls[-1], output=real.output)
-    if not (real.cache_read or real.cache_write):
-        calls = [replace(call, cache_read=0) for call in calls]
-    return [call if real.cache_write else replace(call, cache_write=0) for call in calls], folded
+def stock_calls(real: Usage, sizes: Sizes, found: Found, folded: int) -> tuple[list[Usage], int]:
+    """The same for a step that really took place, and so on its terms."""
+    (*summaries, own), folded = stock_step(sizes, folded, warm=found.unread is not None)
+    if not summaries:
+        read = max(found.start, 0 if found.unread is None else own.prompt - found.unread)
+    else:
+        read = own.cache_read if found.start or found.unread is not None or found.writes else 0
+    plain = real.prompt - real.cache_read - real.cache_write  # behind the last cache marker
+
+    def like_real(call: Usage, read: int) -> Usage:
+        read = min(read, call.prompt)
+        written = max(call.prompt - read - plain, 0) if found.writes else 0
+        long_write = written if real.long_write else 0
+        return Usage(call.prompt, read, written, call.output, long_write=long_write, tier=real.tier)
+
+    own = with_extras(like_real(replace(own, output=real.output), read), real)
+    return [*(like_real(each, each.cache_read) for each in summaries), own], folded
+
+
+def with_extras(call: Usage, real: Usage) -> Usage:
+    """The stock agent would have paid for the same searches and further rounds."""
+    if (call.prompt, call.cache_read) == (real.prompt, real.cache_read):
+        return real
+    last = next((each for each in reversed(real.rounds) if each.prompt == real.prompt), None)
+    rounds = (
+        replace(call, output=each.output, model=each.model) if each is last else each
+        for each in real.rounds
+    )
+    return replace(call, searches=real.searches, rounds=tuple(rounds) if last else ())

@@ -1,66 +1,76 @@
 """Turns the end of an agent's call into figures, and stores them. Blocking."""
 
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime
+
+import msgspec
 
 from ctxweb import agents
 from ctxweb.core import prices, savings
 from ctxweb.core.config import Settings
 from ctxweb.core.figures import Figures
+from ctxweb.core.history import digest_of
+from ctxweb.core.misses import Cause, Misses
+from ctxweb.core.succession import Shape, Succession, Trace
 from ctxweb.core.usage import Usage
 from ctxweb.prompt import caching
 from ctxweb.prompt.conversation import Conversation
+from ctxweb.protocols.wire import as_text
 from ctxweb.proxy.exchange import Ending, Exchange
 from ctxweb.store import bills, sessions, sql
 from ctxweb.store.models import Session, Step
 
+EFFORT_FIELDS = ("thinking", "output_config", "reasoning", "reasoning_effort", "speed")
 
-def step(exchange: Exchange, session: Session, row: Step, is_measured: bool) -> Figures:
-    """Charges both rows, which the caller saves before it calls `tally`."""
-    conversation, settings = exchange.conversation, exchange.conditions.settings
-    ending = exchange.ending
-    usage = as_billed(conversation, ending.usage)
-    stock = stock_of(exchange, session, row, usage) if is_measured else [usage]
+
+def step(exchange: Exchange, session: Session, row: Step, is_measured: bool, at: datetime) -> None:
+    """Charges and saves the step's row. The caller saves the session's."""
+    conversation, conditions, ending = exchange.conversation, exchange.conditions, exchange.ending
+    settings, stock, miss = conditions.settings, None, None
+    if is_measured:
+        it = succession_of(exchange, session, at)
+        room = conditions.window and savings.stock_room(conditions.window, conditions.output_cap)
+        stock, session.stock_folded = savings.stock_calls(
+            it.usage, it.sizes(room), it.found_directly, session.stock_folded
+        )
+        session.trace, row.unedited_tokens = msgspec.to_builtins(it.trace), it.unedited
+        if it.missed:
+            miss = it.cause, Misses.of_call(it.missed, it.usage, tariff_of(conversation, settings))
+            bills.mark_miss(row, *miss)
     figures = figures_of(conversation, settings, ending, stock, exchange.occupancy)
     if not row.answered and not figures.failed and (ending.started or ending.has_usage):
         row.answered, figures.steps = True, 1
     bills.charge(row, figures)
+    sql.save(row)
     charge(session, figures, ending)
-    return figures
+    tally(conversation, session, figures, at, miss)
 
 
-def stock_of(exchange: Exchange, session: Session, row: Step, usage: Usage) -> list[Usage]:
-    """The calls that the stock policy would have made for this step."""
-    conversation, ratio = exchange.conversation, exchange.state.meter.ratio
-    history, preamble = conversation.history, conversation.preamble
-    window = exchange.conditions.window
-    sizes = savings.Sizes(
-        unedited=row.unedited_tokens,
-        fixed=round((preamble.system_tokens + preamble.tool_tokens) * ratio),
-        new=round(history.tokens_between(history.newest_step, len(history)) * ratio),
-        room=savings.stock_room(window, exchange.conditions.output_cap) if window else None,
+def succession_of(exchange: Exchange, session: Session, sent_at: datetime) -> Succession:
+    conversation, in_force = exchange.conversation, exchange.state.in_force
+    preamble, fields = conversation.preamble, conversation.request.fields
+    shape = Shape(
+        model=f"{conversation.provider}/{conversation.model}",
+        effort=digest_of(*(as_text(fields.get(name)) for name in EFFORT_FIELDS)),
+        tools=preamble.tools_digest,
+        system=preamble.system_digest,
+        gate=digest_of(*sorted(in_force.gate.off)),
+        fold=f"{in_force.checkpoint.id} {in_force.rewritten_depth}",
     )
-    calls, session.stock_folded = savings.stock_calls(usage, sizes, session.stock_folded)
-    *summaries, last = calls
-    last = last if last == usage else with_the_extras_of(usage, last)
-    return [*(on_the_terms_of(usage, call) for call in summaries), last]
-
-
-def on_the_terms_of(real: Usage, call: Usage) -> Usage:
-    return replace(call, tier=real.tier, long_write=call.cache_write if real.long_write else 0)
-
-
-def with_the_extras_of(real: Usage, call: Usage) -> Usage:
-    """The stock agent would have paid for the same searches and further rounds."""
-    call = replace(on_the_terms_of(real, call), searches=real.searches)
-    last = next((each for each in reversed(real.rounds) if each.prompt == real.prompt), None)
-    if last is None:
-        return call
-    rounds = (
-        replace(call, output=last.output, searches=0) if r is last else r for r in real.rounds
+    return Succession(
+        before=msgspec.convert(session.trace, Trace | None),
+        shape=shape,
+        sent_at=sent_at.timestamp(),
+        usage=as_billed(conversation, exchange.ending.usage),
+        history=conversation.history,
+        cut=conversation.history.tail_start(in_force.checkpoint.cut.depth),
+        counted=exchange.prompt.size,
+        counted_preamble=preamble.system_tokens + preamble.tool_tokens,
+        ratio=exchange.state.meter.ratio,
+        cache_seconds=exchange.conditions.cache_seconds,
+        preamble_is_marked=preamble.is_marked,
+        preamble_is_edited=bool(exchange.prompt.changed_fields or in_force.gate),
     )
-    return replace(call, rounds=tuple(rounds))
 
 
 def unmanaged(
@@ -94,11 +104,15 @@ def unread(provider: str, at: datetime) -> None:
 
 
 def tally(
-    conversation: Conversation, session: Session | None, figures: Figures, at: datetime
+    conversation: Conversation,
+    session: Session | None,
+    figures: Figures,
+    at: datetime,
+    miss: tuple[Cause, Misses] | None = None,
 ) -> None:
     who = session or conversation.caller
     payer = bills.Payer(who.workspace, who.agent, conversation.provider, conversation.model)
-    bills.tally(payer, figures, at)
+    bills.tally(payer, figures, at, miss)
 
 
 def charge(session: Session, figures: Figures, ending: Ending) -> None:
@@ -117,12 +131,11 @@ def figures_of(
     own_count: int = 0,
 ) -> Figures:
     """Without `stock`, the stock policy would have made the same call."""
-    provider = settings.all_providers.get(conversation.provider)
     if ending.failure and not (ending.started or ending.has_usage):
         return Figures(failed=1)
     if ending.has_usage:
         usage = as_billed(conversation, ending.usage)
-        tariff = prices.tariff(provider, conversation.model)
+        tariff = tariff_of(conversation, settings)
         figures = Figures.of_call(usage, tariff, [usage] if stock is None else stock)
         figures.unreported = int(not ending.complete)  # its output was never counted
     else:
@@ -131,9 +144,13 @@ def figures_of(
     return figures
 
 
+def tariff_of(conversation: Conversation, settings: Settings) -> prices.Tariff:
+    return prices.tariff(settings.all_providers.get(conversation.provider), conversation.model)
+
+
 def as_billed(conversation: Conversation, usage: Usage) -> Usage:
-    """Resellers of Claude do not say which cache they wrote to, but the request does."""
+    """OpenAI and resellers of Claude do not say which cache they wrote to, but the request does."""
     is_unstated = usage.long_write is None and usage.billed.cache_write > 0
-    if is_unstated and caching.asked_in(conversation) == caching.HOUR:
+    if is_unstated and caching.writes_long(conversation.model, caching.asked_in(conversation)):
         return usage.with_long_writes()
     return usage

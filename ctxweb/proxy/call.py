@@ -274,7 +274,7 @@ class Call:
 
     def record_request(self) -> None:
         if self.exchange and self.exchange.is_step:
-            self.write(self.services.recorder.request, self.exchange, timezone.now())
+            self.write(self.services.recorder.request, self.exchange, self.sent_at)
 
     async def finish(self, share: bodies.Share) -> None:
         """The agent has yet to see the end of the reply."""
@@ -304,8 +304,8 @@ class Call:
         if self.exchange:
             if reply.started:
                 self.keep_prompt(self.exchange)
-            exchange = replace(self.exchange, sent_at=self.sent_at, ending=ending)
-            write = partial(self.write_reply, exchange, copy, timezone.now())
+            exchange = replace(self.exchange, ending=ending)
+            write = partial(self.write_reply, exchange, copy, self.sent_at)
             self.services.turns.write(self.key, write, self.size + len(copy))
         elif self.unmanaged:
             self.write(unmanaged.record, self.unmanaged, ending, copy)

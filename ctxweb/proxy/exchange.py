@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from functools import cached_property
 
 from ctxweb.agents.base import Purpose
@@ -48,7 +47,7 @@ class Ending:
 
     @property
     def has_usage(self) -> bool:
-        return meter.believable(self.usage.prompt, 0, None)
+        return meter.believable(self.usage.billed.prompt, 0, None)
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,6 @@ class Exchange:
     awaited: int | None = None  # the compaction that it needs in order to fit
     excess: int = 0  # tokens that are taken from its largest message
     deferred: Deferred | None = None
-    sent_at: datetime | None = None  # to the provider
     ending: Ending = field(default_factory=Ending)
 
     @property

@@ -1,4 +1,7 @@
-"""Stores a step in two parts: its request, and later its reply with what that cost. Blocking."""
+"""Stores a step in two parts: its request, and later its reply with what that cost. Blocking.
+
+Both go by the time at which the request was sent, since a cache's lifetime starts then.
+"""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -54,7 +57,7 @@ class Recorder:
             billing.side_call(exchange, at)
             return False
         with sessions.changing(key.pk) as session:
-            if originals.keep_reply(session, conversation.history, ending.said, exchange.sent_at):
+            if originals.keep_reply(session, conversation.history, ending.said, at):
                 used = uses_in(conversation, ending.said)
                 count_uses(session, used)
                 session.reply_uses = dict(used | Counter(session.reply_uses))
@@ -62,9 +65,7 @@ class Recorder:
             kinds = set(map(type, actions))
             is_first = session.step_count == 1 and not session.prompt_tokens
             session.only_refused = ending.refused and (is_first or session.only_refused)
-            figures = billing.step(exchange, session, row, Bill in kinds)
-            sql.save(row)
-            billing.tally(conversation, session, figures, at)
+            billing.step(exchange, session, row, Bill in kinds, at)
         return Start in kinds
 
     def with_window(self, exchange: Exchange) -> Exchange:

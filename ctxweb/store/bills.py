@@ -8,7 +8,7 @@ from ctxweb.core.figures import NAMES, TOKEN_NAMES, Figures, values_of
 from ctxweb.core.history import digest_of
 from ctxweb.core.misses import Cause, Misses
 from ctxweb.store import sql
-from ctxweb.store.models import Billed, Session, Spender, Tally
+from ctxweb.store.models import Billed, Session, Spender, Step, Tally
 
 
 def adding_to(table: str, keys: tuple[str, ...], sums: tuple[str, ...]) -> str:
@@ -44,6 +44,13 @@ def charge(row: Billed, figures: Figures) -> None:
     for name in TOKEN_NAMES:
         setattr(row, name, getattr(row, name) + getattr(figures, name))
     row.cost = plus(row.cost, figures.cost if figures.priced else None)
+
+
+def mark_miss(step: Step, cause: Cause, miss: Misses) -> None:
+    step.miss, step.miss_cost = (
+        cause.value,
+        plus(step.miss_cost, miss.cost if miss.priced else None),
+    )
 
 
 def charge_session(session: Session, figures: Figures) -> None:

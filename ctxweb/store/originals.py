@@ -119,12 +119,10 @@ def insert(session: Session, line: str, parts: list[Kept]) -> None:
 
 
 def keep_reply(
-    session: Session, history: History, said: Sequence[Message], asked_at: datetime | None
+    session: Session, history: History, said: Sequence[Message], asked_at: datetime
 ) -> bool:
     """Within `sessions.changing`. False: there is none, or a later request has brought it back."""
-    is_overtaken = (
-        asked_at and session.active_at > asked_at and session.message_count > len(history)
-    )
+    is_overtaken = session.active_at > asked_at and session.message_count > len(history)
     if not said or (is_overtaken and shared_length(session, history) == len(history)):
         return False
     parts = [

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
 from ctxweb.store import retention, sessions
@@ -84,6 +85,23 @@ def test_an_hours_cache_write_costs_twice_the_input(server, provider):
     body = json.dumps(agent.body()).replace('"ephemeral"', '"ephemeral", "ttl": "1h"')
     agent.post(body.encode())
     assert total(server)["cost"] == dollars(first + 100 * 2 + 1_000 * 4 + 10 * 10)
+
+
+def test_openais_twelve_hours_cost_two_and_a_half_times_the_input(server, provider):
+    usage = {"input_tokens": 1_000, "input_tokens_details": {"cache_write_tokens": 1_000}}
+    provider.on_step = lambda call: as_json({"status": "completed", "usage": usage})
+    agent = server.agent("responses")
+    agent.options |= {"model": "gpt-6.1-sol", "prompt_cache_options": {"ttl": "12h"}}
+    agent.send()
+    assert total(server)["cost"] == dollars(1_000 * 2 * 2.5)
+
+
+def test_a_caches_clock_starts_with_the_request(server, provider):
+    arrivals = []
+    provider.on_step = lambda call: arrivals.append(timezone.now())
+    server.agent("messages").send()
+    session = sessions.find("s1")
+    assert session.trace["sent_at"] == session.active_at.timestamp() < arrivals[0].timestamp()
 
 
 def test_every_round_of_a_server_tool_is_billed_and_the_last_fills_the_window(server, provider):

@@ -75,7 +75,8 @@ def test_stock_is_the_estimate_behind_the_dashboards_savings(replay):
     folded, calls = 0, []
     for before, prompt in zip([0, *unfolded], unfolded, strict=False):
         sizes = savings.Sizes(prompt, unfolded[0], prompt - before, WINDOW)
-        made, folded = savings.stock_calls(Usage(9, int(before > 0), 1), sizes, folded)
+        found = savings.Found(0, prompt - before if before else None, writes=True)
+        made, folded = savings.stock_calls(Usage(1, 0, 1), sizes, found, folded)
         calls += made
     by_the_dashboard = sum(u.cache_read * 0.2 + u.cache_write * 2.5 + u.output * 10 for u in calls)
 
