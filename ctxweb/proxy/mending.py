@@ -31,6 +31,7 @@ class Mender:
     _wait_until: float | None = None
     _guessed: Window | None = None  # no error has stated it
     _repaired: bool = False
+    _sent_again: bool = False
 
     async def in_turn(
         self, plan: Callable[[Exchange, *Arguments], Result], exchange: Exchange, *rest: *Arguments
@@ -61,28 +62,39 @@ class Mender:
     async def mend(
         self, refused: Exchange, status: int, error: Any
     ) -> tuple[Exchange | None, Try | None]:
-        """Another prompt, if there is one. With a `Try`, it lacks the newest reminder or fold."""
-        planner, mended, trial = self.services.planner, None, None
+        """What to send next, if anything. With a `Try`, it lacks the newest reminder or fold."""
+        planner = self.services.planner
+
+        def if_changed(mended: Exchange | None) -> Exchange | None:
+            return mended if mended and mended.prompt.body != refused.prompt.body else None
+
         try:
             if overflow := errors.overflow_in(status, error):
-                mended = await self._shrink(refused, overflow)
-            elif errors.too_bulky(status, error):
-                mended = await self.with_summary(await self.in_turn(planner.lighter, refused))
-                mended = replace(mended, conditions=refused.conditions)
-            elif errors.refuses_signature(error):
-                mended = None if self._repaired else await self.in_turn(planner.repair, refused)
+                return if_changed(await self._shrink(refused, overflow)), None
+            if errors.too_bulky(status, error):
+                lighter = await self.with_summary(await self.in_turn(planner.lighter, refused))
+                return if_changed(replace(lighter, conditions=refused.conditions)), None
+            if errors.refuses_signature(error) and not self._repaired:
                 self._repaired = True
-            elif errors.refuses_form(status, error):
+                if repaired := if_changed(await self.in_turn(planner.repair, refused)):
+                    return repaired, None
+            if errors.refuses_form(status, error):
                 found = await self.in_turn(planner.without_newest_edit, refused)
-                mended, trial = found or (None, None)
+                if found and if_changed(found[0]):
+                    return self._retreat(refused, *found)
         except Exception as failure:
             notices.failure("mend a request that the provider refused", failure)
-            return None, None
-        return (
-            (mended, trial)
-            if mended and mended.prompt.body != refused.prompt.body
-            else (None, None)
-        )
+        return None, None
+
+    def _retreat(
+        self, refused: Exchange, without: Exchange, trial: Try
+    ) -> tuple[Exchange, Try | None]:
+        """Some refusals pass by themselves, so an edit that has served gets a second chance."""
+        has_served = any(edit.details["rewrites"] for edit in trial.edits)  # the model has answered
+        if has_served and not self._sent_again:
+            self._sent_again = True
+            return refused, None
+        return without, trial
 
     async def _shrink(self, exchange: Exchange, overflow: errors.Overflow) -> Exchange | None:
         planner = self.services.planner

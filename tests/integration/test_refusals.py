@@ -5,7 +5,7 @@ import pytest
 from ctxweb.proxy import bodies
 from tests.integration.test_gate import start
 from tests.support.agent import KEY
-from tests.support.climbing import cache_breaks, climb, climb_to_checkpoint
+from tests.support.climbing import cache_breaks, climb, climb_to_checkpoint, compacted
 from tests.support.documents import block, screenshot
 from tests.support.overflows import BULK, SHAPES
 from tests.support.provider import Answer, as_json, completion, event, failure
@@ -82,8 +82,29 @@ def test_an_old_reminder_goes_with_the_thinking_that_was_signed_after_it(server,
     climb(server, agent, 2)
     refused = refusing(provider, REMINDER)
     climb(server, agent, 3)
-    assert len(refused) == 1 and provider.refusals == []
+    assert len(refused) == 2 and provider.refusals == []
     assert '"signature"' in provider.steps[-1].text
+
+
+def test_one_passing_refusal_withdraws_no_checkpoint_that_has_served(server, provider):
+    agent = server.agent("gemini")
+    folded = climb_to_checkpoint(server, agent, provider)
+    refusals = [failure(400, "Corrupted thought signature.")]
+    provider.on_step = lambda call: refusals and refusals.pop()
+    agent.send()
+
+    refused, again = provider.calls[-2:]
+    assert again.raw == refused.raw and again.checkpoint == folded.checkpoint
+    assert server.state()["notices"] == []
+
+
+def test_a_refused_signature_that_no_repair_mends_reaches_the_retreat(server, provider):
+    words = "Invalid `signature` in `thinking` block"
+    provider.on_step = lambda call: call.checkpoint and failure(400, words)
+    agent = server.agent("responses")
+    compacted(server, agent)
+    agent.send()
+    assert not provider.steps[-1].checkpoint and words in server.state()["notices"][0]
 
 
 def test_if_the_retry_fails_too_the_agent_gets_the_first_answer_and_the_edit_stays(
@@ -96,7 +117,7 @@ def test_if_the_retry_fails_too_the_agent_gets_the_first_answer_and_the_edit_sta
 
     response = agent.post()
 
-    assert response.json()["error"]["message"] == "Folded" and len(provider.calls) == calls + 2
+    assert response.json()["error"]["message"] == "Folded" and len(provider.calls) == calls + 3
     provider.on_step = lambda call: None
     agent.send()
     assert provider.steps[-1].checkpoint == folded.checkpoint and server.state()["notices"] == []
