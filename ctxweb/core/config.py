@@ -180,7 +180,7 @@ class RichIndexing(Section):
     tiers: list[Tier] = Field(PRESETS["Default"], min_length=1, max_length=MAX_TIERS)
     models: list[Route] = Field([], max_length=MAX_ROUTES)
     max_tokens: Count = 8192
-    by_price: bool = False  # besides the tiers, fold when that is cheaper than carrying on
+    by_price: bool = True  # fold when that is worth its price; false: at the tiers' ratios
     summaries: bool = True  # false: no model is called, and every checkpoint is model-free
 
     @field_validator("models", mode="before")

@@ -1,6 +1,7 @@
 """When a compaction is due, and at which tier."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from ctxweb.core.config import Tier
 
@@ -16,6 +17,12 @@ def firing(tiers: Sequence[Tier], pressure: float, pointer: int) -> int | None:
 
 def next_tier(tiers: Sequence[Tier], pointer: int) -> int:
     return min(pointer + 1, len(tiers) - 1)
+
+
+def rows_in_common(old: Sequence[Tier], new: Sequence[Tier]) -> int:
+    """How many tiers, from the first on, have kept their ratios."""
+    same = (before.ratio == after.ratio for before, after in zip(old, new, strict=False))
+    return len(list(takewhile(bool, same)))
 
 
 def next_cooldown(last: int) -> int:

@@ -93,7 +93,9 @@ def settings_for(provider_url: str) -> dict[str, object]:
     routes = [{"provider": PROVIDER, "model": model} for model in (PRIMARY, FALLBACK)]
     # The built-in providers lead to the script too, so no click on a page calls a real one.
     providers = {name: {"baseUrl": provider_url} for name in BUILT_IN_PROVIDERS}
+    # By price, a session is folded before it comes near the upper tiers.
+    ladder = {"tiers": [tier.model_dump() for tier in TIERS], "byPrice": False}
     return {
-        "rich-indexing": {"models": routes, "tiers": [tier.model_dump() for tier in TIERS]},
+        "rich-indexing": {"models": routes, **ladder},
         "providers": {PROVIDER: {"baseUrl": provider_url, "models": windows}, **providers},
     }

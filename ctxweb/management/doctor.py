@@ -12,7 +12,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Max
 from django.utils import timezone
 
-from ctxweb.core.config import InvalidSettings, Settings
+from ctxweb.core.config import PRESETS, InvalidSettings, Settings
 from ctxweb.management import connections
 from ctxweb.management.findings import Finding
 from ctxweb.store import schema, windows
@@ -115,6 +115,7 @@ def configuration() -> Iterator[Finding]:
     try:
         settings = saved_settings.load().settings
         yield Finding("ok", "The settings are valid.")
+        yield from unweighed_folds(settings)
         yield from missing_keys(settings)
         yield from unknown_windows(settings)
         yield from failing_routes(settings)
@@ -123,6 +124,15 @@ def configuration() -> Iterator[Finding]:
         yield Finding("problem", f"The stored settings are invalid: {error}", remedy)
     except DatabaseError as error:
         yield Finding("problem", f"A query failed: {error}", "Restore a backup.")
+
+
+def unweighed_folds(settings: Settings) -> Iterator[Finding]:
+    if settings.rich_indexing.enabled and not settings.rich_indexing.by_price:
+        text = "Tiers fire at their ratios, which makes many short sessions dearer than stock."
+        remedy = "Run `ctxweb settings use by-price`, so that each fold has to be worth its price."
+        if settings.rich_indexing.tiers != PRESETS["Default"]:
+            remedy += " That brings the default tiers; `byPrice: true` keeps yours."
+        yield Finding("note", text, remedy)
 
 
 def missing_keys(settings: Settings) -> Iterator[Finding]:

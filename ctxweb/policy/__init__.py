@@ -31,8 +31,6 @@ def decide(
             refusals.tolerated(decision, event)
         case events.Served():
             steps.served(decision, event)
-        case events.Idle():
-            steps.idle(decision, event)
         case events.Ordered():
             jobs.ordered(decision)
         case events.Claimed():

@@ -87,13 +87,6 @@ class Bill:
 
 
 @dataclass(frozen=True)
-class WakeAt:
-    """Send `Idle` at this time, unless another step comes first."""
-
-    time: float
-
-
-@dataclass(frozen=True)
 class Tell:
     """Show this to the user, on the session's page."""
 
@@ -101,17 +94,5 @@ class Tell:
 
 
 Action = (
-    Start
-    | Summarise
-    | Keep
-    | Drop
-    | Pin
-    | Try
-    | Withdraw
-    | Wait
-    | Shorten
-    | Resize
-    | Bill
-    | WakeAt
-    | Tell
+    Start | Summarise | Keep | Drop | Pin | Try | Withdraw | Wait | Shorten | Resize | Bill | Tell
 )

@@ -62,15 +62,6 @@ class Served:
     usage: Usage | None = None  # None: the reply has not ended yet
     is_new: bool = True  # neither a retry nor the second word of the same step
     is_latest: bool = True  # no later request of the session has come
-    seconds: float = 0  # since it was sent
-
-
-@dataclass(frozen=True)
-class Idle:
-    """The time of a `WakeAt` has come."""
-
-    steps: int  # the session's, when that was asked for
-    late: float = 0  # seconds: the machine may have slept
 
 
 @dataclass(frozen=True)
@@ -83,7 +74,6 @@ class Claimed:
     """A worker is about to begin a job."""
 
     job: Job
-    waited: float = 0  # seconds since it was started
     # For a redo: the checkpoint that it writes again, and the one before that.
     redone: tuple[Checkpoint, Checkpoint] | None = None
 
@@ -111,7 +101,6 @@ Event = (
     | Tolerated
     | SignatureRefused
     | Served
-    | Idle
     | Ordered
     | Claimed
     | Written

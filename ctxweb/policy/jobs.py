@@ -10,8 +10,9 @@ from ctxweb.core.cut import Fold
 from ctxweb.core.edits import Checkpoint
 from ctxweb.core.history import START
 from ctxweb.core.phrases import phrase
+from ctxweb.core.savings import SUMMARY_TOKENS
 from ctxweb.gate import skills
-from ctxweb.policy import pins, price
+from ctxweb.policy import pins
 from ctxweb.policy.actions import Summarise
 from ctxweb.policy.decision import Decision
 from ctxweb.policy.events import Claimed, Failed, Written
@@ -21,7 +22,8 @@ ASSUMED_PRESSURE = 0.5  # while the window is unknown
 SMALLEST_ASSUMED_ROOM = 32_000
 WORTH_A_CALL = 0.05  # of the room: a checkpoint would take up most of what a smaller fold frees
 SMALLEST_FOLD = 600  # tokens: a checkpoint's preamble, headings and shortest summary
-UNASKED = (Trigger.TIER, Trigger.STOCK, Trigger.GROWTH, Trigger.IDLE)
+NEXT_TO_NOTHING = 0.25  # of the prompt
+UNASKED = (Trigger.TIER, Trigger.STOCK, Trigger.GROWTH)
 
 
 def by_hand(decision: Decision, trigger: Trigger) -> Job:
@@ -41,8 +43,6 @@ def claimed(decision: Decision, event: Claimed) -> None:
     job, history = event.job, decision.history
     if job.basis not in history:
         return decision.drop(job, phrase("The history had moved on before it began."))
-    if job.trigger is Trigger.IDLE and has_lapsed(decision, event):
-        return decision.drop(job, phrase("The pause was over, or the cache cold, before it began."))
     base, fold = decision.checkpoint, fold_for(decision, job)
     if event.redone:
         redone, before = event.redone
@@ -58,29 +58,24 @@ def claimed(decision: Decision, event: Claimed) -> None:
     return finish(decision, job)
 
 
-def has_lapsed(decision: Decision, event: Claimed) -> bool:
-    lifetime = decision.conditions.cache_seconds
-    too_late = lifetime is not None and event.waited > price.lead(lifetime)
-    return too_late or event.job.basis != decision.history.settled
-
-
 def written(decision: Decision, event: Written) -> None:
     plan = event.job.checkpoint
     plan = replace(plan, summary=event.summary, summary_depth=plan.cut.depth)
     decision.learn(unused=decision.state.habits.unused + 1, trial=START)
-    finish(decision, replace(event.job, checkpoint=plan, route=event.route))
+    # New tiers may have been saved meanwhile, which moves the stored job's pointer.
+    stored = next((job for job in decision.state.jobs if job.id == event.job.id), event.job)
+    job = replace(event.job, checkpoint=plan, route=event.route, tier_pointer=stored.tier_pointer)
+    finish(decision, job)
 
 
 def finish(decision: Decision, job: Job) -> None:
     job = built(decision, job, job.checkpoint)
     after = decision.view.size(pins.under(decision, job.checkpoint)).total
-    stage = Stage.SPARE if job.trigger is Trigger.IDLE else Stage.READY
     occupancies = decision.occupancy, decision.state.meter.occupancy(after)
     decision.keep(
-        replace(job, stage=stage, tokens_before=occupancies[0], tokens_after=occupancies[1])
+        replace(job, stage=Stage.READY, tokens_before=occupancies[0], tokens_after=occupancies[1])
     )
-    if stage is Stage.READY:
-        decision.update(pointer=job.tier_pointer)
+    decision.update(pointer=job.tier_pointer)
 
 
 def failed(decision: Decision, event: Failed) -> None:
@@ -89,7 +84,7 @@ def failed(decision: Decision, event: Failed) -> None:
 
 
 def cool_down_after(decision: Decision, job: Job) -> None:
-    if job.trigger in UNASKED and job.trigger is not Trigger.IDLE:
+    if job.trigger in UNASKED:
         decision.cool_down()
 
 
@@ -103,8 +98,15 @@ def fold_for(decision: Decision, job: Job) -> Fold | None:
     if job.trigger is Trigger.MANUAL:  # the user wants it smaller, however small it is
         keep = min(keep, history.tokens_between(base.cut, len(history)) // 2)
         least = SMALLEST_FOLD
+    elif decision.conditions.by_price:
+        least = max(least, worth_a_summary(decision))
     fold = cut.plan(history, base, keep)
     return fold if fold and cut.foldable(history, base.cut, fold.cut) >= least else None
+
+
+def worth_a_summary(decision: Decision) -> int:
+    """A smaller fold takes less away than its summary may bring in, or a mere bit of the prompt."""
+    return min(SUMMARY_TOKENS, round(decision.size.total * NEXT_TO_NOTHING))
 
 
 def planned(decision: Decision, fold: Fold, base: Checkpoint) -> Checkpoint:

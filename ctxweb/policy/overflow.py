@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ctxweb.agents.base import Purpose
+from ctxweb.core import cut
 from ctxweb.core.messages import Kind
 from ctxweb.core.meter import Meter
 from ctxweb.core.window import Source, Window
@@ -27,7 +28,8 @@ def make_fit(decision: Decision, event: Asked) -> None:
         return
     can_use_one = conditions.may_summarise and not decision.wastes_summaries
     is_step = event.purpose is Purpose.STEP
-    if event.may_wait and is_step and can_use_one and fold.cut > decision.fold.cut:
+    folded = cut.foldable(decision.history, decision.fold.cut, fold.cut)
+    if event.may_wait and is_step and can_use_one and folded >= jobs.worth_a_summary(decision):
         if not decision.state.pending:
             decision.start(job)
         decision.actions.append(Wait())
@@ -46,7 +48,7 @@ def hardest_job(decision: Decision) -> Job:
         decision.new_job(Trigger.OVERFLOW, smallest, room),
         law="maximum",
         budget=max(round((decision.own_count(room) - decision.size.fixed) * TARGET), 1),
-        tier_pointer=decision.checkpoint.tier_pointer,
+        tier_pointer=min(decision.checkpoint.tier_pointer, decision.state.pointer),
     )
 
 

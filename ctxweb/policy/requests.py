@@ -30,7 +30,7 @@ def asked(decision: Decision, event: Asked) -> None:
         take_finished_job(decision)
     if is_new and decision.conditions.foldable:
         hand_over(decision)
-        fold_while_cold(decision)
+        fold_at_once(decision)
     if is_new:
         pass_on_notes(decision)
     if event.must_fit and not decision.fits:
@@ -73,7 +73,7 @@ def take_finished_job(decision: Decision) -> None:
             set_aside(decision, job)
         elif not jobs.adds_something(decision, job):
             decision.drop(job, MOVED_ON)
-        elif job.trigger is not Trigger.IDLE or is_worth_taking(decision, job):
+        else:
             pins.apply(decision, jobs.brought_up_to_date(decision, job))
     spares = [job for job in decision.state.jobs if job.stage is Stage.SPARE]
     for job in spares[:-MOST_SPARES]:
@@ -90,17 +90,6 @@ def set_aside(decision: Decision, job: Job) -> None:
             decision.drop(job, MOVED_ON)
 
 
-def is_worth_taking(decision: Decision, job: Job) -> bool:
-    """One written in a pause that turned out short waits until a fold is wanted anyway."""
-    after = decision.view.size(pins.under(decision, job.checkpoint))
-    return (
-        price.is_cold(decision)
-        or price.soon_repays(decision, after)
-        or not decision.fits
-        or triggers.due(decision) is not None
-    )
-
-
 def hand_over(decision: Decision) -> None:
     """The agent's own summary lacks the person's words, and does not tell of recall."""
     just_compacted = decision.history.tallies[-1].summary_depth and not decision.on_line
@@ -112,14 +101,14 @@ def hand_over(decision: Decision) -> None:
         pins.apply(decision, jobs.built(decision, job, Checkpoint()))
 
 
-def fold_while_cold(decision: Decision) -> None:
-    """The whole prompt is about to be written to the cache again, so a fold costs no write."""
-    conditions = decision.conditions
-    if not (conditions.by_price and price.is_cold(decision) and decision.on_line):
+def fold_at_once(decision: Decision) -> None:
+    """Without a model, since the agent does not wait for a summary."""
+    state = decision.state
+    if not (decision.conditions.by_price and decision.on_line) or refusals.stops_folds(decision):
         return
-    if conditions.may_summarise or decision.state.pending or not price.pays_when_cold(decision):
+    if state.pending or state.steps < state.cooldown_until or not price.pays_at_once(decision):
         return
-    job = triggers.by_price(decision, Trigger.IDLE)
+    job = triggers.by_price(decision, Trigger.IDLE if price.is_cold(decision) else Trigger.GROWTH)
     if fold := jobs.fold_for(decision, job):
         plan = jobs.planned(decision, fold, decision.checkpoint)
         pins.apply(decision, jobs.built(decision, job, plan))

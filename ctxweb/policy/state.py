@@ -16,7 +16,7 @@ class Trigger(StrEnum):
     TIER = "tier"
     STOCK = "stock"
     GROWTH = "growth"  # carrying the history has become dearer than folding it
-    IDLE = "idle"  # the provider's cache is about to lapse, or has lapsed
+    IDLE = "idle"  # the provider's cache has lapsed
     OVERFLOW = "overflow"
     HANDOVER = "handover"  # the agent has compacted by itself
     MANUAL = "manual"
@@ -67,6 +67,19 @@ class Habits:
 
 
 @dataclass(frozen=True)
+class Ledger:
+    """What `policy.price` weighs, as of the last step, in tokens of plain input."""
+
+    spent: float = 0  # on the session's prompts
+    carried: float = 0  # the part of that which a fold would have saved...
+    cut_depth: int = 0  # ...since the one that cut here
+    fold_cost: float = 0
+    fold_saving: float = 0  # at each step
+    dollars: float = 0  # for one such token, while tiers wait for their price; else 0
+    cached: bool = False  # the provider has reported a read or a write of its cache
+
+
+@dataclass(frozen=True)
 class State:
     in_force: InForce = field(default_factory=InForce)  # along the history in view
     latest: Checkpoint = field(default_factory=Checkpoint)  # that of the session's last step
@@ -81,14 +94,13 @@ class State:
     pointer: int = -1  # the tier that fired last
     cooldown_steps: int = 0  # the length of the last cooldown
     cooldown_until: int = 0  # a step
-    pays_at: int = 0  # the occupancy from which a fold by price pays; 0: never
+    ledger: Ledger = field(default_factory=Ledger)
     habits: Habits = field(default_factory=Habits)
 
     @property
     def pending(self) -> Job | None:
-        """The job that another must wait for. One begun in a pause holds up nothing."""
-        holding = (job for job in self.jobs if job.stage is not Stage.SPARE)
-        return next((job for job in holding if job.trigger is not Trigger.IDLE), None)
+        """The job that another must wait for."""
+        return next((job for job in self.jobs if job.stage is not Stage.SPARE), None)
 
 
 @dataclass(frozen=True)

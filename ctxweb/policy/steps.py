@@ -1,14 +1,16 @@
 """What a served step teaches, and the compaction that it may start."""
 
+from dataclasses import replace
+
 from ctxweb.core import cut, ladder, meter
 from ctxweb.core.history import START
 from ctxweb.core.phrases import phrase
 from ctxweb.core.usage import Usage
 from ctxweb.policy import jobs, price, refusals, triggers
-from ctxweb.policy.actions import Bill, Tell, WakeAt
+from ctxweb.policy.actions import Bill, Tell
 from ctxweb.policy.decision import MOST_UNUSED, Decision
-from ctxweb.policy.events import Idle, Served
-from ctxweb.policy.state import Job, Stage, Trigger
+from ctxweb.policy.events import Served
+from ctxweb.policy.state import Stage
 
 MOST_LEFT = 8  # lines of history
 TRUNCATED = phrase(
@@ -28,24 +30,12 @@ def served(decision: Decision, event: Served) -> None:
     if not event.is_latest:
         return
     follow(decision)
-    decision.update(pays_at=price.pays_at(decision), active_at=decision.now)
-    if event.usage is None or not may_start(decision):
+    decision.update(active_at=decision.now)
+    if event.usage is None:
         return
-    if (job := triggers.due(decision)) and not is_covered(decision, job):
+    price.book(decision, event.usage)
+    if may_start(decision) and (job := triggers.due(decision)) and not is_covered(decision):
         decision.start(job)
-    elif wake_at := price.idle_from(decision, decision.now - event.seconds):
-        decision.actions.append(WakeAt(wake_at))
-
-
-def idle(decision: Decision, event: Idle) -> None:
-    if event.steps != decision.state.steps or not may_start(decision):
-        return
-    conditions = decision.conditions
-    is_warm = event.late <= price.lead(conditions.cache_seconds or 0)
-    if conditions.by_price and conditions.may_summarise and is_warm:
-        job = triggers.by_price(decision, Trigger.IDLE)
-        if not is_covered(decision, job):
-            decision.start(job)
 
 
 def measure(decision: Decision, usage: Usage) -> None:
@@ -78,6 +68,9 @@ def media_tokens(decision: Decision) -> int:
 def follow(decision: Decision) -> None:
     """Moves the session to this history, and notes how it got there."""
     state, history = decision.state, decision.history
+    if not decision.on_line or decision.checkpoint.cut.depth != state.ledger.cut_depth:
+        begun = replace(state.ledger, carried=0, cut_depth=decision.checkpoint.cut.depth)
+        decision.update(ledger=begun)
     if not decision.on_line:
         others = tuple(tip for tip in state.habits.left if tip not in history)
         came_back = others != state.habits.left
@@ -116,12 +109,7 @@ def is_on_trial(decision: Decision) -> bool:
     return state.steps < decision.state.habits.trial_until
 
 
-def is_covered(decision: Decision, wanted: Job) -> bool:
-    """By a spare that the next request will take, or by a job begun in a pause."""
-    is_tier = wanted.trigger in (Trigger.TIER, Trigger.STOCK)
-    return any(
-        jobs.serves(decision, job) and jobs.adds_something(decision, job)
-        if job.stage is Stage.SPARE
-        else not is_tier
-        for job in decision.state.jobs
-    )
+def is_covered(decision: Decision) -> bool:
+    """By a spare that the next request will take."""
+    spares = (job for job in decision.state.jobs if job.stage is Stage.SPARE)
+    return any(jobs.serves(decision, job) and jobs.adds_something(decision, job) for job in spares)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ctxweb.core import ladder
 from ctxweb.core.config import Tier
-from ctxweb.policy import price
+from ctxweb.policy import jobs, price
 from ctxweb.policy.decision import Decision
 from ctxweb.policy.state import Job, Trigger
 
@@ -13,15 +13,17 @@ def due(decision: Decision) -> Job | None:
     indexing, room = decision.conditions.settings.rich_indexing, decision.conditions.room
     if not room:
         return None
-    tier = ladder.firing(indexing.ladder, decision.occupancy / room, decision.state.pointer)
-    if tier is not None and not indexing.enabled:
-        return decision.new_job(Trigger.STOCK, indexing.ladder[tier], room)
-    if tier is not None:
-        job = decision.new_job(Trigger.TIER, indexing.ladder[tier], room)
-        return replace(job, tier_pointer=tier)
-    if 0 < price.pays_at(decision) <= decision.occupancy:
-        return by_price(decision, Trigger.GROWTH)
-    return None
+    row = ladder.firing(indexing.ladder, decision.occupancy / room, decision.state.pointer)
+    if row is not None and not indexing.enabled:
+        return decision.new_job(Trigger.STOCK, indexing.ladder[row], room)
+    if row is not None and not price.holds_tiers(decision):
+        return replace(decision.new_job(Trigger.TIER, indexing.ladder[row], room), tier_pointer=row)
+    if not price.is_worth_it(decision):
+        return None
+    job = by_price(decision, Trigger.GROWTH)
+    if row is not None:  # the tier has waited for this
+        job = replace(job, trigger=Trigger.TIER, law=indexing.ladder[row].law, tier_pointer=row)
+    return job if jobs.fold_for(decision, job) else None
 
 
 def by_price(decision: Decision, trigger: Trigger) -> Job:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 from ctxweb import policy
-from ctxweb.checkpoint import laws
-from ctxweb.core import cut, edits
+from ctxweb.checkpoint import compose, laws, transcript
+from ctxweb.core import cut, edits, prune, tokens
 from ctxweb.core.config import Settings
 from ctxweb.core.cut import Fold
 from ctxweb.core.edits import Checkpoint, Edit, InForce
@@ -57,7 +57,6 @@ class Managed(Player):
         self.pinned: list[Edit] = []
         self.checkpoints: dict[int | None, Checkpoint] = {}
         self.writing: list[Writing] = []
-        self.wake_at: float | None = None
         self.cached = 0  # the tokens of the last prompt that the next will start with
         self.must_wait = False
         self.was_idle = True  # the policy has neither begun a fold nor made one
@@ -90,26 +89,22 @@ class Managed(Player):
     def send(self) -> int:
         self.look()
         self.cached *= self.is_warm
-        self.must_wait, self.wake_at = False, None
+        self.must_wait = False
         self.tell(events.Asked())
         if self.must_wait:
             self.finish(self.writing)
             self.tell(events.Asked(served=True, may_wait=False))
         prompt = self.scaled(self.view.size(self.state.in_force).total)
         read = min(self.cached, prompt)
-        self.pay(Usage(prompt, read, prompt - read))
+        self.pay(usage := Usage(prompt, read, prompt - read))
         self.cached = prompt
         self.highest_pressure = max(self.highest_pressure, prompt / self.step.model.window)
         self.finish([each for each in self.writing if each.ready_at_step <= self.state.steps + 1])
-        self.tell(events.Served(Usage(prompt)))
+        self.tell(events.Served(usage))
         return prompt
 
     def wait(self, until: float) -> None:
         self.finish([each for each in self.writing if each.ready_at <= until])
-        if self.wake_at is not None and self.wake_at < until:
-            self.now, self.wake_at = self.wake_at, None
-            self.tell(events.Idle(self.state.steps))
-            self.finish([each for each in self.writing if each.ready_at <= until])
         self.now = until
 
     def went_back(self) -> None:
@@ -117,7 +112,7 @@ class Managed(Player):
         in_force = edits.in_force(
             self.history, self.pinned, lambda edit: self.checkpoints[edit.checkpoint_id]
         )
-        self.state, self.wake_at = replace(self.state, in_force=in_force), None
+        self.state = replace(self.state, in_force=in_force)
         self.look()
         shared = self.scaled(self.view.size(in_force).total)
         self.cached = min(
@@ -135,12 +130,10 @@ class Managed(Player):
             match action:
                 case actions.Start(job):
                     self.start(job)
-                case actions.Summarise(job):
-                    self.summarise(job)
+                case actions.Summarise(job, base):
+                    self.summarise(job, base)
                 case actions.Pin(edit, job):
                     self.pin(edit, job)
-                case actions.WakeAt(time):
-                    self.wake_at = time
                 case actions.Wait():
                     self.must_wait = True
 
@@ -151,11 +144,25 @@ class Managed(Player):
         self.state = replace(self.state, jobs=jobs)
         self.tell(events.Claimed(queued))
 
-    def summarise(self, job: Job) -> None:
-        """On the conversation's own route, where the head is read from the cache."""
-        tail = replace(self.fold, cut=max(job.fold.cut, self.fold.cut)).tail_tokens(self.history)
-        head = self.scaled(self.view.size(self.state.in_force).total - tail)
-        self.pay(Usage(head + INSTRUCTION_TOKENS, min(head, self.cached), 0, SUMMARY_TOKENS))
+    def summarise(self, job: Job, base: Checkpoint) -> None:
+        """On the conversation's own route, where the head is read from the cache.
+
+        After a checkpoint without a summary, the worker sends a transcript of the originals.
+        """
+        history, end = self.history, max(job.fold.cut, self.fold.cut)
+        if base.summarised < base.cut.depth:
+            unread = self.lines[history.tail_start(base.summarised) : end]
+            texts = transcript.paragraphs([line.message for line in unread], prune.LIMIT)
+            index = dict(base.part_tokens).get(compose.INDEX, 0)
+            source = sum(map(tokens.count, [base.summary, *texts])) + index
+            head, cached = self.scaled(source), 0
+        else:
+            tail = replace(self.fold, cut=end).tail_tokens(history)
+            head, cached = (
+                self.scaled(self.view.size(self.state.in_force).total - tail),
+                self.cached,
+            )
+        self.pay(Usage(head + INSTRUCTION_TOKENS, min(head, cached), 0, SUMMARY_TOKENS))
         ready = self.state.steps + SUMMARY_STEPS, self.now + SUMMARY_SECONDS
         self.writing.append(Writing(job, *ready))
 

@@ -25,8 +25,7 @@ class Refused(Exception):
 
 
 def pending(session_id: int) -> Compaction | None:
-    waiting = Compaction.objects.filter(session_id=session_id, state__in=Compaction.PENDING)
-    return waiting.exclude(trigger=Trigger.IDLE).first()
+    return Compaction.objects.filter(session_id=session_id, state__in=Compaction.PENDING).first()
 
 
 def room_of(session: Session) -> int | None:

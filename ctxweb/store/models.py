@@ -136,7 +136,7 @@ class Session(Billed):
     tier_pointer = models.SmallIntegerField(default=-1)
     cooldown_steps = models.PositiveIntegerField(default=0)  # the length of the last cooldown
     cooldown_until = models.PositiveIntegerField(default=0)  # a step count
-    pays_at = models.BigIntegerField(default=0)  # the occupancy from which a fold by price pays
+    ledger = models.JSONField(default=dict)  # a policy.state.Ledger
     habits = models.JSONField(default=dict)  # a policy.state.Habits
     reminder = models.TextField(default="")  # the latest line
 
@@ -436,8 +436,8 @@ class Compaction(models.Model):
         constraints = [
             models.UniqueConstraint(
                 fields=["session"],
-                condition=Q(state__in=["queued", "running", "ready"]) & ~Q(trigger="idle"),
-                name="one_pending_compaction_but_idle",
+                condition=Q(state__in=["queued", "running", "ready"]),
+                name="one_pending_compaction",
             )
         ]
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from django.db import transaction
 
-from ctxweb.core import config, config_file
+from ctxweb.core import config, config_file, ladder
 from ctxweb.core.history import digest_of
 from ctxweb.store import late_prices
-from ctxweb.store.models import SettingsDocument
+from ctxweb.store.models import Compaction, Session, SettingsDocument
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,18 @@ def save(settings: config.Settings, revision: int) -> Saved:
     if outgoing.revision != revision:
         raise StaleRevision
     late_prices.keep(outgoing.settings)
+    move_pointers(outgoing.settings.rich_indexing.tiers, settings.rich_indexing.tiers)
     SettingsDocument.objects.update(
         revision=revision + 1, document=settings.model_dump(mode="json")
     )
     return Saved(revision + 1, settings)
+
+
+def move_pointers(old: list[config.Tier], new: list[config.Tier]) -> None:
+    """A pointer is a row of the table, and no session has fired a tier that is new."""
+    if (last := ladder.rows_in_common(old, new) - 1) < len(old) - 1:
+        Session.objects.filter(tier_pointer__gt=last).update(tier_pointer=last)
+        Compaction.objects.filter(tier_pointer__gt=last).update(tier_pointer=last)
 
 
 @transaction.atomic

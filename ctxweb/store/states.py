@@ -1,7 +1,7 @@
 """The policy's state, to and from rows."""
 
 from collections.abc import Iterable
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 import msgspec
@@ -13,7 +13,7 @@ from ctxweb.core.edits import Checkpoint, InForce
 from ctxweb.core.history import Place
 from ctxweb.core.phrases import phrase
 from ctxweb.policy.actions import Action, Drop, Keep, Pin, Start, Tell, Withdraw
-from ctxweb.policy.state import Habits, Job, Stage, State, Trigger
+from ctxweb.policy.state import Habits, Job, Ledger, Stage, State, Trigger
 from ctxweb.store import edits, notices, sql
 from ctxweb.store.models import Compaction, Session
 
@@ -40,7 +40,7 @@ def load(session: Session, in_force: InForce, latest: Checkpoint) -> State:
         pointer=session.tier_pointer,
         cooldown_steps=session.cooldown_steps,
         cooldown_until=session.cooldown_until,
-        pays_at=session.pays_at,
+        ledger=ledger_of(session),
         habits=habits_of(session),
     )
 
@@ -51,6 +51,10 @@ def has_open_jobs(session: Session) -> bool:
 
 def habits_of(session: Session) -> Habits:
     return msgspec.convert(session.habits, Habits)
+
+
+def ledger_of(session: Session) -> Ledger:
+    return msgspec.convert(session.ledger, Ledger)
 
 
 def job_of(row: Compaction) -> Job:
@@ -122,7 +126,7 @@ def session_columns(state: State) -> dict[str, Any]:
         "tier_pointer": state.pointer,
         "cooldown_steps": state.cooldown_steps,
         "cooldown_until": state.cooldown_until,
-        "pays_at": state.pays_at,
+        "ledger": asdict(state.ledger),
     }
 
 
@@ -145,7 +149,7 @@ def carry_out(session: Session, action: Action) -> int | None:
     match action:
         case Start(job):
             waiting = session.compactions.filter(state__in=Compaction.PENDING)
-            other = waiting.exclude(trigger=Trigger.IDLE).first()  # another process was first
+            other = waiting.first()  # another process was first
             return (other or session.compactions.create(**columns_of(job))).pk
         case Keep(job):
             finished = {"state": FINISHED[job.stage], "finished_at": timezone.now()}

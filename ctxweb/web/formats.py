@@ -1,5 +1,6 @@
 """Template filters for figures, times and Markdown."""
 
+import math
 from datetime import datetime, timedelta
 
 from django import template
@@ -49,6 +50,13 @@ def money(dollars: float) -> str:
     if 0 < abs(dollars) < 0.005:
         return "≈ $0"
     return f"{MINUS * (dollars < 0)}${abs(dollars):,.2f}"
+
+
+@register.filter
+def small_money(dollars: float) -> str:
+    """With two digits that count, for what a single step costs."""
+    digits = max(2, 1 - math.floor(math.log10(dollars))) if dollars > 0 else 2
+    return f"${dollars:,.{digits}f}"
 
 
 @register.filter

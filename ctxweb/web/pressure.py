@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ctxweb.core.config import STOCK_TIER, Settings, Tier
-from ctxweb.core.ladder import next_tier
+from ctxweb.core.ladder import firing, next_tier
 from ctxweb.core.window import Window
-from ctxweb.store import windows
+from ctxweb.policy.price import Offer
+from ctxweb.store import states, windows
 from ctxweb.store.models import Session
 
 
@@ -46,6 +47,18 @@ class Pressure:
     def headroom(self) -> int:
         """The tokens to go until the next tier."""
         return max(0, round((self.room or 0) * self.next_tier.ratio) - self.session.tokens)
+
+    @property
+    def offer(self) -> Offer | None:
+        """In dollars, while tiers wait for their folds to be worth it."""
+        ledger = states.ledger_of(self.session)
+        worth = Offer(ledger.fold_cost * ledger.dollars, ledger.fold_saving * ledger.dollars)
+        return worth if ledger.dollars else None
+
+    @property
+    def due_tier(self) -> Tier | None:
+        row = firing(self.ladder, self.fraction or 0, self.session.tier_pointer)
+        return None if row is None else self.ladder[row]
 
     @property
     def cooling_steps(self) -> int:

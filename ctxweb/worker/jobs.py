@@ -82,7 +82,7 @@ def begin(row: Compaction) -> tuple[Stored, Summarise] | str:
             row.replaces.as_checkpoint(),
             row.base.as_checkpoint() if row.base else Checkpoint(),
         )
-    state, actions = stored.decide(Claimed(states.job_of(row), row.seconds, redone))
+    state, actions = stored.decide(Claimed(states.job_of(row), redone))
     order = next((each for each in actions if isinstance(each, Summarise)), None)
     return (stored, order) if order else end(row, stored, state, actions)
 

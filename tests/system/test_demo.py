@@ -33,7 +33,7 @@ def test_it_shows_a_climb_a_fallback_a_checkpoint_and_a_gate_and_leaves_nothing(
         first = next(link for name, link in page.links.items() if name.startswith("Checkpoint at"))
         [attempts] = read(server.get(first)).texts("attempts")
         assert re.search("failed .*a scripted failure.* wrote the summary", attempts)
-        assert server.state("demo-money")["engine"]["tierPointer"] >= 0
+        assert server.state("demo-money")["engine"]["tierPointer"] == 3
 
         buttons = {button["aria-label"] for button in read(server.get("/")).named("inject")}
         assert {"Gate: 7 trimmed", "Gate: locked, 21 trimmed"} <= buttons

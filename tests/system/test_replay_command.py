@@ -30,11 +30,12 @@ def replay(tmp_path):
 
 def test_it_finds_the_logs_prints_a_table_and_stores_nothing(replay, tmp_path):
     logs.work(45, lines=150, pause_every=15).save(tmp_path / ".claude/projects/-canal/a.jsonl")
+    (tmp_path / "old.yaml").write_text("rich-indexing: {byPrice: false}")
     (tmp_path / ".claude/projects/-canal/b\x1b[2J.jsonl").write_text("Not a log.")
     before = set(tmp_path.rglob("*"))
     terminal, its_end = pty.openpty()
 
-    done = replay("--window", "1M", stderr=its_end)
+    done = replay("--window", "1M", "--config", tmp_path / "old.yaml", stderr=its_end)
 
     assert done.returncode == 0
     assert "Replaying" in os.read(terminal, 4096).decode()
@@ -86,7 +87,7 @@ def test_what_cannot_be_replayed_is_told_in_a_line(tmp_path, arguments, message)
 
 
 def test_the_recommended_command_applies_the_policy(transactional_db):
-    seed.configure(models=[{"provider": "example", "model": "large"}])
+    seed.configure(byPrice=False, models=[{"provider": "example", "model": "large"}])
 
     assert commands.ctxweb("settings", "use", "By-Price").returncode == 0
     assert "ladder, economy" in commands.ctxweb("settings", "use", "stock").stderr

@@ -5,6 +5,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST, require_safe
 
 from ctxweb import agents, takeover
+from ctxweb.policy.price import LATEST_PRESSURE
 from ctxweb.store import gates, settings
 from ctxweb.store.models import Compaction
 from ctxweb.web import health, misses, pressure
@@ -22,7 +23,7 @@ def show(request: HttpRequest, public_id: str) -> HttpResponse:
         command = takeover.start_command(session.agent, session.public_id, session.workspace, url)
         return frame.tab(request, session, "waiting", command=command)
     [level] = pressure.of([session], current)
-    rungs = drawings.ladder(level)
+    rungs, by_price = drawings.ladder(level), current.rich_indexing.by_price
     checkpoints = list(checkpoints_of(session))
     latest = session.compactions.defer("text", "summary").order_by("pk").last()
     steps = session.steps.order_by("number").values_list("number", "tokens", "unedited_tokens")
@@ -34,6 +35,8 @@ def show(request: HttpRequest, public_id: str) -> HttpResponse:
         settings=current,
         pressure=level,
         foldable=agents.named(session.agent).foldable,
+        offer=level.offer if current.rich_indexing.enabled and by_price else None,
+        latest_pressure=LATEST_PRESSURE,
         rungs=rungs,
         roomy=drawings.is_roomy(rungs),
         chart=drawings.chart(list(steps), checkpoints, missed, level),

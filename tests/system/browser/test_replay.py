@@ -33,7 +33,7 @@ def test_it_replays_the_local_logs_in_the_background_and_draws_them(server, page
     page.get_by_role("button", name="Run the replay").click()
 
     expect(page.locator("progress")).to_be_visible()
-    expect(page.get_by_role("heading", name="Recommended: By price,")).to_be_visible(
+    expect(page.get_by_role("heading", name="Keep the current settings,")).to_be_visible(
         timeout=PATIENCE
     )
     expect(page.locator("#replay-policies")).to_contain_text("Conversations: 2 · Steps: 50")
@@ -58,9 +58,10 @@ def test_it_replays_stored_sessions(server, page):
 
 
 def test_use_this_is_refused_once_if_the_settings_have_changed(server, page, console_errors):
+    seed.configure(byPrice=False)
     replays.show(replays.finished())
     page.goto(f"{server.url}/replay")
-    seed.configure(maxTokens=999)
+    seed.configure(byPrice=False, maxTokens=999)
     use = page.locator("#policy-by-price").get_by_role("button", name="Use this")
 
     use.click()

@@ -284,9 +284,9 @@ def test_a_provider_is_removed_only_once_it_has_left_the_chain(open_tab):
 def test_folding_by_price_and_what_it_goes_by_are_edited(open_tab):
     store.replace_parts({"providers": LOCAL})
     tab = open_tab()
-    by_price = tab.get_by_label("whenever that is cheaper")
-    expect(by_price).to_have_accessible_description(re.compile("lowers the cost.*In return"))
-    by_price.check()
+    by_price = tab.get_by_label("when that is worth its price")
+    expect(by_price).to_have_accessible_description(re.compile("left alone.*Without this"))
+    by_price.uncheck()
     tab.get_by_label("Have a model write summaries").uncheck()
     save(tab.locator("#compaction"))
     row = tab.locator(".provider").last
@@ -297,7 +297,7 @@ def test_folding_by_price_and_what_it_goes_by_are_edited(open_tab):
         row.get_by_label(label).fill(text)
     save(tab.locator("#providers"))
 
-    assert (saved().rich_indexing.by_price, saved().rich_indexing.summaries) == (True, False)
+    assert (saved().rich_indexing.by_price, saved().rich_indexing.summaries) == (False, False)
     local = saved().providers["local"]
     assert local.cache_seconds == 3600
     assert local.models["x"].price == config.Price(input=3, output=15, cache_read=0.3)

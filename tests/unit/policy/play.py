@@ -14,8 +14,8 @@ from ctxweb.core.size import Size
 from ctxweb.core.usage import Usage
 from ctxweb.core.window import Source, Window
 from ctxweb.policy import decide
-from ctxweb.policy.actions import Drop, Keep, Pin, Start, Summarise, Tell, Wait, WakeAt
-from ctxweb.policy.events import Asked, Claimed, Idle, Served, Written
+from ctxweb.policy.actions import Drop, Keep, Pin, Start, Summarise, Tell, Wait
+from ctxweb.policy.events import Asked, Claimed, Served, Written
 from ctxweb.policy.state import Conditions, Stage, State
 from ctxweb.policy.view import Originals, View
 
@@ -56,7 +56,8 @@ class Play:
         self.conditions = Conditions(settings, Window(window, Source.SETTINGS), **given or {})
         self.messages = [typed("Mend the invoice parser.")]
         self.agent, self.fixed, self.notes, self.earlier, self.cleared = agent, fixed, [], [], {}
-        self.state, self.now, self.wake_at = State(), 0.0, None
+        self.state, self.now, self.size = State(), 0.0, 0
+        self.caches = True
         self.edits, self.checkpoints, self.served = [], {}, set()
         self.log, self.writing, self.paid = [], [], 0
         self.summary_steps = 2  # that a summary takes
@@ -110,8 +111,6 @@ class Play:
                 self.note("wait")
             case Tell():
                 self.note("tell")
-            case WakeAt(time):
-                self.wake_at = time
 
     def note(self, line):
         self.log.append(f"{self.state.steps} {line}")
@@ -128,7 +127,7 @@ class Play:
         """Returns the edits that the request was sent with."""
         self.finish_summaries(everything=False)
         messages = [*self.messages, *passing]
-        view, self.wake_at = self.view(messages), None
+        view = self.view(messages)
         served = view.history.end in self.served
         is_latest = messages != self.last_sent[: len(messages)] or messages == self.last_sent
         if is_latest:
@@ -137,9 +136,11 @@ class Play:
             self.finish_summaries()
             self.happens(Asked(True, self.gate, may_wait=False), messages)
         sent = in_force(view.history, self.edits, lambda edit: self.checkpoints[edit.checkpoint_id])
-        self.size = view.size(sent).total
+        before, self.size = self.size, view.size(sent).total
+        read = min(before, self.size) if self.caches else 0
+        usage = Usage(self.size, read, (self.size - read) * self.caches)
         self.served.add(view.history.end)
-        self.happens(Served(Usage(self.size), not served, is_latest), messages)
+        self.happens(Served(usage, not served, is_latest), messages)
         self.now += 1
         return sent
 
@@ -150,13 +151,8 @@ class Play:
         return sent
 
     def pause(self, seconds):
-        until = self.now + seconds
         self.finish_summaries()
-        if self.wake_at and self.wake_at <= until:
-            self.now = self.wake_at
-            self.happens(Idle(self.state.steps))
-            self.finish_summaries()
-        self.now = until
+        self.now += seconds
 
     def fold(self, *messages):
         """The checkpoint that a history has once these messages have been folded."""

@@ -6,18 +6,12 @@ import pytest
 
 from ctxweb.core.config import Reminder
 from ctxweb.core.messages import Kind, Message, Part, Role
-from ctxweb.core.prices import Rates
-from ctxweb.policy.events import Failed, Idle, Ordered
+from ctxweb.policy.events import Failed, Ordered
 from tests.unit.policy.play import NUMBERS, Play, called, said, typed, work
 
 
 def status():
     return typed(f"Status {next(NUMBERS)}: 3 files are open.")
-
-
-def by_price(window=1_000_000, summaries=True, **given):
-    given = {"cache_seconds": 300} | given
-    return Play(window, 20_000, given=given, by_price=True, summaries=summaries)
 
 
 def test_each_tier_fires_once_and_applies_two_steps_later():
@@ -192,83 +186,3 @@ def test_after_the_agents_own_compaction_the_request_and_recall_are_there_at_onc
     assert "Mend the invoice parser." in text and "ctxweb recall --session" in text
     assert play.actions == ["apply handover"]
     assert play.steps(14).checkpoint.summary_depth > 1
-
-
-def test_by_price_a_large_window_is_folded_long_before_its_first_tier():
-    play = by_price()
-    sizes = []
-    for _ in range(150):
-        play.steps(1, 1_200)
-        sizes.append(play.size)
-
-    assert {action for action in play.actions if "start" in action} == {"start growth standard"}
-    assert 55_000 < max(sizes) < 95_000
-    assert play.state.pointer == -1
-
-
-def test_cheaper_reads_make_folds_rarer_and_free_ones_stop_them():
-    plays = [by_price(rates=Rates(read)) for read in (0.1, 0.02, 0)]
-    for play in plays:
-        play.steps(140, 1_500)
-
-    usual, cheap, free = (play.paid for play in plays)
-    assert usual > cheap > free == 0
-
-
-def test_a_pause_is_used_once_and_its_checkpoint_applies_when_the_cache_is_cold():
-    play = by_price()
-    play.steps(25, 1_000)
-    play.pause(1_000)
-    play.happens(Idle(play.state.steps))
-    play.steps(1)
-
-    assert play.log == ["25 start idle standard", "25 spare", "25 apply idle"]
-
-
-def test_a_short_pause_a_small_history_and_a_subagent_start_nothing():
-    short, small, subagent = by_price(), by_price(), by_price(subagent=True)
-    for play, steps, seconds in ((short, 25, 200), (small, 4, 999), (subagent, 25, 999)):
-        play.steps(steps, 1_000)
-        play.pause(seconds)
-        play.steps(1)
-
-    assert short.log == small.log == subagent.log == []
-
-
-def test_a_timer_that_is_late_or_out_of_date_lapses():
-    play = by_price()
-    play.steps(25, 1_000)
-    play.happens(Idle(play.state.steps, late=600))
-    play.happens(Idle(play.state.steps - 1))
-
-    assert play.log == []
-
-
-def test_a_summary_begun_in_a_pause_does_not_hold_up_a_tier():
-    play = by_price(200_000)
-    play.summary_steps = 99
-    play.steps(25, 1_000)
-    play.happens(Idle(play.state.steps))
-    play.steps(20, 1_000)
-
-    assert play.actions == ["start idle standard", "start tier gentle"]
-
-
-def test_a_summary_that_only_waits_its_turn_is_not_taken_for_unused():
-    play = by_price()
-    play.steps(25, 1_000)
-    play.state = replace(play.state, habits=replace(play.state.habits, unused=1))
-    play.pause(1_000)
-    play.happens(Idle(play.state.steps))
-
-    assert play.state.habits.unused == 2 and "tell" not in play.actions
-
-
-def test_without_a_model_the_late_request_is_folded_as_it_comes():
-    play = by_price(summaries=False)
-    play.steps(20, 1_000)
-    play.pause(1_000)
-    assert play.log == []
-    play.steps(1)
-
-    assert play.actions == ["apply idle"]

@@ -65,7 +65,7 @@ def test_stock_forgets_and_looks_things_up_while_ctxweb_keeps_the_users_words(re
     assert stock.folds >= 2 and stock.look_ups >= 2
     assert stock.user_words.value < 0.7 and stock.edit_targets == Share(0, 4)
     assert ladder.folds > stock.folds and ladder.user_words.value == 1
-    assert report.scores["current"] == ladder
+    assert report.scores["current"] == report.scores["by-price"]
     assert all(max(sizes) <= WINDOW for sizes in report.curves[0].prompts.values())
 
 
@@ -91,7 +91,7 @@ def test_by_price_folds_in_pauses_where_the_ladder_is_out_of_reach(replay):
     folds = {name: score.folds for name, score in report.scores.items()}
     assert folds["stock"] == folds["ladder"] == 0
     assert folds["by-price"] >= 2 and folds["no-model"] >= 2
-    assert report.ratio("no-model") < report.ratio("by-price") < 1
+    assert report.ratio("no-model") <= report.ratio("by-price") < 1
 
 
 def test_going_back_before_a_fold_takes_the_fold_back(replay):

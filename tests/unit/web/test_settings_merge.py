@@ -124,7 +124,7 @@ def possible_edits(chance):
     """Edits of which no two touch the same thing. Only the test knows a row by its id."""
     edits = [
         lambda part: part.update(maxTokens=99),
-        lambda part: part.update(byPrice=True),
+        lambda part: part.update(byPrice=False),
         lambda part: part["models"].reverse(),
         *map(add_tier, (0.15, 0.45, 0.95)),
     ]
@@ -142,7 +142,7 @@ def test_changes_to_different_things_both_survive(seed):
     chance = random.Random(seed)
     start = {
         "maxTokens": 1,
-        "byPrice": False,
+        "byPrice": True,
         "tiers": [tier(0.2 + at / 5, f"law {at}", at / 100) | {"id": at} for at in range(4)],
         "models": [route(f"m{at}") | {"id": at} for at in range(4)],
     }
