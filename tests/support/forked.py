@@ -59,14 +59,14 @@ def become(arguments, env, cwd, streams, shared):
 
 
 class Fork:
-    """As subprocess.Popen, for `python -m ctxweb ...`. The streams are files that have a name."""
+    """As subprocess.Popen, for `python -m ctxweb ...`. A stream is a named file, or DEVNULL."""
 
     shared = None
 
     def __init__(self, args, env, stdout, stderr, stdin=None, cwd="."):
         Fork.shared = Fork.shared or TemporaryDirectory(prefix="ctxweb-forks-")
-        streams = [stdin.name if stdin else os.devnull, stdout.name, stderr.name]
-        given = [args[len(CTXWEB) :], env, cwd, streams, self.shared.name]
+        streams = [getattr(each, "name", os.devnull) for each in (stdin, stdout, stderr)]
+        given = [args[args.index("ctxweb") + 1 :], env, cwd, streams, self.shared.name]
         self._process = FORKS.Process(target=become, args=given)
         self._process.start()
         self.args, self.pid = args, self._process.pid

@@ -1,19 +1,41 @@
-"""`ctxweb check`, as a user runs it, against the scripted provider."""
+"""`ctxweb check` against the scripted provider."""
 
 import re
+import signal
+import subprocess
+from types import SimpleNamespace
 
 import pytest
+from django.core.management import CommandError, call_command
 
+from ctxweb import throwaway
 from ctxweb.store import settings as stored
-from tests.support import rules
+from tests.support import commands, forked, rules
 from tests.support.agent import KEY
 from tests.support.clouds import PLACE, TOKEN, StandIn
-from tests.support.commands import ctxweb
 from tests.support.provider import MODEL, SUMMARY, completion, failure
 
 
 @pytest.fixture
-def check(transactional_db, provider):
+def ctxweb(transactional_db, monkeypatch, capsys):
+    """In this process, so that the command's own gateway can be forked."""
+    forking = SimpleNamespace(Popen=forked.Fork, DEVNULL=subprocess.DEVNULL)
+    monkeypatch.setattr(throwaway, "subprocess", forking)
+    monkeypatch.setattr(signal, "signal", lambda number, handler: None)
+
+    def run(*arguments, MY_KEY):
+        monkeypatch.setenv("MY_KEY", MY_KEY)
+        try:
+            call_command(*arguments)
+        except CommandError as error:
+            return subprocess.CompletedProcess(arguments, 1, capsys.readouterr().out, str(error))
+        return subprocess.CompletedProcess(arguments, 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def check(ctxweb, provider):
     mine = {"baseUrl": provider.url, "apiKeyEnv": "MY_KEY"}
     mine["models"] = {MODEL: {"price": {"input": 4, "output": 20}}}
     stored.replace_parts({"providers": {"mine": mine}})
@@ -64,7 +86,7 @@ def test_a_refusal_is_reported_in_the_providers_words(check, provider):
     provider.on_step = lambda call: (
         "Context window:" in call.text and failure(400, f"No remarks, please, {KEY}")
     )
-    done = check("--yes")
+    done = commands.ctxweb("check", "mine", MODEL, "--yes", MY_KEY=KEY)
     assert done.returncode == 1 and verdicts(done.stdout)["reminder"] == "failed"
     assert "No remarks, please, [key]" in done.stdout
 
@@ -84,7 +106,7 @@ def test_nothing_is_sent_without_a_yes_or_without_an_api_key(check, provider):
 
 
 @pytest.mark.parametrize(("name", "place"), [("vertex", f"/v1{PLACE}"), ("bedrock", "")])
-def test_a_cloud_is_tried_in_its_envelope(transactional_db, provider, name, place):
+def test_a_cloud_is_tried_in_its_envelope(ctxweb, provider, name, place):
     calls_tools_and_caches(provider)
     with StandIn(name, provider.url) as cloud:
         mine = {"baseUrl": cloud.url + place, "protocol": name, "apiKeyEnv": "MY_KEY"}
