@@ -18,7 +18,7 @@ from ctxweb.takeover.routing import DEFAULT_URL
 
 # A service has none of the shell's variables. Providers' keys are not copied unasked.
 CARRIED = (
-    *("CTXWEB_TOKEN", "SSL_CERT_FILE", "SSL_CERT_DIR"),
+    *("CTXWEB_TOKEN", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
     *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
 )

@@ -10,6 +10,8 @@ import httpx
 from httpx_aiohttp import HttpxAiohttpClient
 
 from ctxweb.core.phrases import phrase
+from ctxweb.protocols.clouds import at_its_region
+from ctxweb.upstream import network
 
 HeaderList = list[tuple[bytes, bytes]]
 
@@ -21,10 +23,10 @@ FAILURES = (httpx.HTTPError, httpx.InvalidURL, aiohttp.ClientError, OSError)
 def connect() -> httpx.AsyncClient:
     """On aiohttp, because httpx's own pool slows down with each open stream."""
     limits = httpx.Limits(max_connections=None, keepalive_expiry=4)
-    # A proxy from the environment cannot reach this machine's own servers.
-    direct = dict.fromkeys(("http://127.0.0.1", "http://localhost", "http://[::1]"))
+    verify = network.trusted()
+    mounts = network.mounts(verify, limits)
     keeps_none = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
-    return HttpxAiohttpClient(limits=limits, mounts=direct, cookies=keeps_none)
+    return HttpxAiohttpClient(verify=verify, limits=limits, mounts=mounts, cookies=keeps_none)
 
 
 def problem_in_environment() -> str:
@@ -46,7 +48,7 @@ async def send(
     body: bytes = b"",
 ) -> httpx.Response:
     """Follows no redirect, and adds no header or cookie of the client's. Close the response."""
-    request = httpx.Request(method, url, headers=headers, content=body)
+    request = httpx.Request(method, at_its_region(url), headers=headers, content=body)
     request.extensions["timeout"] = TIMEOUT
     return await client.send(request, stream=True)
 

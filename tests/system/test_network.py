@@ -4,6 +4,7 @@ import socket
 import socketserver
 import ssl
 import threading
+import urllib.request
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -21,6 +22,7 @@ def secure(tmp_path, monkeypatch):
     for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy", "ssl_cert_file"):
         monkeypatch.delenv(name, raising=False)
         monkeypatch.delenv(name.upper(), raising=False)
+    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
@@ -80,6 +82,31 @@ def test_a_private_ca_serves_steps_summaries_and_the_model_list(trusted, serve_f
     for _ in range(14):
         agent.step()
     assert server.settled()["engine"]["lastRoute"] == "secure/test-model"
+
+
+@pytest.mark.parametrize("store", ["system", "node"])
+def test_a_companys_ca_needs_no_setting_of_ctxwebs(secure, serve_for, tmp_path, monkeypatch, store):
+    if store == "node":
+        monkeypatch.setenv("NODE_EXTRA_CA_CERTS", str(tmp_path / "ca.pem"))
+    else:  # as if it were installed there
+
+        def load(context):
+            context.load_verify_locations(tmp_path / "ca.pem")
+
+        monkeypatch.setattr(ssl.SSLContext, "set_default_verify_paths", load)
+    serve_for(secure.url).agent(provider="secure").send()
+    assert len(secure.steps) == 1
+
+
+@pytest.mark.parametrize("bypassed", [False, True])
+def test_the_systems_proxy_has_exceptions(trusted, proxy, serve_for, monkeypatch, bypassed):
+    """These two are what Python reads from the settings of macOS and Windows."""
+    address = f"http://127.0.0.1:{proxy.server_address[1]}"
+    monkeypatch.setattr(urllib.request, "getproxies_environment", dict)
+    monkeypatch.setattr(urllib.request, "getproxies", lambda: {"https": address})
+    monkeypatch.setattr(urllib.request, "proxy_bypass", lambda _: bypassed)
+    serve_for(trusted.url).agent(provider="secure").send()
+    assert bool(proxy.asked) != bypassed
 
 
 def test_an_unknown_ca_is_refused_with_the_remedy(secure, serve_for):
