@@ -33,7 +33,8 @@ from ctxweb.worker.loop import Worker
 
 PAGE_WAIT_SECONDS = 1.0
 SECONDS_TO_FINISH = 600  # for open streams, after SIGTERM
-ACCEPTED_A_ROUND = 32
+ACCEPTED_A_ROUND = 1 if sys.platform == "win32" else 32  # Windows has no libuv loop
+OPEN_FILES = 10_240  # the most that macOS grants; a stream takes two
 PEER = "ctxweb.peer"  # its key in a connection's state
 SWITCH_SECONDS = 0.001  # how long a busy thread may keep the event loop from relaying
 
@@ -152,6 +153,18 @@ class Connection(H11Protocol):
         super().connection_made(transport)
 
 
+def allow_open_files() -> None:
+    """macOS starts a process with 256, and Linux with 1,024."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
+        if 0 <= soft < wanted:
+            with suppress(ValueError, OSError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
 def listen(host: str, port: int) -> socket.socket:
     """Bound here rather than by uvicorn, so that a port in use is an error that can be worded."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -161,6 +174,7 @@ def listen(host: str, port: int) -> socket.socket:
 class Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         """libuv accepts one connection a socket each round, and many streams make a round long."""
+        allow_open_files()
         copies = [each.dup() for each in sockets or [] for _ in range(ACCEPTED_A_ROUND - 1)]
         await super().startup([*(sockets or []), *copies])
 

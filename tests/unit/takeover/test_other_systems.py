@@ -9,6 +9,7 @@ import threading
 
 import pytest
 
+from ctxweb import server
 from ctxweb.takeover import processes, programs
 
 NPM_SHIM = (
@@ -57,3 +58,14 @@ def test_a_mac_finds_its_server_under_a_new_host_name(monkeypatch):
     with processes.announced(1, "", False):
         monkeypatch.setattr(socket, "gethostname", lambda: "at-the-cafe.local")
         assert [each.pid for each in processes.running()] == [os.getpid()]
+
+
+def test_a_low_limit_of_open_files_is_raised():
+    resource = pytest.importorskip("resource")
+    _, hard = before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    try:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, hard))
+        server.allow_open_files()
+        assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] >= 1_024
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, before)
