@@ -105,8 +105,8 @@ class Bench(ExitStack):
         texts = {"summary": SUMMARY, "compaction": OWN_SUMMARY}
         return Reply(f"<summary>{texts[kind]}</summary>" if kind in texts else "Very well")
 
-    def serve(self, protocol, *models):
-        provider = {"baseUrl": self.provider.url, "protocol": protocol}
+    def serve(self, protocol, *models, url=""):
+        provider = {"baseUrl": url or self.provider.url, "protocol": protocol}
         provider["models"] = {model: {"contextWindow": WINDOW} for model in models}
         write(self.folder / "settings.yaml", {"providers": {"scripted": provider}})
         options = ["--port", str(self.port), "--config", str(self.folder / "settings.yaml")]

@@ -75,3 +75,16 @@ def test_codex_says_that_it_has_a_chatgpt_login(driver):
     connect(driver)
 
     assert "/p/chatgpt" in (bench.home / ".codex/config.toml").read_text()
+
+
+@pytest.mark.parametrize("driver", ["gemini"], indirect=True)
+def test_gemini_cli_comes_through_ctxweb_in_a_project_with_an_env_file(driver):
+    """Were that file read, its requests would go straight to the provider."""
+    bench = driver.bench
+    connect(driver)
+    own = f"GEMINI_API_KEY=made-up\nGOOGLE_GEMINI_BASE_URL={bench.provider.url}\n"
+    write(bench.project / ".env", own)
+    driver.prompt(TASK)
+
+    assert [session["title"] for session in bench.sessions()] == [TASK]
+    assert "does not read Gemini's variables" in bench.run(ctxweb("status", "--url", bench.url))
