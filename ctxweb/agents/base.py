@@ -54,6 +54,7 @@ class Agent(Connectable):
     toolkit = Toolkit()
     log_reader: type[LogReader] | None = None
     foldable = True  # not so an agent that rebuilds its whole prompt each time
+    shortened: re.Pattern[bytes] | None = None  # finds a result that it has cut since it sent it
     directory = directory_after("<cwd>|[Ww]orking directory: *")
 
     def recognises(self, headers: Headers, system_prompt: str) -> bool:

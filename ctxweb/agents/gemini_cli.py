@@ -100,6 +100,7 @@ class GeminiCli(Agent):
     names_threads = False
     toolkit = PlainToolkit()
     log_reader = GeminiCliLog
+    shortened = re.compile(rb"<tool_output_masked>|\[Tool output collapsed from previous turn")
     directory = directory_after(
         r"\*\*Workspace Directories:\*\*\n +- |currently working in the directory: "
     )
