@@ -9,6 +9,8 @@ import subprocess
 import psutil
 import pytest
 
+from tests.support import forked
+from tests.support.agent import HTTP
 from tests.support.reading import read
 from tests.support.servers import Ctxweb, command, until
 
@@ -18,11 +20,16 @@ def test_it_shows_a_climb_a_fallback_a_checkpoint_and_a_gate_and_leaves_nothing(
     scratch.mkdir()
     with output.open("wb") as log:
         demo = command(tmp_path, "demo", "--port", 0, TMPDIR=str(scratch))
-        process = subprocess.Popen(**demo, stdout=log, stderr=log)
+        process = subprocess.Popen(**demo, stdout=log, stderr=log, start_new_session=True)
 
     def said(pattern):
         assert process.poll() is None, output.read_text()
         return re.search(pattern, output.read_text())
+
+    def a_worker_is_importing():
+        family = psutil.Process(process.pid).children(recursive=True)
+        workers = [each for each in family if "--multiprocessing-fork" in each.cmdline()]
+        return any(worker.cpu_times().user > 0.05 for worker in workers)
 
     try:
         server = Ctxweb(until(lambda: said(r"The demo is at (\S+)/"), 90)[1])
@@ -46,42 +53,41 @@ def test_it_shows_a_climb_a_fallback_a_checkpoint_and_a_gate_and_leaves_nothing(
         assert sum(row["tokens"] for row in makeup["sections"]) > 2_000
         assert len(read(server.get("/usage")).named("column")) > 15
         assert not server.get("/api/usage").json()["total"]["partial"]
-        assert len(output.read_text().splitlines()) < 10
+        printed = output.read_text()
+        assert len(printed.splitlines()) < 10
+
+        HTTP.post(f"{server.url}/replay", data={"source": "stored"})
+        until(a_worker_is_importing, 60)
     finally:
-        process.terminate()
+        os.killpg(process.pid, signal.SIGINT)
         status = process.wait(60)
 
-    assert status == 0
+    assert (status, output.read_text()) == (0, printed)  # Ctrl-C during a replay prints nothing
     assert not list(scratch.iterdir())
     assert not (tmp_path / "data").exists()
     with pytest.raises(ConnectionError):
         socket.create_connection(("127.0.0.1", int(server.url.rpartition(":")[2])))
 
 
-def test_ctrl_c_during_its_replay_prints_nothing(tmp_path):
-    demo = command(tmp_path, "demo", "--port", 0)
-    piped = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    process = subprocess.Popen(**demo, **piped, start_new_session=True)
-
-    def a_worker_is_importing():
-        family = psutil.Process(process.pid).children(recursive=True)
-        workers = [each for each in family if "--multiprocessing-fork" in each.cmdline()]
-        return any(worker.cpu_times().user > 0.05 for worker in workers)
-
+def test_sigterm_leaves_nothing_either(tmp_path):
+    output, scratch = tmp_path / "output", tmp_path / "scratch"
+    scratch.mkdir()
+    with output.open("wb") as log:
+        demo = command(tmp_path, "demo", "--port", 0, TMPDIR=str(scratch))
+        process = subprocess.Popen(**demo, stdout=log, stderr=log)
     try:
-        assert any("The stories are over" in line for line in process.stdout)
-        until(a_worker_is_importing, 60)
+        until(lambda: "The demo is at" in output.read_text(), 90)
+        assert list(scratch.iterdir())
     finally:
-        os.killpg(process.pid, signal.SIGINT)
-        _, errors = process.communicate(timeout=60)
+        process.terminate()
 
-    assert (process.returncode, errors) == (0, "")
+    assert process.wait(60) == 0 and not list(scratch.iterdir())
 
 
 def test_a_port_in_use_is_told_in_one_line(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         demo = command(tmp_path, "demo", "--port", taken.getsockname()[1])
-        ended = subprocess.run(**demo, capture_output=True, text=True, timeout=60)
+        ended = forked.run(**demo)
 
     assert ended.returncode == 1
     [line] = ended.stderr.splitlines()
