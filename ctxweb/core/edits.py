@@ -12,11 +12,6 @@ from typing import Any
 from ctxweb.core.gate import Gate
 from ctxweb.core.history import START, History, Place
 
-# 1 leaves a second load of a folded skill as the agent's stub, puts a reminder after results,
-# drops thinking whatever the model, and carries no tool change over a fold. It lets a hidden
-# skill be read as a file, knows fewer lists, and carries any reminder that ends a result.
-RENDERING = 2
-
 
 class EditKind(StrEnum):
     CHECKPOINT = "checkpoint"
@@ -70,8 +65,6 @@ class InForce:
     rewritten_depth: int = 0  # what precedes this was changed under the thinking that it holds
     repaired_depth: int = 0
     last_pin: Place = START
-    # That of the checkpoint's edit. An edit keeps the rendering of its day, and so its bytes.
-    rendering: int = RENDERING
 
     @property
     def gate(self) -> Gate:
@@ -103,7 +96,6 @@ class InForce:
             checkpoint=checkpoint or Checkpoint(),
             session_id=edit.details["session"],
             reminders=(),
-            rendering=edit.details.get("rendering", 1),
         )
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ctxweb.core.edits import RENDERING, Checkpoint, Edit, EditKind, InForce
+from ctxweb.core.edits import Checkpoint, Edit, EditKind, InForce
 from ctxweb.core.history import START, Place
 from ctxweb.policy.actions import Pin
 from ctxweb.policy.decision import Decision
@@ -19,7 +19,7 @@ def place(decision: Decision, not_before: Place = START) -> Place:
 
 
 def checkpoint_edit(decision: Decision, checkpoint: Checkpoint) -> Edit:
-    details = {"session": decision.conditions.session_id, "rendering": RENDERING}
+    details = {"session": decision.conditions.session_id}
     return Edit(EditKind.CHECKPOINT, place(decision, checkpoint.cut), details, checkpoint.id)
 
 

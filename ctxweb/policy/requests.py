@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ctxweb.agents.base import Purpose
 from ctxweb.core import reminder
-from ctxweb.core.edits import RENDERING, Checkpoint, Edit, EditKind
+from ctxweb.core.edits import Checkpoint, Edit, EditKind
 from ctxweb.core.gate import Gate
 from ctxweb.core.phrases import phrase
 from ctxweb.policy import jobs, overflow, pins, price, refusals, triggers
@@ -55,12 +55,7 @@ def change_gate(decision: Decision, gate: Gate) -> None:
     state, history = decision.state, decision.history
     # In a new session, or after the agent's own compaction, this is no change of mind.
     from_start = not state.steps or state.root != history.root
-    details = {
-        "off": sorted(gate.off),
-        "from_start": from_start,
-        "rewrites": False,
-        "rendering": RENDERING,
-    }
+    details = {"off": sorted(gate.off), "from_start": from_start, "rewrites": False}
     edit = Edit(EditKind.GATE, pins.place(decision), details)
     rewrites = decision.view.is_changed_by(state.in_force, edit)
     decision.pin(replace(edit, details=details | {"rewrites": rewrites}))
@@ -131,7 +126,7 @@ def remind(decision: Decision) -> None:
 def pass_on_notes(decision: Decision) -> None:
     """A note that the checkpoint in force lacks is added as a line, which breaks no cache."""
     in_force = decision.state.in_force
-    if not in_force.checkpoint.text or in_force.rendering < 2:  # an upgrade changes no prompt
+    if not in_force.checkpoint.text:
         return
     said = [in_force.checkpoint.text, *(edit.details["text"] for edit in in_force.reminders)]
     if unsaid := [note for note in decision.view.notes() if not any(note in text for text in said)]:
@@ -151,7 +146,7 @@ def add_line(decision: Decision, text: str, **details: object) -> None:
         pin = pins.place(decision)
         until = history.ends[pin.depth]
     if (offset := decision.view.text_offset(pin, until)) is not None:
-        details |= {"text": text, "offset": offset, "rendering": RENDERING}
+        details |= {"text": text, "offset": offset}
         decision.pin(Edit(EditKind.REMINDER, pin, details))
 
 
