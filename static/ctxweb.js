@@ -14,7 +14,7 @@ htmx.defineExtension("morph", {
       morphStyle: "innerHTML",
       ignoreActiveValue: document.activeElement.matches("input, textarea"),
       callbacks: {
-        beforeAttributeUpdated: (name) => name !== "open",
+        beforeAttributeUpdated: (name, node) => name !== "open" && !(name === "tabindex" && node.tabIndex < 0),
         // data-keep marks what the user has filled: a form, or a part that was loaded on demand.
         // data-unchanged stands for a part that the server has not worked out again.
         beforeNodeMorphed: (old, sent) =>
@@ -84,6 +84,25 @@ document.addEventListener("changed", ({ target }) => {
   target.closest("dialog")?.close();
   refresh();
 });
+
+// The first click of two may have moved another button under the pointer.
+document.addEventListener("click", (event) => {
+  if (event.detail < 2 || !event.target.closest("button")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, true);
+
+// When what has the focus is taken away, the part around it gets it, and Tab goes on from there.
+let focusPath = [];
+document.addEventListener("focusin", (event) => (focusPath = event.composedPath()));
+
+function keepFocus() {
+  if (document.activeElement !== document.body || focusPath[0]?.isConnected) return;
+  const place = focusPath.map((node) => node.id && document.getElementById(node.id)).find(Boolean);
+  if (place?.tabIndex < 0) place.tabIndex = -1;
+  place?.focus({ preventScroll: true });
+}
+document.addEventListener("htmx:afterSettle", () => setTimeout(keepFocus));
 
 function show(banner, text) {
   if (banner.textContent !== text) banner.textContent = text;

@@ -109,14 +109,15 @@ function setUpGate(dialog) {
     return tools.length && tools.every((item) => item.unused && isOff(item));
   }
 
-  // A session that still waits takes the new default. Reset leaves alone ticks that are unsaved.
+  // The ticks follow a merge, and a session that still waits takes the new default.
+  // Reset leaves alone ticks that are unsaved.
   function followDefault(wasReset) {
-    const { newBase } = form.elements.template_base.dataset;
-    if (!newBase) return;
-    form.elements.base.value = newBase;
-    if (wasReset && form.hasAttribute("data-unsaved")) return;
+    const { newBase, ticks } = form.elements.template_base.dataset;
+    if (newBase) form.elements.base.value = newBase;
+    const next = ticks ?? (wasReset && form.hasAttribute("data-unsaved") ? null : newBase);
+    if (!next) return;
     off.clear();
-    for (const key of keysIn("base")) off.add(key);
+    for (const key of Object.keys(JSON.parse(next))) off.add(key);
   }
 
   function filter() {

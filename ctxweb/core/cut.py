@@ -41,6 +41,16 @@ class Fold:
         in_reach = self.cut <= position < self.pruned
         return in_reach and characters > self.limit and call_id not in self.spared
 
+    def pruned_parts(self, history: History) -> list[tuple[int, int]]:
+        """As (message, part) positions. Results inside the model's own message stay whole."""
+        return [
+            (at, index)
+            for at, entry in enumerate(history.entries[self.cut : self.pruned], self.cut)
+            for index, part in enumerate(entry.parts)
+            if entry.role is Role.USER and part.kind is Kind.RESULT
+            if self.prunes(at, part.call_id, part.characters)
+        ]
+
     def pruned_tokens(self, history: History) -> int:
         entries = history.entries[self.cut : self.pruned]
         return sum(prune.tokens_saved(entry, self.limit, self.spared) for entry in entries)

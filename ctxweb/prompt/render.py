@@ -173,9 +173,8 @@ class Draft:
         return prune.prune(text, self.fold.limit, self.in_force.session_id)
 
     def prune_results(self) -> None:
-        for at in range(self.fold.cut, self.fold.pruned):
-            if prune.tokens_saved(self.history.entries[at], self.fold.limit, self.fold.spared):
-                self.protocol.edit_results(self.open(at), partial(self.pruned, at))
+        for at in {at for at, _ in self.fold.pruned_parts(self.history)}:
+            self.protocol.edit_results(self.open(at), partial(self.pruned, at))
 
     def spell_out_late_results(self) -> None:
         """A result may come long after its call, which has been folded by then."""

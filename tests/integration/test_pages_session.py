@@ -1,9 +1,15 @@
 """The three tabs of a session."""
 
+import json
+import re
+from datetime import timedelta
+
 import pytest
+from django.utils import timezone
 
 from ctxweb.core.window import Source
-from ctxweb.store import windows
+from ctxweb.store import gates, windows
+from ctxweb.store.models import Compaction, Session
 from tests.support import seed
 from tests.support.reading import read
 
@@ -210,6 +216,96 @@ def test_each_part_is_marked_with_its_fate(client, session, parts):
     assert fates == ["sent", *["folded"] * 3, "sent", "pruned", "sent", "sent", "rewound"]
     pruned = read(client.get("/sessions/s/conversation" + page.links["pruned 1"]))
     assert pruned.texts("speaker") == ["6 Result"]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_each_fate_is_what_the_provider_gets(server, provider):
+    provider.window, agent = 100_000, server.agent()
+    texts = [f"start{at} " + "word " * 1_200 + f"middle{at} " + "word " * 600 for at in range(22)]
+    for at, text in enumerate(texts):
+        call = ("read", {"path": f"file{at}.py"}) if at % 2 else ("bash", {"command": "make"})
+        agent.step(text, *call)
+        server.drain()
+    agent.step()
+
+    page = read(server.get("/sessions/s1/conversation", only="result"))
+    shown = [text.split()[-1] for text in page.texts("fate")][: len(texts)]
+    results = " ".join(
+        str(each["content"])
+        for each in provider.steps[-1].body["messages"]
+        if each["role"] == "tool"
+    )
+    got = [
+        "sent" if f"middle{at} " in results else "pruned" if f"start{at} " in results else "folded"
+        for at in range(len(texts))
+    ]
+    assert shown == got and {"folded", "pruned"} < set(got)
+    assert Compaction.objects.exclude(spared=[]).exists()
+
+
+def test_a_checkpoints_range_leads_to_its_own_messages(client, session, parts):
+    older = seed.checkpoint(session, folded=2)
+    seed.checkpoint(session, folded=7)
+    link = read(client.get(f"/sessions/s/checkpoints/{older.pk}")).links["Up to message 2"]
+
+    page = read(client.get(link))
+    assert page.texts("speaker") == ["1 Instruction", "2 You"] and "checkpoint 2" in page.text
+
+
+def test_a_ready_checkpoint_is_shown_while_it_is_redone_and_then_leads_on(client, session):
+    old = seed.checkpoint(session, "Old.", state="ready")
+    url = f"/sessions/s/checkpoints/{old.pk}"
+    client.post(f"{url}/redo", {"law": "maximum"})
+    assert read(client.get(url, {"reading": old.pk})).texts("prose") == ["Old."]
+
+    session.compactions.filter(trigger="redo").delete()
+    seed.checkpoint(session, "New.", state="ready", trigger="redo", replaces=old)
+    for query in ({}, {"reading": old.pk}):
+        assert read(client.get(url, query)).texts("prose") == ["New."]
+
+
+def test_a_failed_redo_is_told_until_the_agent_goes_on_or_some_minutes_pass(client, session):
+    def is_told(**headers):
+        page = read(client.get("/sessions/s/checkpoints", headers=headers))
+        assert "Checkpoint ready." in page.text
+        return "The redo failed" in page.text
+
+    open_page = {"x-opened": str(session.active_at.timestamp())}
+    seed.checkpoint(session, state="ready")
+    failed = seed.checkpoint(session, state="failed", trigger="redo", error="it timed out")
+    assert is_told()
+
+    Session.objects.update(active_at=timezone.now())
+    assert not is_told() and is_told(**open_page)
+
+    long_ago = timezone.now() - timedelta(hours=1)
+    Session.objects.update(active_at=long_ago)
+    Compaction.objects.filter(pk=failed.pk).update(finished_at=long_ago + timedelta(minutes=1))
+    assert not is_told()
+
+
+def save_default(client, language="en", **form):
+    form = {name: json.dumps(dict.fromkeys(keys, False)) for name, keys in form.items()}
+    form["base"] = "{}"
+    return client.post("/sessions/s/inject/template", form, headers={"accept-language": language})
+
+
+def test_save_as_default_keeps_the_names_that_the_list_cannot_show(client, session):
+    Session.objects.update(catalog=seed.catalog())
+    seen = ["tool:apply_patch", "tool:fetch"]
+    gates.save_template("default", dict.fromkeys([*seen, "group:added meanwhile"], False), 0)
+
+    save_default(client, selections=["skill:slides", "tool:long gone"], template_base=seen)
+
+    saved = gates.template_of("default").selections
+    assert set(saved) == {"skill:slides", "tool:apply_patch", "group:added meanwhile"}
+
+
+def test_a_gates_conflict_names_kinds_and_groups_in_chinese(client, session):
+    Session.objects.update(catalog=seed.catalog())
+    gates.save_template("default", {"group:System prompt": False}, 0)
+    text = read(save_default(client, "zh", selections=["tool:fetch"]), 409).text
+    assert "工具：fetch" in text and set(re.findall("[A-Za-z]+", text)) == {"fetch", "Tone"}
 
 
 def test_an_opened_result_shows_what_pruning_took(client, session, parts):

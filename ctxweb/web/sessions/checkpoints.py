@@ -67,7 +67,13 @@ def checkpoints_of(session: Session) -> QuerySet[Compaction]:
     """Oldest first and without their text. A fork has those of the history that it shares too."""
     inherited = Edit.objects.filter(session=session).exclude(compaction=None).values("compaction")
     own = session.compactions.filter(state__in=Compaction.COMMITTED).values("pk")
-    every = Q(pk__in=own) | Q(pk__in=inherited) | Q(pk=session.checkpoint_id or 0)
+    being_redone = session.compactions.filter(state__in=Compaction.UNDER_WAY).values("replaces")
+    every = (
+        Q(pk__in=own)
+        | Q(pk__in=being_redone)
+        | Q(pk__in=inherited)
+        | Q(pk=session.checkpoint_id or 0)
+    )
     accepted = Compaction.objects.filter(every).exclude(state=Compaction.State.FAILED)
     return accepted.defer("text", "summary").order_by("pk")
 
@@ -98,8 +104,14 @@ def show(request: HttpRequest, public_id: str, pk: int | None = None) -> HttpRes
     checkpoints = checkpoints_of(session)
     ids = list(checkpoints.values_list("pk", flat=True))
     whole, reading = checkpoints.defer(None), request.GET.get("reading")
-    if reading:  # a refresh. What it showed may have been undone before it applied.
-        pk = next((each for each in ids if str(each) == reading), None)
+    if reading:  # a refresh
+        pk = int(reading) if reading.isdecimal() and len(reading) < 19 else None
+    redos = checkpoints.filter(trigger=Compaction.Trigger.REDO).exclude(replaces=None)
+    for old, new, at in redos.values_list("replaces", "pk", "finished_at"):
+        if old == pk and (pk not in ids or (at and at > frame.opened_at(request))):
+            pk = new  # it was redone under the reader's eyes, or before it applied
+    if reading and pk not in ids:  # it has been undone before it applied
+        pk = None
     changeable = changeable_id(session)
     pk = pk or changeable
     shown = whole.last() if pk is None else get_object_or_404(whole, pk=pk)
@@ -122,7 +134,7 @@ def show(request: HttpRequest, public_id: str, pk: int | None = None) -> HttpRes
         newest_id=max(ids, default=None),
         is_changeable=shown and shown.pk == changeable,
         attempts=shown.attempts.order_by("pk") if shown else [],
-        latest=session.compactions.defer("text", "summary").order_by("pk").last(),
+        **frame.job_of(request, session),
         notes=session.notes.order_by("pk"),
     )
 

@@ -25,7 +25,7 @@ def show(request: HttpRequest, public_id: str) -> HttpResponse:
     [level] = pressure.of([session], current)
     rungs, by_price = drawings.ladder(level), current.rich_indexing.by_price
     checkpoints = list(checkpoints_of(session))
-    latest = session.compactions.defer("text", "summary").order_by("pk").last()
+    job = frame.job_of(request, session)
     steps = session.steps.order_by("number").values_list("number", "tokens", "unedited_tokens")
     missed = misses.of_session(session)
     return frame.tab(
@@ -42,8 +42,8 @@ def show(request: HttpRequest, public_id: str) -> HttpResponse:
         chart=drawings.chart(list(steps), checkpoints, missed, level),
         misses=misses.summed(missed),
         makeup=drawings.makeup(session.makeup),
-        latest=latest,
-        pending=latest and latest.state in Compaction.PENDING,
+        **job,
+        pending=job["latest"] and job["latest"].state in Compaction.PENDING,
         checkpoint=checkpoints[-1] if checkpoints else None,
         routes=health.of(session, current),
         bill=Bill.of(session),

@@ -1,10 +1,10 @@
 """The Conversation tab: the whole original history, and what became of each part."""
 
 from collections import Counter
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from django.core.paginator import Paginator
-from django.db.models import Case, F, Q, QuerySet, TextField, Value, When
+from django.db.models import Case, F, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -12,10 +12,12 @@ from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_safe
 
 from ctxweb.core import prune
-from ctxweb.core.messages import Kind, Role
+from ctxweb.core.messages import Kind
 from ctxweb.store import search
-from ctxweb.store.models import Compaction, Original, Session
+from ctxweb.store.models import Original, Session
 from ctxweb.web.sessions import frame
+from ctxweb.web.sessions.checkpoints import checkpoints_of
+from ctxweb.web.sessions.fates import Reach, reach_of
 
 PAGE_SIZE = 60
 RESULTS_PAGE_SIZE = 15
@@ -46,30 +48,19 @@ SPEAKERS = {
 PROSE = (Kind.TYPED, Kind.SAID)
 
 
-class Bounds(NamedTuple):
-    """How far the checkpoint in force reaches."""
+class Stretch(NamedTuple):
+    """The messages of one checkpoint, to which the list is narrowed."""
 
-    folded: int = 0
-    pruned: int = 0
-    prune_limit: int = 0
+    pk: int
+    number: int
+    reach: Reach
 
-    @classmethod
-    def of(cls, session: Session) -> Self:
-        in_force = Compaction.objects.filter(pk=session.checkpoint_id or 0)
-        return cls(*in_force.values_list(*cls._fields).first() or ())
 
-    def fate(self) -> Case:
-        """One of FATES, for each original."""
-        too_long = Q(kind=Kind.RESULT, characters__gt=self.prune_limit)
-        return Case(
-            When(line=Original.Line.REPLY, then=Value("sent")),
-            When(~Q(line=Original.Line.CURRENT), then=F("line")),
-            When(role=Role.SYSTEM, kind=Kind.STANDING, then=Value("sent")),
-            When(position__lt=self.folded, then=Value("folded")),
-            When(too_long, position__lt=self.pruned, then=Value("pruned")),
-            default=Value("sent"),
-            output_field=TextField(),
-        )
+def stretch_of(session: Session, asked: str | None) -> Stretch | None:
+    for number, checkpoint in enumerate(checkpoints_of(session) if asked else (), 1):
+        if str(checkpoint.pk) == asked:
+            return Stretch(checkpoint.pk, number, reach_of(session, checkpoint))
+    return None
 
 
 def readable(session: Session) -> QuerySet[Original]:
@@ -81,8 +72,10 @@ def readable(session: Session) -> QuerySet[Original]:
 def show(request: HttpRequest, public_id: str) -> HttpResponse:
     session = frame.found(public_id)
     query, only = search.cleaned(request.GET.get("q", "")), request.GET.get("only", "")
-    fates = Bounds.of(session).fate()
+    fates = reach_of(session, session.checkpoint).fate()
     originals = search.matching(session, query) if query else readable(session)
+    if stretch := stretch_of(session, request.GET.get("checkpoint")):
+        originals = originals.filter(stretch.reach.folded())
     found = list(originals.order_by("pk").values_list("pk", fates, "kind"))
     counts = Counter(fate for _, fate, _ in found)
     ids = [pk for pk, fate, kind in found if only in ("", fate, kind)]
@@ -95,6 +88,7 @@ def show(request: HttpRequest, public_id: str) -> HttpResponse:
         "conversation",
         query=query,
         only=only,
+        stretch=stretch,
         total=len(found),
         fates=[(name, counts[name], meaning) for name, meaning in FATES.items() if name in counts],
         page=page,
@@ -131,14 +125,13 @@ def locate(request: HttpRequest, public_id: str, pk: int) -> HttpResponse:
 def part(request: HttpRequest, public_id: str, pk: int) -> HttpResponse:
     """A part's whole text: for its opened row, or else as plain text."""
     session = frame.found(public_id)
-    bounds = Bounds.of(session)
+    reach = reach_of(session, session.checkpoint)
     original = get_object_or_404(session.originals, pk=pk)
     text = original.content.text
     if "HX-Request" not in request.headers:
         return HttpResponse(text, content_type="text/plain; charset=utf-8")
     text = search.as_it_reads(original.kind, text)
-    pruned = session.originals.alias(fate=bounds.fate()).filter(pk=pk, fate="pruned").exists()
-    pieces = prune.split(text, bounds.prune_limit) if pruned else (text, "", "")
+    pieces = prune.split(text, reach.fold.limit) if pk in reach.pruned else (text, "", "")
     start, gone, end = (piece[:LONGEST_SHOWN] for piece in pieces)
     cut_short = len(start + gone + end) < len(text)
     context = {"part": original, "start": start, "gone": gone, "end": end, "cut_short": cut_short}

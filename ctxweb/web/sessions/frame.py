@@ -1,15 +1,20 @@
 """What a session's tabs and their buttons share."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.utils import timezone
 
 from ctxweb.store import gates, sessions
 from ctxweb.store.compactions import Refused
-from ctxweb.store.models import Session
+from ctxweb.store.models import Compaction, Session
 from ctxweb.web.language import translated
+
+NEWS_FOR = timedelta(minutes=10)
 
 
 def found(public_id: str) -> Session:
@@ -22,6 +27,27 @@ def found(public_id: str) -> Session:
 def tab(request: HttpRequest, session: Session, name: str, **context: Any) -> HttpResponse:
     shared = {"session": session, "tab": name, "gate": gates.statuses([session])[0]}
     return render(request, f"sessions/{name}.html", shared | context)
+
+
+def opened_at(request: HttpRequest) -> datetime:
+    """When the page was loaded, which a refresh says."""
+    with suppress(KeyError, ValueError, OverflowError, OSError):
+        return datetime.fromtimestamp(float(request.headers["X-Opened"]), UTC)
+    return timezone.now()
+
+
+def job_of(request: HttpRequest, session: Session) -> dict[str, Compaction | None]:
+    """The compaction that is open, and the latest one if it came to nothing."""
+    jobs = session.compactions.defer("text", "summary").order_by("pk")
+    latest = jobs.last()
+    if latest is None or latest.state not in (Compaction.State.FAILED, Compaction.State.SKIPPED):
+        return {"latest": latest}
+    # A tier's failure holds until the next try. A button's is over once the agent has gone on.
+    seen = max(timezone.now() - NEWS_FOR, min(opened_at(request), session.active_at))
+    by_button = latest.trigger in (Compaction.Trigger.REDO, Compaction.Trigger.MANUAL)
+    is_over = by_button and (latest.finished_at or latest.created_at) < seen
+    waiting = jobs.filter(state__in=Compaction.PENDING).last()
+    return {"latest": waiting, "ended": None if is_over else latest}
 
 
 def changed() -> HttpResponse:

@@ -18,6 +18,7 @@ from ctxweb.store.models import Session
 from ctxweb.web.sessions import frame, gate_conflicts, gate_tree
 
 SELECTIONS: TypeAdapter[dict[str, bool]] = TypeAdapter(gates.CheckedSelections)
+WAYS = ("both", "mine", "theirs")  # out of a conflict
 
 
 class GateField(forms.CharField):
@@ -37,7 +38,7 @@ class GateForm(forms.Form):
     forced = forms.BooleanField(required=False)
     reset = forms.BooleanField(required=False)
     # After a conflict: the way out that was chosen, and the saved gate that it showed.
-    keep = forms.ChoiceField(choices=[("both", ""), ("mine", "")], required=False)
+    keep = forms.ChoiceField(choices=[(way, way) for way in WAYS], required=False)
     theirs = GateField(required=False)
 
 
@@ -54,19 +55,19 @@ class Attempt:
     @property
     def conflicts(self) -> bool:
         seen = self.sent["theirs"] if self.sent["keep"] else self.before
-        return self.theirs not in (seen, self.mine)
+        return self.sent["keep"] != "theirs" and self.theirs not in (seen, self.mine)
 
     @property
     def result(self) -> Gate:
         if self.sent["keep"] != "both":
-            return self.mine
+            return self.theirs if self.sent["keep"] == "theirs" else self.mine
         return gate_conflicts.merge(self.rows, self.before, self.mine, self.theirs)
 
     def conflict(self, **repeated: bool) -> dict[str, Any]:
         shown = {"theirs": as_json(self.theirs), **repeated}
         return {
             "changes": gate_conflicts.changes(self.rows, self.before, self.theirs, self.mine),
-            **{way: json.dumps(shown | {"keep": way}) for way in ("both", "mine")},
+            **{way: json.dumps(shown | {"keep": way}) for way in WAYS},
         }
 
 
@@ -78,10 +79,19 @@ def gate_of(session: Session) -> Gate:
     return Gate.of(gates.selections_of(session))
 
 
+def listed(gate: Gate, rows: list[Row]) -> Gate:
+    return Gate(gate.off & {key for row in rows for key in row.keys})
+
+
+def with_ticks(gate: Gate, ticks: Gate, rows: list[Row]) -> Gate:
+    """Names that the list cannot show, such as another agent's, stay as `gate` has them."""
+    return Gate(gate.off - listed(gate, rows).off | listed(ticks, rows).off)
+
+
 def default_of(session: Session, rows: list[Row]) -> dict[str, Any]:
     """The template, counted as the dialog counts: in rows, not in keys."""
     gate = Gate.of(gates.template_of(session.workspace).selections)
-    unlisted = gate.off - {key for row in rows for key in row.keys}
+    unlisted = gate.off - listed(gate, rows).off
     return {"json": as_json(gate), "hidden": len(gate.hidden(rows)), "unlisted": len(unlisted)}
 
 
@@ -140,7 +150,7 @@ def default(request: HttpRequest, public_id: str) -> HttpResponse:
             save_default(session, rows, form.cleaned_data) if form.is_valid() else {"form": form}
         )
     shown = default_of(session, rows)
-    if "conflict" in outcome:  # or a second click would overwrite what it shows
+    if "conflict" in outcome or "is_behind" in outcome:  # or the next save would undo theirs
         shown["json"] = as_json(form.cleaned_data["template_base"])
     context = {"session": session, "default": shown} | outcome
     status = 409 if "conflict" in outcome else 422 if "form" in outcome else 200
@@ -149,14 +159,29 @@ def default(request: HttpRequest, public_id: str) -> HttpResponse:
 
 def save_default(session: Session, rows: list[Row], sent: dict[str, Any]) -> dict[str, Any]:
     with gates.held_template(session.workspace) as template:
-        mine = Gate() if sent["reset"] else sent["selections"]
-        attempt = Attempt(rows, sent["template_base"], mine, Gate.of(template.selections), sent)
+        theirs, is_reset = Gate.of(template.selections), sent["reset"]
+        if is_reset:
+            attempt = Attempt(rows, sent["template_base"], Gate(), theirs, sent)
+        else:
+            before, mine, seen = (
+                with_ticks(theirs, sent[name], rows)
+                for name in ("template_base", "selections", "theirs")
+            )
+            attempt = Attempt(rows, before, mine, theirs, sent | {"theirs": seen})
         if attempt.conflicts:
-            return {"conflict": attempt.conflict(reset=sent["reset"])}
+            return {"conflict": attempt.conflict(reset=is_reset)}
+        result, saves = attempt.result, sent["keep"] != "theirs"
         with gates.held(session) as session:
             as_shown = not gates.has_started(session) and gate_of(session) == sent["base"]
-            gates.save_template(template.name, attempt.result.selections, template.revision)
-            if as_shown and session.gate_revision and not sent["reset"]:
-                gates.save(session, attempt.result.selections, session.gate_revision, forced=False)
+            if saves:
+                gates.save_template(template.name, result.selections, template.revision)
+            if saves and as_shown and session.gate_revision and not is_reset:
+                gates.save(session, result.selections, session.gate_revision, forced=False)
     session.refresh_from_db()
-    return {"saved": True, "new_base": as_shown and as_json(gate_of(session))}
+    outcome = {"saved": saves, "new_base": as_shown and as_json(gate_of(session))}
+    if is_reset or result == attempt.mine:
+        return outcome
+    # The ticks follow what the other has changed, unless they are locked.
+    if gates.is_locked(session) and not sent["forced"]:
+        return outcome | {"is_behind": True}
+    return outcome | {"ticks": as_json(with_ticks(sent["selections"], result, rows))}

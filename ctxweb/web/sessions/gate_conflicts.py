@@ -8,8 +8,9 @@ from collections.abc import Sequence, Set
 
 from django.utils.translation import gettext as _
 
-from ctxweb.core.gate import Gate, Row
+from ctxweb.core.gate import OWN_GROUPS, Gate, Row
 from ctxweb.web import conflict
+from ctxweb.web.language import translated
 
 
 def merge(rows: Sequence[Row], before: Gate, mine: Gate, theirs: Gate) -> Gate:
@@ -29,12 +30,15 @@ def changes(rows: Sequence[Row], before: Gate, theirs: Gate, mine: Gate) -> list
 
     def ticks(gate: Gate) -> dict[str, str]:
         is_off = {row.key: gate.hides(row) for row in rows}
-        is_off |= {in_words(key): key in gate.off for key in others}
-        return {thing: _("off") if off else _("on") for thing, off in is_off.items()}
+        is_off |= {key: key in gate.off for key in others}
+        return {in_words(key): _("off") if off else _("on") for key, off in is_off.items()}
 
     return conflict.changes(*map(ticks, sides))
 
 
 def in_words(key: str) -> str:
     kind, _colon, name = key.partition(":")
-    return _("later members of {group}").format(group=name) if kind == "group" else key
+    if kind == "group":
+        group = translated(name) if name in OWN_GROUPS.values() else name
+        return _("later members of {group}").format(group=group)
+    return _("{kind}:{name}").format(kind=translated(kind), name=name) if name else key

@@ -16,6 +16,7 @@ from ctxweb.store import settings as store
 from ctxweb.store.models import Workspace
 from ctxweb.upstream import keys, model_lists
 from ctxweb.web.settings import cards, conflicts, display, drafts, fields
+from ctxweb.web.sign_in import visit_of
 from ctxweb.worker.probe import probe
 
 AnyDraft = TypeVar("AnyDraft", bound=drafts.Draft)
@@ -27,6 +28,7 @@ def page(request: HttpRequest) -> HttpResponse:
     context = {
         "cards": fresh_cards(store.load().settings),
         "templates": workspace_templates(),
+        "can_sign_out": visit_of(request).needs_cookie,
     }
     return render(request, "settings/page.html", context | connections(request))
 

@@ -10,6 +10,11 @@ from ctxweb.store.models import Session
 from tests.support import seed
 from tests.support.servers import until
 
+ON_TOP = """(element) => {
+    const { x, y, width, height } = element.getBoundingClientRect();
+    return element.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+}"""
+
 
 @pytest.fixture
 def session(server):
@@ -332,9 +337,13 @@ def test_a_default_that_was_changed_elsewhere_is_shown_and_not_overwritten(page,
 
     press(page, "Keep both")
     expect(line).to_contain_text("start with 3 items trimmed. The default also switches off 1 name")
+    expect(line).to_be_focused()
+    press(page, "Save as default")  # the ticks are locked, and still lack their change
+    press(page, "Keep both")
+    expect(line).to_contain_text("Saved.")
     assert default() == {"tool:fetch", "tool:elsewhere", "group:browser"}
 
-    gates.save_template("/work/shop", {"skill:slides": False}, 2)
+    gates.save_template("/work/shop", {"skill:slides": False}, 3)
     press(page, "Reset")
     press(page, "Keep theirs")
     expect(line).to_contain_text("start with 1 item trimmed")
@@ -342,6 +351,40 @@ def test_a_default_that_was_changed_elsewhere_is_shown_and_not_overwritten(page,
     expect(line).to_contain_text("start with all of these items")
     page.keyboard.press("Escape")
     assert (default(), saved(page)) == (set(), {"group:browser"})
+
+
+@pytest.mark.parametrize(("way", "mine"), [("Keep both", {"skill:slides"}), ("Keep theirs", set())])
+def test_the_ticks_follow_a_conflict_so_the_next_save_loses_nothing(page, open_gate, way, mine):
+    open_gate()
+    gates.save_template("/work/shop", {"tool:fetch": False}, 0)
+    box(page, "slides").uncheck()
+    press(page, "Save as default")
+    press(page, way)
+    expect(box(page, "fetch")).not_to_be_checked()
+
+    box(page, "Tone").uncheck()
+    with page.expect_response("**/template"):
+        press(page, "Save as default")
+    assert set(gates.template_of("/work/shop").selections) == {"tool:fetch", "section:Tone", *mine}
+
+
+def test_in_a_low_window_nothing_covers_why_apply_failed(page, open_gate, console_errors):
+    def is_on_top(text):
+        shown = page.get_by_text(text)
+        expect(shown).to_be_in_viewport(ratio=1)
+        return shown.evaluate(ON_TOP) and page.locator("#gate-apply").evaluate(ON_TOP)
+
+    page.set_viewport_size({"width": 667, "height": 375})
+    open_gate()
+    box(page, "fetch").uncheck()
+    page.route("**/inject", lambda route: route.fulfill(status=503), times=1)
+    press(page, "Apply")
+    assert is_on_top("The server answered 503")
+    console_errors.clear()
+
+    change(step_count=1)
+    press(page, "Apply")
+    assert is_on_top("The session has started meanwhile")
 
 
 @pytest.mark.parametrize("revision", [0, 1])

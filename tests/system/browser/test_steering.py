@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from ctxweb.store import gates
+from tests.support import seed
 from tests.support.climbing import climb, climb_to_checkpoint
 from tests.support.originals import long_result
 from tests.support.provider import completion
@@ -75,7 +77,6 @@ def test_a_redo_carries_the_guidance_and_the_pinned_note_and_undo_brings_the_his
     assert "Written again." in redone
     assert "Never touch <prod> *.env" in redone
 
-    page.reload()
     expect(page.locator(".document")).to_contain_text("maximum · redone")
     press(page, "Undo…")
     page.get_by_role("button", name="Undo checkpoint").dblclick()
@@ -89,6 +90,36 @@ def test_a_redo_carries_the_guidance_and_the_pinned_note_and_undo_brings_the_his
     assert unfolded.checkpoint is None
     assert first_result in unfolded.text
     assert provider.refusals == []
+
+
+def test_a_double_click_takes_one_row_from_a_list(server, page):
+    def double_click(button, rows):
+        """Slowly enough for the next row's button to move under the pointer."""
+        before = rows.count()
+        button.first.hover()
+        for count in (1, 2):
+            page.mouse.down(click_count=count)
+            page.mouse.up(click_count=count)
+            expect(rows).to_have_count(before - 1)
+        page.wait_for_load_state("networkidle")
+        assert page.evaluate("document.activeElement !== document.body")
+
+    sent = []
+    page.on("request", lambda request: request.method == "POST" and sent.append(request.url))
+    session = seed.session("s")
+    for name in "abc":
+        session.notes.create(text=name)
+        gates.save_template(name, {"tool:fetch": False}, 0)
+
+    page.goto(f"{server.url}/sessions/s/checkpoints")
+    double_click(page.get_by_role("button", name="Unpin"), page.locator(".note"))
+    page.goto(f"{server.url}/settings")
+    double_click(page.locator(".workspace-template button"), page.locator(".workspace-template"))
+    removers = page.locator("[value^=remove-tier]")
+    double_click(removers, removers)
+
+    assert len([url for url in sent if not url.endswith("ladder")]) == 3
+    assert session.notes.count() == 2
 
 
 def test_undo_is_refused_where_the_history_no_longer_fits(server, page, provider, agent):

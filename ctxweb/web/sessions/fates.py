@@ -1,0 +1,71 @@
+"""What the model gets of each stored text, by the rules that render the prompt."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
+from threading import Lock
+
+from cachetools import LRUCache, cached
+from django.db.models import Case, F, Max, Q, QuerySet, TextField, Value, When
+
+from ctxweb.core import cut
+from ctxweb.core.history import Entry, History, Outline
+from ctxweb.core.messages import Kind, Role
+from ctxweb.store.models import Compaction, Original, Session
+
+Line = Original.Line
+
+
+@dataclass(frozen=True)
+class Reach:
+    """What one checkpoint does to a session's current line."""
+
+    fold: cut.Fold
+    fits: bool = True  # the line still passes through its cut
+    carried: tuple[int, ...] = ()  # the originals that stay although they are before the cut
+    pruned: tuple[int, ...] = ()
+
+    def fate(self) -> Case:
+        return Case(
+            When(Q(line=Line.REPLY) | Q(pk__in=self.carried), then=Value("sent")),
+            When(~Q(line=Line.CURRENT), then=F("line")),
+            When(position__lt=self.fold.cut, then=Value("folded")),
+            When(pk__in=self.pruned, then=Value("pruned")),
+            default=Value("sent"),
+            output_field=TextField(),
+        )
+
+    def folded(self) -> Q:
+        """The originals that it stands for."""
+        line = Q(line=Line.CURRENT) if self.fits else Q(line__in=[Line.EARLIER, Line.REWOUND])
+        return line & Q(position__lt=self.fold.cut)
+
+
+def reach_of(session: Session, checkpoint: Compaction | None) -> Reach:
+    if checkpoint is None:
+        return Reach(cut.Fold())
+    end = max(checkpoint.folded, checkpoint.pruned)
+    rows = session.originals.filter(line=Line.CURRENT, position__lt=end)
+    return reach_over(rows, checkpoint, rows.aggregate(last=Max("pk"))["last"])
+
+
+# An open page asks every 5 seconds. Rows only change by being written anew, with a higher id.
+@cached(LRUCache(32), key=lambda _, made, last: (made.pk, made.created_at, last), lock=Lock())
+def reach_over(originals: QuerySet[Original], made: Compaction, last: int | None) -> Reach:
+    sizes = ("kind", "call_id", "name", "characters", "tokens", "content__digest")
+    rows = originals.order_by("pk").values_list("position", "role", "pk", *sizes)
+    messages = [list(parts) for _, parts in groupby(rows, itemgetter(0))]
+    entries = [
+        Entry(Role(parts[0][1]), tuple(Outline(Kind(row[3]), *row[4:]) for row in parts))
+        for parts in messages
+    ]
+    history, checkpoint = History().continued(0, entries), made.as_checkpoint()
+    fold = cut.Fold(made.folded, made.pruned, made.prune_limit, frozenset(made.spared))
+    if checkpoint.cut not in history:
+        return Reach(fold, fits=False)
+    staying = cut.carried(history, fold.cut) + cut.kept_media(history, checkpoint)
+    carried, pruned = (
+        tuple(messages[at][index][2] for at, index in places)
+        for places in (staying, fold.pruned_parts(history))
+    )
+    return Reach(fold, True, carried, pruned)
