@@ -2,7 +2,9 @@
 
 Each request goes to the other node than the last, a node is killed now and then, and the provider
 fails one call in ten. An agent retries what real ones do: a lost connection or the provider's
-failure. Folding by price is on, and most histories do not simply grow.
+failure. It also hangs up at times. Folding by price is on, and most histories do not simply grow.
+
+No step whose reply an agent has received may be missing: its request, its reply or its bill.
 """
 
 import argparse
@@ -24,11 +26,10 @@ from django.db import connection
 from django.db.models import Count, Q
 
 from ctxweb.core.history import digest_of
-from ctxweb.recall.answers import Recall
-from ctxweb.store import settings
-from ctxweb.store.models import Compaction, Content, Notice, Session
+from ctxweb.store import search, settings
+from ctxweb.store.models import Compaction, Content, Notice, Session, Step
 from tests.support import commands
-from tests.support.agent import KEY, PROTOCOLS, Agent, source_file
+from tests.support.agent import HTTP, KEY, PROTOCOLS, Agent, source_file
 from tests.support.provider import MODEL, Answer, Provider, completion, failure
 from tests.support.servers import Process, until
 
@@ -36,6 +37,7 @@ WINDOW, CACHE_SECONDS = 60_000, 4
 PRICE = {"input": 3, "output": 3, "cacheRead": 2, "cacheWrite": 3}  # so that folds pay early
 KINDS = ("plain", "anonymous", "passing text", "branches", "shared id")
 STUCK_SECONDS = 300
+HANGS_UP = 0.02  # of its tries
 RETRIED = (429, 500, 502, 529)  # what the provider's faults come to; any other is a refusal
 FAULTS = [
     lambda call: failure(500, "Something broke"),
@@ -43,6 +45,10 @@ FAULTS = [
     lambda call: failure(429, "Slow down", retry_after="1"),
     lambda call: Answer([*completion(call).chunks[:2], None]),
 ]
+
+
+def said_at(line, step):
+    return f"This is answer {step} of line {line}."
 
 
 class Tally(Counter):
@@ -78,6 +84,9 @@ class Unsteady(Provider):
 
     def answer(self, call):
         answer = super().answer(call)
+        if "x-line" in call.headers and not call.is_summary:
+            said = said_at(call.headers["x-line"], call.headers["x-step"]).encode()
+            answer.chunks = [each and each.replace(b"Noted.", said) for each in answer.chunks]
         self.tally.add("summary calls" if call.is_summary else "other provider calls")
         for seen in (self.calls, self.steps, self.summaries):
             seen.clear()
@@ -91,6 +100,7 @@ class Persistent(Agent):
         self.soak, self.kind, self.line = soak, KINDS[number % len(KINDS)], f"{number}{line}"
         super().__init__("", PROTOCOLS[number % len(PROTOCOLS)], f"Mend parser {self.line}.")
         place = f"/w/c{number}" + f"/s/c{number}" * (self.kind != "anonymous")
+        self.replies, self.points = [], set()  # of the requests whose answer it has had
         self.urls = cycle(f"{node.url}/p/test{place}" for node in soak.nodes)
 
     def body(self):
@@ -106,10 +116,17 @@ class Persistent(Agent):
         deadline = time.monotonic() + STUCK_SECONDS
         while time.monotonic() < deadline:
             self.base_url = next(self.urls)
+            dice, step = self.soak.dice, str(len(self.history))
+            patience = dice.uniform(0.001, 0.1) if dice.random() < HANGS_UP else 60
+            headers = self.headers | {"x-line": self.line, "x-step": step}
             with suppress(httpx.TransportError):
-                response = super().post(x_line=self.line, x_step=str(len(self.history)))
+                response = HTTP.post(
+                    self.url(), json=self.body(), headers=headers, timeout=patience
+                )
                 if response.status_code not in RETRIED:
                     self.soak.tally.add("steps")
+                    self.replies.append(said_at(self.line, step))
+                    self.points.add(hash(response.request.content))
                     return response
             self.soak.tally.add("retries")
             time.sleep(0.01)
@@ -121,8 +138,11 @@ class Persistent(Agent):
             self._signature = None  # it covers the text that the next request leaves out
         if step % 25:
             self.add_step(source_file(f"{self.line}_{step}", 2_000 if step % 40 else 30_000))
+            self.history[-2]["said"] = self.replies[-1]
         else:
-            self.history.append({"said": "Done.", "calls": [], "signature": self._signature})
+            self.history.append(
+                {"said": self.replies[-1], "calls": [], "signature": self._signature}
+            )
             self.history.append({"user": f"Now part {step} of conversation {self.line}."})
 
 
@@ -145,13 +165,13 @@ class Soak:
         while self.tally["steps"] < self.options.steps and time.monotonic() < self.ends_at:
             number = next(self.numbers)
             try:
-                self.unchecked.append((number, self.converse(number), time.monotonic()))
+                self.unchecked.append((number, *self.converse(number)))
             except AssertionError as error:
                 self.faults.add("conversations stuck or refused")
                 print(f"conversation {number} ended: {error}", file=sys.stderr)
 
     def converse(self, number):
-        """Returns the digests of each line's texts."""
+        """Returns the digests of each line's texts, and how many different steps were answered."""
         lines, length = [Persistent(self, number, "a")], self.options.length
         kind = lines[0].kind
         for step in range(1, length):
@@ -167,29 +187,31 @@ class Soak:
             line.send()
             del self.provider.first_tries[line.line]
         self.tally.add(f"conversations: {kind}")
-        texts = ((turn.get("result") or turn.get("user") for turn in a.history) for a in lines)
-        return [[digest_of(text) for text in line if text] for line in texts]
+        texts = (
+            [*(turn.get("result") or turn.get("user") for turn in a.history), *a.replies]
+            for a in lines
+        )
+        points = set().union(*(line.points for line in lines))
+        return [[digest_of(text) for text in line if text] for line in texts], len(points)
 
-    def check_originals(self, number, lines, ended_at):
+    def check_originals(self, number, lines, steps):
         """Each text must come back whole by its handle, and the opening one by a search."""
         sessions = Session.objects.filter(workspace=f"c{number}")
         held = Content.objects.filter(original__session__in=sessions).distinct()
         whole = {digest_of(text) for text in held.values_list("text", flat=True)}
-        # No later request brings a conversation's last texts again.
-        killed_at_its_end = any(abs(kill - ended_at) < 10 for kill in self.kills)
+        billed = Step.objects.filter(session__in=sessions, prompt_tokens__gt=0)
+        missing = max(steps - billed.values("digest").distinct().count(), 0)
+        self.faults.add("answered steps without a bill", missing)
         for digests in lines:
             self.tally.add("originals", len(digests))
             lost = [at for at, digest in enumerate(digests) if digest not in whole]
-            if lost and killed_at_its_end and lost[0] >= len(digests) - 2:
-                self.tally.add("last texts lost with a killed node", len(lost))
-            elif lost:
-                self.faults.add("originals lost", len(lost))
+            self.faults.add("originals lost", len(lost))
+            if lost:
                 print(f"conversation {number} lacks its texts {lost}", file=sys.stderr)
-        recalls = (Recall(each, option=lambda name, value: name) for each in sessions)
-        if not any(lines[0][0][:12] in each.search(f"parser {number}a") for each in recalls):
+        if not any(search.matching(each, f"parser {number}a").exists() for each in sessions):
             self.faults.add("searches that missed")
-        if KINDS[number % len(KINDS)] not in ("branches", "shared id") and len(sessions) != 1:
-            self.faults.add("conversations split over several sessions")
+        self.faults.add("conversations split over several sessions", len(sessions) > len(lines))
+        if len(sessions) > len(lines):
             print(f"conversation {number} has {len(sessions)} sessions", file=sys.stderr)
 
 
@@ -253,8 +275,6 @@ def run(options, folder):
                 soak.finished.set()
             killer.result()
         seconds = round(time.monotonic() - started)
-        for node in nodes:
-            node.sessions()  # which waits for what it has yet to write
         connection.cursor().execute("ANALYZE")  # as autovacuum soon would
         figures = compactions(faults)
 

@@ -4,15 +4,18 @@ import threading
 import time
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
+from unittest.mock import patch
 
 import pytest
 
-from ctxweb.store.models import Compaction
+from ctxweb.store import settings
+from ctxweb.store.models import Compaction, KnownModel
+from ctxweb.upstream import keys
 from ctxweb.worker import calls, loop
 from tests.support.agent import KEY, PATHS, source_file
 from tests.support.climbing import compacted, route
 from tests.support.provider import MODEL, SUMMARY, Answer, completion, failure
-from tests.support.servers import until
+from tests.support.servers import InThread, until
 
 
 def test_the_own_route_gets_the_head_as_it_was_sent(server, provider, protocol):
@@ -94,6 +97,48 @@ def test_a_route_with_a_small_window_gets_the_transcript_in_chunks(server, provi
     first, *later = (call for call in other.summaries if call not in other.overflows)
     assert len(other.overflows) == 1 and later and "module_1.py" in first.text
     assert all("Mend the invoice parser" in call.text for call in later)  # the summary so far
+
+
+def test_a_window_that_a_summary_learns_is_its_accounts(server, other, monkeypatch):
+    monkeypatch.setenv("OTHER_KEY", "made-up-key")
+    other.window, other.lists_window = 4_000, False
+    server.configure("providers", other={"baseUrl": other.url, "apiKeyEnv": "OTHER_KEY"})
+    server.configure("rich_indexing", models=[route("small")])
+    compacted(server, steps=9)
+
+    learned = KnownModel.objects.get(source="overflow")
+    assert learned.account == keys.account_of({"x-api-key": "made-up-key"})
+
+
+def test_a_worker_that_stops_hands_back_what_it_cannot_finish(transactional_db, provider):
+    released = threading.Event()
+    provider.on_summary = lambda call: released.wait(50) and None
+    settings.replace_parts({"providers": {"test": {"baseUrl": provider.url}}})
+    with patch.object(loop, "SECONDS_TO_FINISH", 0.05), InThread() as server:
+        agent = server.agent()
+        for _ in range(6):
+            agent.step()
+        server.compact()
+        until(lambda: provider.summaries)
+    released.set()
+
+    assert Compaction.objects.get().state == "queued"
+
+
+def test_one_keys_stalled_summaries_hold_up_no_other_keys(server, provider, monkeypatch):
+    monkeypatch.setattr(loop, "AT_ONCE_FOR_A_KEY", 1)
+    released = threading.Event()
+    provider.on_summary = lambda call: KEY in str(call.headers) and released.wait(50) and None
+    for session in ("stalled", "queued"):
+        agent = server.agent(session=session)
+        for _ in range(6):
+            agent.add_step()
+        agent.step()
+        server.compact(session)
+    engine = compacted(server, server.agent(headers={"authorization": "Bearer another"}))
+
+    assert engine["lastRoute"] and Compaction.objects.filter(state="queued").count() == 1
+    released.set()
 
 
 FAULTS = {

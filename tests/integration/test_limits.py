@@ -81,6 +81,23 @@ def test_a_body_that_would_unfold_to_gigabytes_is_refused(server, provider, fill
     assert provider.calls == []
 
 
+@pytest.mark.parametrize(
+    ("field", "limit"), [("tools", "10,000 tools"), ("content", "50,000 parts in a message")]
+)
+def test_too_many_tools_or_parts_are_refused(server, provider, field, limit):
+    agent = server.agent("messages")
+    body = agent.body()
+    if field == "tools":
+        body["tools"] *= 3_334
+    else:
+        result = {"type": "tool_result", "tool_use_id": "x", "content": [{"type": "text"}] * 50_000}
+        body["messages"][0]["content"] = [result]
+    response = agent.post(body)
+
+    assert response.status_code == 413 and limit in reason_in(response, "messages")
+    assert provider.calls == []
+
+
 def test_commas_in_text_are_not_values(server, provider):
     agent = server.agent()
     agent.options["metadata"] = {"table": '",[' * 6_000_000}

@@ -6,15 +6,15 @@ from contextlib import suppress
 from datetime import timedelta
 
 import pytest
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
 from django.utils import timezone
 
 from ctxweb.core.history import Place
 from ctxweb.proxy import identify
 from ctxweb.proxy.record import Recorder
 from ctxweb.store import edits, identity, leases, retention
-from ctxweb.store.models import Compaction, Content, Session
-from tests.support import seed, servers
+from ctxweb.store.models import Compaction, Content, Original, Session
+from tests.support import internals, seed, servers
 from tests.support.originals import session_with
 from tests.support.servers import until
 
@@ -58,6 +58,39 @@ def test_a_conversation_without_an_id_that_reaches_both_is_one_session(server, o
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda node: node.agent(session=None).send(), [server, other]))
     assert Session.objects.count() == 1
+
+
+@pytest.mark.parametrize("steps_before", [0, 2])
+@pytest.mark.parametrize("first_back", [0, 1])
+def test_an_outage_splits_no_conversation_without_an_id(
+    server, other, monkeypatch, steps_before, first_back
+):
+    """One node stores all of its steps before the other stores those in between."""
+    nodes, agent, down = [server, other], server.agent(session=None), set()
+    services = [internals.services_of(node) for node in nodes]
+
+    def failing(work):
+        def guarded(own, *arguments, **options):
+            if own.memory in down:
+                raise OperationalError("the server closed the connection")
+            return work(own, *arguments, **options)
+
+        return guarded
+
+    monkeypatch.setattr(Recorder, "request", failing(Recorder.request))
+    monkeypatch.setattr(identify.Identifier, "load", failing(identify.Identifier.load))
+    for step in range(steps_before + 4):
+        if step == steps_before:
+            down.update(each.memory for each in services)
+        agent.base_url = nodes[step % 2].agent(session=None).base_url
+        agent.step()
+    for back in (services[first_back], services[1 - first_back]):
+        down.remove(back.memory)
+        until(lambda back=back: not back.turns.unwritten)
+    agent.step()
+
+    assert [each["steps"] for each in server.sessions()] == [steps_before + 5]
+    assert not Original.objects.filter(line="rewound").exists()
 
 
 @pytest.mark.parametrize("hours", [-1, 1])

@@ -180,6 +180,21 @@ def test_without_a_summary_in_time_the_checkpoint_is_made_without_a_model(
     assert provider.refusals == []
 
 
+def test_no_agent_waits_twice_for_one_stalled_summary(server, provider, monkeypatch):
+    monkeypatch.setattr(mending, "SUMMARY_WAIT_SECONDS", 0.1)
+    released = threading.Event()
+    provider.on_summary = lambda call: released.wait(100) and None
+    agent = grown(server)
+    agent.step()
+
+    monkeypatch.setattr(mending, "SUMMARY_WAIT_SECONDS", 600)  # and the agent gives up after 60
+    for _ in range(45):
+        agent.add_step()
+    agent.step()
+    released.set()
+    assert provider.steps[-1].checkpoint != provider.steps[0].checkpoint
+
+
 @pytest.mark.parametrize("session", ["s1", ""])
 def test_what_fits_does_not_wait_with_a_request_that_does_not(
     server, provider, session, monkeypatch

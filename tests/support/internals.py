@@ -11,6 +11,10 @@ def wait_for_every_write(monkeypatch):
     monkeypatch.setattr("ctxweb.proxy.call.DISCOVERY_WAIT_SECONDS", 20)
 
 
+def services_of(server):
+    return server._uvicorn.config.app.services
+
+
 async def store_steps(application):
     await application.catch_up()
 

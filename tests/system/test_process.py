@@ -6,14 +6,16 @@ import socket
 import sqlite3
 import subprocess
 import threading
+import time
 from contextlib import contextmanager, suppress
 
 import httpx
 import pytest
 from django.core.exceptions import ImproperlyConfigured
+from django.db import transaction
 
 from ctxweb.settings import database
-from ctxweb.store import sessions
+from ctxweb.store import originals, sessions
 from ctxweb.store import settings as stored
 from ctxweb.store.models import Compaction
 from ctxweb.worker import jobs
@@ -91,7 +93,7 @@ def test_a_summary_whose_process_is_killed_is_taken_over(node, provider):
     assert Compaction.objects.get().claims >= 2
 
 
-def test_sigterm_lets_a_stream_finish_and_hands_back_its_jobs(node, provider):
+def test_sigterm_lets_a_stream_and_a_summary_finish(node, provider):
     released, ending = held_summaries(provider), threading.Event()
 
     def paused(call):
@@ -115,12 +117,40 @@ def test_sigterm_lets_a_stream_finish_and_hands_back_its_jobs(node, provider):
             until(is_closed)
             ending.set()
             assert response.read().endswith(b"[DONE]\n\n")
-        server.process.wait(60)
-    released.set()
+        time.sleep(1)
+        released.set()
+        assert server.process.wait(60) == 0
 
     job = Compaction.objects.get()
-    assert job.state == "queued" and job.session.step_count == 14
+    assert job.state == "ready" and job.session.step_count == 14
     assert "Traceback" not in server.log.read_text()
+
+
+def test_a_step_that_was_answered_outlasts_a_kill(node, provider):
+    with node() as server:
+        agent = server.agent()
+        agent.step()
+        with opened(agent) as response:
+            next(line for line in response.iter_lines() if "[DONE]" in line)
+            server.kill()
+
+    session = sessions.find("s1")
+    assert session.steps.filter(prompt_tokens__gt=0).count() == 2
+    assert originals.last_reply(session.pk)[0].parts[0].text == "Noted."
+
+
+def test_sigterm_waits_for_a_locked_database(node, provider):
+    with node() as server:
+        agent = server.agent()
+        agent.step()
+        with transaction.atomic():
+            sessions.locked(sessions.find("s1").pk)
+            agent.step(), agent.step()
+            server.process.terminate()
+            time.sleep(3)  # longer than a write waits for a lock
+        assert server.process.wait(60) == 0
+
+    assert sessions.find("s1").steps.filter(prompt_tokens__gt=0).count() == 3
 
 
 @contextmanager
