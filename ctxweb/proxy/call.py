@@ -41,6 +41,7 @@ MOST_RETRIES = 4
 HOLD, LONG_HOLD = 0.5, 15.0
 NEAR_THE_LIMIT, SMALLEST_LIKELY_WINDOW = 0.6, 50_000
 DISCOVERY_WAIT_SECONDS = 0.9
+PROMPT_REPLY_SECONDS = 0.02
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +64,8 @@ class Call:
         self.sent_at = timezone.now()
         self.answering: int | None = None  # its session
         self.discovering: asyncio.Task[None] | None = None
-        self.recorded = False
+        self.ended: asyncio.Future[None] = asyncio.Future()  # the provider's reply
+        self.request_is_due = True  # to be stored
 
     async def run(self) -> None:
         started, outcome = time.monotonic(), "left"
@@ -182,6 +184,8 @@ class Call:
         services = self.services
         async with services.turns.take(conversation.key) as may_write:
             exchange = await services.planners.run(services.planner.plan, conversation, may_write)
+        if may_write and services.planner.writing.is_stalled:
+            services.writers.failing.set()  # so the reply need not wait for a lock as well
         self.exchange = exchange
         if session := exchange.stepping:
             self.answering = session.pk
@@ -274,7 +278,14 @@ class Call:
 
     def record_request(self) -> None:
         if self.exchange and self.exchange.is_step:
-            self.write(self.services.recorder.request, self.exchange, self.sent_at)
+            write = partial(self.write_request, self.exchange, timezone.now())
+            self.services.turns.write(self.key, write, self.size)
+
+    async def write_request(self, exchange: Exchange, at: datetime) -> None:
+        await asyncio.wait([self.ended], timeout=PROMPT_REPLY_SECONDS)
+        if not self.ended.done():  # else one transaction does for both
+            self.request_is_due = False
+            await self.services.writers.run(self.services.recorder.request, exchange, at)
 
     async def finish(self, share: bodies.Share) -> None:
         """The agent has yet to see the end of the reply."""
@@ -287,9 +298,10 @@ class Call:
             await self.services.discovery.learn_from(self.stream, share, self.provider, known)
 
     def record_reply(self, failure: str = "") -> None:
-        if self.recorded:
+        if self.ended.done():
             return
-        self.recorded, stream = True, self.stream
+        self.ended.set_result(None)
+        stream = self.stream
         if self.answering:
             self.services.identifier.answering.remove(self.answering)
         reply, status = (stream.reply, stream.status) if stream else (Reply(), 502)
@@ -317,7 +329,9 @@ class Call:
         if self.discovering and exchange.conditions.window is None:
             await asyncio.wait([self.discovering], timeout=DISCOVERY_WAIT_SECONDS)
             exchange = await services.planners.run(services.recorder.with_window, exchange)
-        if await services.writers.run(services.recorder.reply, exchange, copy, at):
+        if await services.writers.run(
+            services.recorder.reply, exchange, copy, at, self.request_is_due
+        ):
             services.worker.wake()
 
     def keep_prompt(self, exchange: Exchange) -> None:

@@ -5,12 +5,10 @@ while the database fails.
 """
 
 import secrets
-import time
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
-from django.db import Error, OperationalError, connection
+from django.db import Error
 
 from ctxweb.core.edits import Checkpoint, Edit, InForce, in_force
 from ctxweb.core.gate import Gate
@@ -22,12 +20,11 @@ from ctxweb.proxy.view import RequestView
 from ctxweb.store import edits, notices, settings, sql, windows
 from ctxweb.store.cache import MEGABYTE, Cache
 from ctxweb.store.models import Session
+from ctxweb.store.threads import Breaker
 
 MOST_BYTES, REMEMBERED_SECONDS = 96 * MEGABYTE, 12 * 3_600
 BYTES_AN_EDIT, BYTES_A_SESSION = 500, 2_000
 MOST_LINES = 8  # of conversations that share an id, or an opening
-SLOW_SECONDS = 0.9  # a quicker failure holds up nobody, so the next request may try for itself
-REST_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -58,25 +55,12 @@ class Memory:
         self._known: tuple[object, windows.Windows] | None = None
         self._copies: Cache[int, Copy] = Cache(MOST_BYTES, REMEMBERED_SECONDS)
         self._steps: Cache[Hashable, list[LastStep]] = Cache(MOST_BYTES, REMEMBERED_SECONDS)
-        self._stalled_until, self._stalled_by = 0.0, ""
-
-    @contextmanager
-    def reading(self) -> Iterator[None]:
-        """Once a query has waited in vain, those that follow fail at once for a while."""
-        if (started := time.monotonic()) < self._stalled_until:
-            raise OperationalError(self._stalled_by)
-        try:
-            yield
-        except Error as error:
-            connection.close()
-            if (now := time.monotonic()) - started >= SLOW_SECONDS:
-                self._stalled_until, self._stalled_by = now + REST_SECONDS, str(error)
-            raise
+        self.reading = Breaker()
 
     def known(self) -> windows.Windows:
         """The settings and the windows, as they are now."""
         try:
-            with self.reading():
+            with self.reading.guard():
                 revisions = sql.row("SELECT revision, models_revision FROM store_settingsdocument")
                 if self._known is None or self._known[0] != revisions:
                     self._known = revisions, windows.load(settings.load().settings)

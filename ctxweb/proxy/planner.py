@@ -24,6 +24,7 @@ from ctxweb.proxy.identify import Identifier
 from ctxweb.proxy.memory import Memory
 from ctxweb.store import edits, notices, originals, sessions, states
 from ctxweb.store.models import Session
+from ctxweb.store.threads import Breaker
 from ctxweb.store.windows import Windows
 
 RACES = 3
@@ -36,11 +37,12 @@ OUTRUN = phrase(
 class Planner:
     def __init__(self, memory: Memory, identifier: Identifier) -> None:
         self.memory, self.identifier = memory, identifier
+        self.writing = Breaker()
 
     def plan(self, conversation: Conversation, may_write: bool) -> Exchange:
         known = self.memory.known()
         if may_write and (
-            done := tried(lambda: self.ask(self.identifier.load(conversation, known)))
+            done := self.tried(lambda: self.ask(self.identifier.load(conversation, known)))
         ):
             return done
         return self.ask(self.as_last_known(conversation, known).without_database())
@@ -48,13 +50,23 @@ class Planner:
     def as_last_known(self, conversation: Conversation, known: Windows) -> Exchange:
         """A database that is locked or full can still be read."""
         if not self.memory.is_ahead(conversation):
-            with suppress(Error, ObjectDoesNotExist), self.memory.reading():
+            with suppress(Error, ObjectDoesNotExist), self.memory.reading.guard():
                 return self.identifier.load(conversation, known, may_write=False)
         return self.memory.recall(conversation, conditions.for_request(conversation, known, None))
 
     def plan_again(self, exchange: Exchange, may_wait: bool = True) -> Exchange:
-        stored = tried(lambda: self.ask(self.identifier.reload(exchange), may_wait))
+        stored = self.tried(lambda: self.ask(self.identifier.reload(exchange), may_wait))
         return stored or self.ask(exchange.without_database())
+
+    def tried(self, attempt: Callable[[], Exchange]) -> Exchange | None:
+        try:
+            for _ in range(RACES):
+                with self.writing.guard(), suppress(edits.Outdated):
+                    return attempt()
+            notices.add(OUTRUN)
+        except (Error, ObjectDoesNotExist) as error:
+            notices.failure("use its database, and forwarded with the edits that it knew", error)
+        return None
 
     def ask(self, exchange: Exchange, may_wait: bool = True) -> Exchange:
         conversation = exchange.conversation
@@ -134,7 +146,7 @@ class Planner:
             is_mended = current.state.in_force != exchange.state.in_force  # by a retry
             return current if is_mended else self.act(current, event)
 
-        return tried(attempt) or self.act(exchange.without_database(), event)
+        return self.tried(attempt) or self.act(exchange.without_database(), event)
 
     def without_newest_edit(self, exchange: Exchange) -> tuple[Exchange, Try] | None:
         """For one try. Nothing is stored."""
@@ -148,20 +160,10 @@ class Planner:
 
     def withdraw(self, exchange: Exchange, trial: Try, words: str) -> Exchange:
         """If that cannot be stored, the next request is refused and tried again."""
-        return tried(lambda: self.act(exchange, events.Tolerated(trial.edits, words))) or exchange
+        return (
+            self.tried(lambda: self.act(exchange, events.Tolerated(trial.edits, words))) or exchange
+        )
 
 
 def decide(exchange: Exchange, event: events.Event) -> tuple[State, list[Action]]:
     return policy.decide(exchange.state, exchange.view, exchange.conditions, event, time.time())
-
-
-def tried(attempt: Callable[[], Exchange]) -> Exchange | None:
-    try:
-        for _ in range(RACES):
-            with suppress(edits.Outdated):
-                return attempt()
-        notices.add(OUTRUN)
-    except (Error, ObjectDoesNotExist) as error:
-        connection.close()
-        notices.failure("use its database, and forwarded with the edits that it knew", error)
-    return None

@@ -39,15 +39,13 @@ class Recorder:
         if not (key := exchange.stepping):
             return
         conversation = exchange.conversation
-        originals.keep(sessions.get(key.pk), conversation.history, conversation.message)
-        with sessions.changing(key.pk) as session:
-            sessions.remember_id(session, conversation.caller.given_id)
+        with originals.keeping(key.pk, conversation.history, conversation.message) as session:
             _, row, _ = served(exchange, session, None, at)
             if row.pk is None:
                 sql.save(row)
 
-    def reply(self, exchange: Exchange, copy: bytes, at: datetime) -> bool:
-        """Whether it has started a compaction."""
+    def reply(self, exchange: Exchange, copy: bytes, at: datetime, with_request: bool) -> bool:
+        """Returns whether it has started a compaction."""
         ending = replace(exchange.ending, said=said_in(exchange.conversation, copy))
         exchange = self.caught_up(replace(exchange, ending=ending))
         conversation = exchange.conversation
@@ -56,12 +54,14 @@ class Recorder:
                 self.identifier.expect_summary(exchange)
             billing.side_call(exchange, at)
             return False
-        with sessions.changing(key.pk) as session:
-            if originals.keep_reply(session, conversation.history, ending.said, at):
+        history = conversation.history
+        keeping = originals.keeping(key.pk, history, conversation.message)
+        with keeping if with_request else sessions.changing(key.pk) as session:
+            exchange, row, actions = served(exchange, session, ending.usage, at)
+            if originals.keep_reply(session, history, ending.said, at):
                 used = uses_in(conversation, ending.said)
                 count_uses(session, used)
                 session.reply_uses = dict(used | Counter(session.reply_uses))
-            exchange, row, actions = served(exchange, session, ending.usage, at)
             kinds = set(map(type, actions))
             is_first = session.step_count == 1 and not session.prompt_tokens
             session.only_refused = ending.refused and (is_first or session.only_refused)
@@ -109,6 +109,7 @@ def served(
 ) -> tuple[Exchange, Step, list[Action]]:
     """Tells the policy, within `sessions.changing`. The step's row is the caller's to save."""
     conversation, history, key = exchange.conversation, exchange.view.history, exchange.session
+    sessions.remember_id(session, conversation.caller.given_id)
     row = sql.first(Step, "digest = %s AND session_id = %s", history.end.digest, session.pk)
     is_latest = session.trail == history.tallies[-1].trail
     is_latest &= key is not None and key.edit_count == session.edit_count

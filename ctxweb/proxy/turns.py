@@ -34,7 +34,9 @@ class Turns:
     async def take(self, key: Hashable) -> AsyncIterator[bool]:
         """Says whether the database is up to date with the session, and fit to be written to."""
         async with self._locks.setdefault(key, asyncio.Lock()):
-            yield await self.written(key)
+            while (is_current := await self.written(key)) and key in self._last_writes:
+                pass  # another has come meanwhile
+            yield is_current
 
     def write(self, key: Hashable, write: Write, size: int = 0) -> None:
         """It begins when the session's earlier writes have ended, and outlives its request."""

@@ -1,6 +1,8 @@
 """The conversation as the agent sent it. Whatever leaves the prompt stays here."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from itertools import groupby
 from operator import itemgetter
@@ -17,7 +19,9 @@ from ctxweb.store.packing import PackedText, stored_form
 Line = Original.Line
 BATCH = 100_000  # tokens a transaction, so that a huge history never holds the database for long
 BATCH_CHARACTERS = 2_000_000  # images have many for their tokens
+BETWEEN_BATCHES = 0.002  # seconds, in which another writer gets its turn
 # In place of a trail, a reply's rows have the digest of the place that it answers.
+ONE_OF_SEVERAL = "-"  # no place, since another of its answers may be the one that comes back
 REPLY_ROWS = (
     "SELECT id, trail, content_id FROM store_original WHERE session_id = %s AND line = 'reply'"
 )
@@ -31,22 +35,30 @@ class Kept(NamedTuple):
     outline: Outline
 
 
-def keep(session: Session, history: History, read: Callable[[int], Message]) -> bool:
-    """Makes `history` the session's current line. False: it is only the start of that line."""
-    rewinds = False
+@contextmanager
+def keeping(session_id: int, history: History, read: Callable[[int], Message]) -> Iterator[Session]:
+    """As `sessions.changing`, once `history` is the session's current line, or the start of it."""
+    has_left = False
     while True:
-        trail = session.trail  # another thread may be keeping the same instance
-        start = shared_length(session, history)
-        if start == len(history):
-            return start == session.message_count
-        messages = {at: read(at) for at in batch_from(history, start)}
-        with sessions.changing(session.pk) as stored:
-            if stored.trail == trail:
-                rewinds |= start < stored.message_count
-                append(stored, history, messages)
-                if rewinds and stored.message_count == len(history):
-                    drop_what_moved(stored)
-        session.message_count, session.trail = stored.message_count, stored.trail
+        with sessions.changing(session_id) as session:
+            start = shared_length(session, history)
+            if start < len(history):
+                has_left |= start < session.message_count
+                append(session, history, {at: read(at) for at in batch_from(history, start)})
+            if len(history) in (start, session.message_count):
+                if start < len(history):
+                    has_left |= not settle_reply(session, history, start)
+                if has_left:
+                    drop_what_moved(session)
+                yield session
+                return
+        time.sleep(BETWEEN_BATCHES)
+
+
+def keep(session: Session, history: History, read: Callable[[int], Message]) -> None:
+    if shared_length(session, history) < len(history):
+        with keeping(session.pk, history, read):
+            pass
 
 
 def shared_length(session: Session, history: History) -> int:
@@ -83,8 +95,6 @@ def append(session: Session, history: History, messages: dict[int, Message]) -> 
         left.update(line=line_left_by(history, start))
     insert(session, Line.CURRENT, list(parts))
     session.message_count, session.trail = stop, history.tallies[stop].trail
-    if stop == len(history):
-        settle_reply(session, history, start)
 
 
 def line_left_by(history: History, start: int) -> str:
@@ -132,35 +142,36 @@ def keep_reply(
     ]
     earlier = sql.rows(REPLY_ROWS, session.pk)
     insert(session, Line.REPLY, parts)
-    if earlier:  # to the same request, which was sent again
-        leave_behind(session, [pk for pk, _, _ in earlier], Line.REWOUND)
+    if earlier and leave_behind(session, [pk for pk, _, _ in earlier], Line.REWOUND):
+        session.originals.filter(line=Line.REPLY).update(trail=ONE_OF_SEVERAL)
     return True
 
 
-def settle_reply(session: Session, history: History, start: int) -> None:
-    """A reply that has come back is held as the agent sent it. Any other has been left behind."""
+def settle_reply(session: Session, history: History, start: int) -> bool:
+    """A reply that has come back is held as the agent sent it. False: it has been left behind."""
     if not (rows := sql.rows(REPLY_ROWS, session.pk)):
-        return
+        return True
     place = rows[0][1]
     depth = next(
         (at for at in range(history.end.depth, -1, -1) if history.chain[at] == place), None
     )
     if depth is None or history.next_step(depth) == len(history):
         leave_behind(session, [pk for pk, _, _ in rows], line_left_by(history, start))
-        return
+        return False
     sql.row("DELETE FROM store_original WHERE session_id = %s AND line = 'reply'", session.pk)
     sql.many(
         "DELETE FROM store_content WHERE id = %s"
         " AND NOT EXISTS (SELECT 1 FROM store_original WHERE content_id = %s)",
         [(content, content) for _, _, content in rows],
     )
+    return True
 
 
-def leave_behind(session: Session, rows: list[int], line: str) -> None:
-    """But for the texts that the session holds elsewhere too."""
+def leave_behind(session: Session, rows: list[int], line: str) -> int:
+    """But for the texts that the session holds elsewhere too. Returns how many are left."""
     left, others = session.originals.filter(pk__in=rows), session.originals.exclude(pk__in=rows)
     left.filter(Exists(others.filter(content=OuterRef("content")))).delete()
-    left.update(line=line)
+    return left.update(line=line)
 
 
 def last_reply(session_id: int) -> list[Message]:

@@ -2,8 +2,10 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar, TypeVarTuple
 
 from django.db import (
@@ -23,6 +25,8 @@ Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
 
 RETRY_SECONDS = 0.25
+SLOW_SECONDS = 0.9  # a quicker failure holds up nobody, so the next request may try for itself
+REST_SECONDS = 1.0
 PASSING_IN_SQLITE = tuple(
     f"SQLITE_{name}"
     for name in ("BUSY", "LOCKED", "FULL", "IOERR", "CANTOPEN", "PROTOCOL", "NOMEM")
@@ -92,6 +96,30 @@ class PersistentThreads(Threads):
             else:
                 self.failing.clear()
                 return result
+
+
+class Breaker:
+    """Once a query has waited in vain, those that follow fail at once for a while."""
+
+    def __init__(self) -> None:
+        self._until, self._reason = 0.0, ""
+
+    @property
+    def is_stalled(self) -> bool:
+        return time.monotonic() < self._until
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        if self.is_stalled:
+            raise OperationalError(self._reason)
+        started = time.monotonic()
+        try:
+            yield
+        except Error as error:
+            connection.close()
+            if (now := time.monotonic()) - started >= SLOW_SECONDS:
+                self._until, self._reason = now + REST_SECONDS, str(error)
+            raise
 
 
 def may_pass(error: Error) -> bool:

@@ -4,6 +4,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import patch
 
+from django.db import connection
+
 from ctxweb.core.history import History
 from ctxweb.core.messages import Kind, Message, Part, Role
 from ctxweb.store import originals
@@ -68,13 +70,15 @@ def test_two_threads_that_keep_one_history_write_it_once(transactional_db, monke
     messages = [Message(Role.USER, (Part(Kind.TYPED, f"Line {n}."),)) for n in range(5)]
     session, history = seed.session(), History.of(messages)
 
-    def read_while_overtaken(at):
-        with ThreadPoolExecutor(1) as other:
-            other.submit(originals.keep, session, history, messages.__getitem__).result()
-        return messages[at]
+    def keep(_):
+        originals.keep(session, history, messages.__getitem__)
+        connection.close()
 
-    with patch.object(originals, "append", wraps=originals.append) as append:
-        originals.keep(session, history, read_while_overtaken)
+    with (
+        patch.object(originals, "append", wraps=originals.append) as append,
+        ThreadPoolExecutor(2) as pool,
+    ):
+        list(pool.map(keep, range(2)))
 
     assert append.call_count == 5
     assert [each.parts[0].text for each in originals.load(session.pk)] == [

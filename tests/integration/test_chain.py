@@ -99,14 +99,17 @@ def test_a_route_with_a_small_window_gets_the_transcript_in_chunks(server, provi
     assert all("Mend the invoice parser" in call.text for call in later)  # the summary so far
 
 
-def test_a_window_that_a_summary_learns_is_its_accounts(server, other, monkeypatch):
+def test_a_window_that_a_summary_learns_is_its_accounts(server, provider, other, monkeypatch):
     monkeypatch.setenv("OTHER_KEY", "made-up-key")
-    other.window, other.lists_window = 4_000, False
+    provider.window, other.window = 100_000, 4_000
     server.configure("providers", other={"baseUrl": other.url, "apiKeyEnv": "OTHER_KEY"})
     server.configure("rich_indexing", models=[route("small")])
-    compacted(server, steps=9)
+    agent = server.agent()
+    for _ in range(20):
+        agent.add_step()
+    compacted(server, agent, steps=1)
 
-    learned = KnownModel.objects.get(source="overflow")
+    learned = KnownModel.objects.get(source="overflow error")
     assert learned.account == keys.account_of({"x-api-key": "made-up-key"})
 
 

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 import pytest
 from django.db import OperationalError, connection, transaction
 
-from ctxweb.proxy import memory, turns
+from ctxweb.proxy import turns
 from ctxweb.proxy.planner import Planner
-from ctxweb.store import edits, notices, originals, retention, sessions
+from ctxweb.store import edits, notices, originals, retention, sessions, threads
 from ctxweb.store.models import Compaction, Session, Step, Workspace
 from tests.support.climbing import cache_breaks
 from tests.support.servers import Process, until
@@ -99,15 +99,15 @@ def test_a_summary_that_returns_under_a_lock_is_kept(impatient, server, provider
 
 
 def test_after_a_wait_in_vain_the_next_requests_do_not_wait(transactional_db, monkeypatch):
-    guard, tries = memory.Memory(), []
+    guard, tries = threads.Breaker(), []
 
     def query():
-        with pytest.raises(OperationalError, match="locked"), guard.reading():
+        with pytest.raises(OperationalError, match="locked"), guard.guard():
             tries.append(1)
             raise OperationalError("database is locked")
 
     query(), query()
-    monkeypatch.setattr(memory, "SLOW_SECONDS", 0)
+    monkeypatch.setattr(threads, "SLOW_SECONDS", 0)
     query(), query(), query()
     assert len(tries) == 3
 
@@ -151,11 +151,11 @@ def test_a_write_that_can_never_succeed_is_not_tried_again(server, monkeypatch):
         connection.cursor().execute(f"SELECT {too_wide}")
 
     with monkeypatch.context() as patched:
-        patched.setattr(originals, "keep", broken)
+        patched.setattr(originals, "append", broken)
         agent.step()
     agent.step()
 
-    assert len(tries) == 1 and server.state()["steps"] == 2
+    assert len(tries) == 1 and "Mend the" in server.text("/sessions/s1/conversation")
     assert "could not record a step" in server.text()
 
 

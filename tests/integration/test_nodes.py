@@ -77,7 +77,7 @@ def test_an_outage_splits_no_conversation_without_an_id(
 
         return guarded
 
-    monkeypatch.setattr(Recorder, "request", failing(Recorder.request))
+    monkeypatch.setattr(Recorder, "caught_up", failing(Recorder.caught_up))
     monkeypatch.setattr(identify.Identifier, "load", failing(identify.Identifier.load))
     for step in range(steps_before + 4):
         if step == steps_before:

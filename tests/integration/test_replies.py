@@ -70,6 +70,18 @@ def test_a_reply_that_never_comes_back_is_kept(server, provider):
     assert held("First try.") == held("Second try.") == ["rewound"]
 
 
+def test_of_two_answers_to_one_request_either_may_come_back(server, provider):
+    agent = server.agent()
+    for text in ("First try.", "Second try."):
+        concluding(provider, text)
+        agent.send()
+    agent.history += [{"said": "First try.", "calls": []}, {"user": "Go on."}]
+    concluding(provider)
+    agent.send()
+
+    assert (held("First try."), held("Second try.")) == (["current"], ["rewound"])
+
+
 def test_the_last_event_of_a_reply_waits_until_it_is_stored(
     server, provider, monkeypatch, protocol
 ):
