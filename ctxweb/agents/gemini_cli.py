@@ -97,6 +97,7 @@ class PlainToolkit(Toolkit):
 class GeminiCli(Agent):
     name = "gemini"
     label = "Gemini CLI"
+    resumes_by = "--resume latest"
     names_threads = False
     toolkit = PlainToolkit()
     log_reader = GeminiCliLog

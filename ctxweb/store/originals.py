@@ -116,7 +116,8 @@ def insert(session: Session, line: str, parts: list[Kept]) -> None:
     # If a text has just been swept away, its id is NULL, and the caller tries again.
     sql.many(
         "INSERT INTO store_original (session_id, line, position, trail, role, kind, name, call_id,"
-        " characters, tokens, content_id) VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s,"
+        " characters, tokens, stored_at, content_id)"
+        " VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, CURRENT_TIMESTAMP,"
         " (SELECT id FROM store_content WHERE digest = %s))",
         [
             (

@@ -5,7 +5,7 @@ import random
 import re
 import shutil
 import subprocess
-from datetime import timedelta
+from datetime import datetime, timedelta
 from io import StringIO
 from pathlib import Path
 
@@ -227,3 +227,12 @@ def test_a_hit_on_the_first_page_opens_its_message(client):
     assert "&lt;b&gt;the <mark>toll</mark>" in page.text and "No session matches" not in page.text
     assert client.get(read(page).links["Title of s"]).url.endswith(f"#part-{said.pk}")
     assert "No session matches" in client.get("/", {"q": "tax"}).text
+
+
+def test_a_hit_is_dated_by_its_message_and_not_by_its_session(server):
+    server.agent(opening="the toll is salt").send()
+    Session.objects.update(active_at=timezone.now() - timedelta(days=3))
+
+    [hit] = server.get("/api/search", q="toll").json()["hits"]
+
+    assert abs(datetime.fromisoformat(hit["at"]) - timezone.now()) < timedelta(minutes=5)
