@@ -35,7 +35,7 @@ class Prompt:
 
     @property
     def edited(self) -> bool:
-        return self.items is not None or bool(self.changed_fields)
+        return self.items is not None or bool(self.changed_fields) or self.request.is_restored
 
     @cached_property
     def body(self) -> bytes:

@@ -38,6 +38,7 @@ class Request:
     fields: RawFields  # of the history, it may hold only the end: `items` has the whole
     items: Items
     around: dict[str, Raw] | None = None  # the top level, where `fields` are in an envelope
+    is_restored: bool = False  # so `body` is not what the agent sent
 
     @classmethod
     def split(cls, protocol: Protocol, body: bytes, seen: Prefix | None = None) -> "Request":

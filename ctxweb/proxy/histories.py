@@ -17,6 +17,7 @@ from ctxweb.protocols.base import Protocol
 from ctxweb.protocols.items import Prefix, fingerprint
 from ctxweb.protocols.request import Request
 from ctxweb.protocols.wire import TooLarge
+from ctxweb.proxy.shortened import WholeResults
 from ctxweb.store import notices
 from ctxweb.store.cache import MEGABYTE, Cache
 
@@ -46,6 +47,7 @@ class Histories:
     def __init__(self) -> None:
         self.hits = self.misses = 0  # of the requests that hold a step of the model
         self._seen: Cache[tuple[str, Agent, bytes], Seen] = Cache(MOST_BYTES, REMEMBERED_SECONDS)
+        self._results = WholeResults()
 
     def split(self, protocol: Protocol, body: bytes) -> Request:
         prefix = self._prefix_of(protocol, body) if len(body) >= LONG_BODY else None
@@ -64,6 +66,9 @@ class Histories:
         # Up to the model's first step, a conversation is unlike others and stays as it is.
         first_items = b"".join(request.items.fingerprints[lead:opening])
         key = request.protocol.name, agent, fingerprint(first_items)
+        if agent.shortened and preamble.has_tools:
+            whose = origin.provider, origin.session_id, origin.workspace
+            request = self._results.restored((*key, *whose), request, agent.shortened)
         known = seen.branches if (seen := self._seen.get(key)) else []
         branch = reading.continued(known, request, lead, opening, agent, preamble)
         if branch.history.newest_step > opening:

@@ -4,11 +4,13 @@ import base64
 import json
 import time
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 
 from tests.system.real_agents.bench import Bench, write
 from tests.system.real_agents.drivers import ClaudeCode, CodexInCodeMode
+from tests.system.real_agents.more_drivers import GeminiCli
 from tests.system.real_agents.test_real_agents import TASK, checkpoints, only_root, reading
 
 
@@ -76,3 +78,31 @@ def test_codex_on_its_default_model_climbs_every_tier_and_never_compacts_by_itse
     assert not bench.script and not bench.seen["compaction"]
     assert (root["window"], root["tierPointer"]) == (272_000, 3)
     assert 200_000 < max(step.tokens for step in steps) < 244_800
+
+
+def test_gemini_clis_collapsing_of_old_results_does_not_reach_the_provider(bench):
+    driver, steps = GeminiCli(bench), bench.seen["step"]
+    driver.configure()
+    bench.serve(driver.protocol)
+    tap = bench.tap()
+    for number in range(14):  # 25 KB each
+        rows = (f"Ledger {number} has a barge moored at the quay, row {row}." for row in range(500))
+        write(bench.project / f"ledgers/{number}.txt", "\n".join(rows))
+        bench.script.append(driver.shell(f"cat ledgers/{number}.txt"))
+    driver.prompt(TASK)
+
+    assert any(b"Tool output collapsed" in body for body in tap.bodies) and not bench.script
+    for before, after in pairwise(step.body["contents"] for step in steps):
+        assert after[: len(before)] == before
+
+
+@pytest.mark.parametrize(("chosen", "shown"), [(None, "1m"), (250_000, "250k")])
+def test_claude_code_without_telemetry_has_the_window_that_ctxweb_assumes(bench, chosen, shown):
+    driver, path = ClaudeCode(bench), bench.home / ".claude/settings.json"
+    driver.configure()
+    write(path, json.loads(path.read_text()) | ({"autoCompactWindow": chosen} if chosen else {}))
+    bench.serve(driver.protocol)
+    driver.prompt(TASK)
+
+    assert only_root(bench)["window"] == (chosen or 1_000_000)
+    assert f"/ {shown} (" in driver.run("-p", "/context")
