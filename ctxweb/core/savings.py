@@ -33,9 +33,10 @@ class Found:
 
 
 def stock_room(window: Window, output_cap: int) -> int:
-    """An agent on its own keeps no distance from the size at which it compacts."""
+    """The room whose stock tier is the point at which the agent alone would compact."""
     whole = replace(window, ceiling=0).room(output_cap)
-    return min(whole, round(window.ceiling / STOCK_TIER.ratio) or whole)
+    point = window.ceiling_alone or window.ceiling
+    return round(point / STOCK_TIER.ratio) if 0 < point <= whole else whole
 
 
 def stock_step(sizes: Sizes, folded: int, warm: bool) -> tuple[list[Usage], int]:

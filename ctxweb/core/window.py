@@ -22,6 +22,7 @@ class Window:
     source: Source
     counts_output: bool = False  # the provider sets the request's output cap aside
     ceiling: int = 0  # the size at which the agent would compact by itself; 0: it never does
+    ceiling_alone: int = 0  # the same without what `run` or `connect` has set; 0: no other
 
     def within(self, agent_window: int, ceiling: int) -> "Window":
         """As far as an agent uses it. 0 is no limit."""

@@ -15,8 +15,10 @@ PATIENCE = 1  # seconds
 
 
 def main(arguments: list[str]) -> None:
-    agents_server, is_ours, _ = os.environ.get("ANTHROPIC_BASE_URL", "").partition("/p/")
-    url = (arguments and given_url(arguments)) or (agents_server if is_ours else DEFAULT_URL)
+    names = (name for name in os.environ if name.startswith("ANTHROPIC_"))  # each cloud has its own
+    bases = (os.environ[name] for name in names if name.endswith("_BASE_URL"))
+    agents_server = next((base.partition("/p/")[0] for base in bases if "/p/" in base), DEFAULT_URL)
+    url = (arguments and given_url(arguments)) or agents_server
     sys.stdout.buffer.write(line_for(url.rstrip("/"), sys.stdin.buffer.read()).encode() + b"\n")
 
 
@@ -27,7 +29,7 @@ def given_url(arguments: list[str]) -> str:
         "ctxweb statusline",
         description="Reads Claude Code's status-line JSON, and prints the state of its session.",
     )
-    parser.add_argument("--url", help="ctxweb's (default: where ANTHROPIC_BASE_URL points)")
+    parser.add_argument("--url", help="ctxweb's (default: where the agent's base URL points)")
     return parser.parse_args(arguments).url
 
 

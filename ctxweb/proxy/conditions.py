@@ -1,6 +1,7 @@
 """The conditions under which the policy decides for a request."""
 
 import re
+from dataclasses import replace
 
 from ctxweb.core.prices import Rates
 from ctxweb.core.window import Source, Window
@@ -48,4 +49,9 @@ def window_for(conversation: Conversation, known: Windows, served: int = 0) -> W
     ceiling = own and agent.compacts_at(own, output_cap)
     if not window and origin.login and ceiling:  # no model list can be asked for
         window = Window(own, Source.AGENT)
-    return window and window.within(own, max(ceiling, own // 2) if ceiling else 0)
+    if window is None:
+        return None
+    window = window.within(own, max(ceiling, own // 2) if ceiling else 0)
+    if 0 < (alone := agent.window_alone(model, origin.headers)) < own and not stated:
+        return replace(window, ceiling_alone=agent.compacts_at(alone, output_cap))
+    return window

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.support.agent import HTTP
+from tests.support.agent import HTTP, source_file
 from tests.support.climbing import cache_breaks, climb_to_checkpoint, compacted
 from tests.support.clouds import BEARER, CLOUDS, FRAMES, CloudAgent, StandIn
 from tests.support.provider import Answer, event, failure
@@ -117,3 +117,17 @@ def test_the_gate_holds_for_steps_and_token_counts(server, provider, on_cloud, n
     for sent in (provider.steps[-1].body, *cloud.counted):
         assert [tool["name"] for tool in sent["tools"]] == ["read", "edit"]
     assert len(cloud.counted) == 1 and server.sessions()[0]["steps"] == 2
+
+
+@pytest.mark.parametrize(("limits", "stock_folds"), [("", False), ("alone=40000", True)])
+def test_saved_compares_with_the_window_that_claude_code_has_alone(
+    server, provider, on_cloud, limits, stock_folds
+):
+    """ctxweb has raised it. On its own, this one would compact at 7,000 tokens."""
+    agent, _ = on_cloud("vertex", window=1_000_000)
+    agent.headers |= {"user-agent": "claude-cli/2.1.358", "x-ctxweb-agent-limits": limits}
+    for _ in range(6):
+        agent.step(source_file(1, 12_000))
+
+    assert (server.settled()["usage"]["saved"] != 0) == stock_folds
+    assert not any(call.checkpoint or "x-ctxweb" in str(call.headers) for call in provider.steps)

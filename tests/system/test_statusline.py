@@ -90,3 +90,8 @@ def test_the_line(changes, line):
     session = {"tokens": 62_000, "room": 200_000, "engine": {"pending": None}}
     session |= {"lastCompaction": None, "usage": {"cost": None, "saved": None, "savedTokens": 0}}
     assert describe(session | changes) == line
+
+
+def test_the_server_is_found_through_a_clouds_base_url(server):
+    through_a_cloud = shown("", ANTHROPIC_BEDROCK_BASE_URL=f"{server.url}/p/test")[0]
+    assert through_a_cloud == shown(f"{server.url}/p/test")[0] and "down" not in through_a_cloud

@@ -7,7 +7,7 @@ from ctxweb.core.window import Source, Window
 
 
 @pytest.mark.parametrize(
-    ("ceiling", "compacts_at"), [(0, 160_000), (167_000, 160_000), (100_000, 100_000)]
+    ("ceiling", "compacts_at"), [(0, 160_000), (167_000, 167_000), (244_800, 160_000)]
 )
 def test_stock_compacts_at_four_fifths_of_the_window_or_where_the_agent_does(ceiling, compacts_at):
     room = savings.stock_room(Window(200_000, Source.SETTINGS, ceiling=ceiling), 0)
