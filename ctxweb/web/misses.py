@@ -29,7 +29,7 @@ ADVICE = {
     ),
     Cause.PAUSE: gettext_lazy(
         "The cache lapsed between two steps. If your pauses are mostly under an hour, ask for a "
-        "longer cache: in Claude Code, set CLAUDE_CODE_PROMPT_CACHE_TTL=1h. "
+        "longer cache: in Claude Code, set CLAUDE_CODE_PROMPT_CACHE_TTL to 1h. "
         "After a long break, start a new task in a new session."
     ),
     Cause.MODEL: gettext_lazy(
