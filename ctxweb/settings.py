@@ -55,7 +55,8 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 ALLOWED_HOSTS = ["*"]
 SECRET_KEY = secrets.token_hex()
 
-INSTALLED_APPS = ["django.contrib.staticfiles", "django_htmx", "ninja", "ctxweb", "ctxweb.store"]
+# ctxweb comes first, so that its `runserver` replaces Django's.
+INSTALLED_APPS = ["ctxweb", "ctxweb.store", "django.contrib.staticfiles", "django_htmx", "ninja"]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "servestatic.middleware.ServeStaticMiddleware",

@@ -105,6 +105,11 @@ def test_another_user_is_refused_on_every_route_but_the_health_check(server, pro
     assert len(provider.calls) == calls and len(server.sessions()) == 1
 
 
+def test_djangos_own_server_is_no_way_round():
+    done = ctxweb("runserver", "--noreload", "127.0.0.1:0")
+    assert done.returncode == 1 and "use `ctxweb serve`" in done.stderr
+
+
 def test_ctxweb_token_lets_in_another_user_and_is_asked_of_the_owner_too(server, settings):
     settings.CTXWEB_TOKEN = "made-up"
     with connection(strangers_socket(), server.url) as link:

@@ -77,15 +77,15 @@ def under_new_names(merged: Any) -> Any:
     }
 
 
-def merge_values(before: Any, mine: Any, theirs: Any, name: object = "") -> Any:
+def merge_values(before: Any, mine: Any, theirs: Any, *, name: object = "") -> Any:
     if before in (mine, theirs):
         return theirs if mine == before else mine
     if all(isinstance(side, list) for side in (before, mine, theirs)):
         return merge_rows(rows.TABLES[str(name)], before, mine, theirs)
     if isinstance(mine, dict) and isinstance(theirs, dict):
-        sides = (before if isinstance(before, dict) else {}, mine, theirs)
+        old = before if isinstance(before, dict) else {}
         merged = {
-            key: merge_values(*(side.get(key, ABSENT) for side in sides), key)
+            key: merge_values(*(side.get(key, ABSENT) for side in (old, mine, theirs)), name=key)
             for key in theirs | mine
         }
         return {key: value for key, value in merged.items() if value is not ABSENT}
