@@ -156,7 +156,7 @@ def inherit(session: Session, conversation: Conversation) -> Session:
             edits.add(locked, *map(edits.as_edit, shared))
             notes.inherit(locked, shared[0].session_id)
         session = locked
-    if not session.step_count and not states.has_open_jobs(session):
+    if not session.step_count and not states.open_jobs(session):
         compactions.inherit_summaries(session, history)
     return session
 

@@ -19,7 +19,7 @@ State = Compaction.State
 LEASE = timedelta(seconds=9)
 # The process that served the request gets this long to claim: only it can read from cache.
 HEAD_START = timedelta(seconds=1)
-ANY_UNDER_WAY = "SELECT 1 FROM store_compaction WHERE state IN (%s, %s) LIMIT 1"
+UNDER_WAY = "SELECT id FROM store_compaction WHERE state IN (%s, %s)"
 
 
 def claim(
@@ -29,8 +29,8 @@ def claim(
     busy: Container[tuple[str, str]] = (),
 ) -> Compaction | None:
     """`busy` are the providers and accounts for which this process has enough in hand."""
-    if not sql.row(ANY_UNDER_WAY, *Compaction.UNDER_WAY):  # as at most of the polls
-        return None
+    if all(pk in already_held for (pk,) in sql.rows(UNDER_WAY, *Compaction.UNDER_WAY)):
+        return None  # as at most of the polls
     states = Compaction.UNDER_WAY if takes_over else [State.QUEUED]
     free = Compaction.objects.filter(state__in=states, lease_until__lte=Now())
     lockable = free.select_related("session").select_for_update(skip_locked=True, of=["self"])

@@ -4,32 +4,32 @@ With the ORM in place of `first` and `save`, planning and recording a step of 40
 CPU against 4.4. What is not on the way of every step uses the ORM.
 """
 
+import json
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC
 from functools import cache
 from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
-from django.db.models import Field, Model
+from django.db.models import DateTimeField, Field, JSONField, Model
 
 Row = TypeVar("Row", bound=Model)
 
-PLAIN = {int, str, bool, type(None)}  # what a driver takes as it is
+PLAIN = {int, float, str, bool, type(None)}  # what a driver takes as it is
 
 _writer = threading.Lock()
-
-
-def row(query: str, *values: Any) -> tuple[Any, ...] | None:
-    with connection.cursor() as cursor:
-        cursor.execute(query, values)
-        return cursor.fetchone() if cursor.description else None
 
 
 def rows(query: str, *values: Any) -> list[tuple[Any, ...]]:
     with connection.cursor() as cursor:
         cursor.execute(query, values)
-        return cursor.fetchall()
+        return cursor.fetchall() if cursor.description else []
+
+
+def row(query: str, *values: Any) -> tuple[Any, ...] | None:
+    return next(iter(rows(query, *values)), None)
 
 
 def many(query: str, value_lists: Sequence[Sequence[Any]]) -> None:
@@ -63,43 +63,44 @@ def columns(fields: "Sequence[Field[Any, Any]]") -> str:
 
 
 @cache
-def reading(model: type[Model]) -> tuple[str, list[tuple[int, Any, Any]]]:
-    """The start of a model's SELECT, and the converters that Django has for its columns."""
+def reading(model: type[Model]) -> tuple[str, list[tuple[int, Callable[[Any], Any]]]]:
+    """The start of a model's SELECT, and how to read the columns that a driver leaves raw."""
     fields = model._meta.concrete_fields
-    converters = [
-        (at, column, convert)
-        for at, column in enumerate(field.cached_col for field in fields)
-        for convert in connection.ops.get_db_converters(column)
-        + column.get_db_converters(connection)
-    ]
-    return f"SELECT {columns(fields)} FROM {model._meta.db_table}", converters
-
-
-def first(model: type[Row], condition: str, *values: Any) -> Row | None:
-    found = row(f"{reading(model)[0]} WHERE {condition}", *values)
-    return instance(model, list(found)) if found else None
+    readers: list[tuple[int, Callable[[Any], Any]]] = []
+    for at, field in enumerate(fields):
+        if isinstance(field, DateTimeField):  # SQLite keeps no zone
+            readers.append((at, lambda time: time if time.tzinfo else time.replace(tzinfo=UTC)))
+        elif isinstance(field, JSONField):
+            readers.append((at, json.loads))
+        elif convert := getattr(field, "from_db_value", None):
+            readers.append((at, lambda raw, convert=convert: convert(raw, None, connection)))  # type: ignore[misc]
+    return f"SELECT {columns(fields)} FROM {model._meta.db_table}", readers
 
 
 def every(model: type[Row], condition: str, *values: Any) -> list[Row]:
-    with connection.cursor() as cursor:
-        cursor.execute(f"{reading(model)[0]} WHERE {condition}", values)
-        return [instance(model, list(found)) for found in cursor.fetchall()]
+    select, readers = reading(model)
+    found = list(map(list, rows(f"{select} WHERE {condition}", *values)))
+    for each in found:
+        for at, read in readers:
+            each[at] = None if each[at] is None else read(each[at])
+    return [model.from_db(DEFAULT_DB_ALIAS, (), each) for each in found]
 
 
-def instance(model: type[Row], found: list[Any]) -> Row:
-    for at, column, convert in reading(model)[1]:
-        found[at] = convert(found[at], column, connection)
-    return model.from_db(DEFAULT_DB_ALIAS, (), found)
+def first(model: type[Row], condition: str, *values: Any) -> Row | None:
+    """The condition must leave one row at most."""
+    return next(iter(every(model, condition, *values)), None)
+
+
+@cache
+def writable_fields(model: type[Model]) -> "dict[str, Field[Any, Any]]":
+    return {each.attname: each for each in model._meta.concrete_fields if not each.primary_key}
 
 
 def save(instance: Model, names: Sequence[str] | None = None) -> None:
     """As `instance.save(update_fields=names)`."""
     table, database = instance._meta.db_table, connections[DEFAULT_DB_ALIAS]
-    fields = [
-        field
-        for field in instance._meta.concrete_fields
-        if not field.primary_key and (names is None or field.attname in names)
-    ]
+    writable = writable_fields(type(instance))
+    fields = [writable[name] for name in (writable if names is None else names)]
     held = ((field, getattr(instance, field.attname)) for field in fields)
     values = [
         each if type(each) in PLAIN else field.get_db_prep_save(each, database)

@@ -21,16 +21,14 @@ Row = Compaction.State
 OPEN = (*Compaction.PENDING, Row.SPARE)
 FINISHED = {Stage.READY: Row.READY, Stage.SPARE: Row.SPARE}
 STAGES: dict[str, Stage] = {row: stage for stage, row in FINISHED.items()}
-HAS_OPEN_JOBS = "SELECT 1 FROM store_compaction WHERE session_id = %s AND state IN (%s, %s, %s, %s)"
 
 
 def load(session: Session, in_force: InForce, latest: Checkpoint) -> State:
-    rows = session.compactions.filter(state__in=OPEN) if has_open_jobs(session) else ()
     return State(
         in_force=in_force,
         latest=latest,
         meter=session.meter,
-        jobs=tuple(sorted(map(job_of, rows), key=lambda job: job.id or 0)),
+        jobs=open_jobs(session),
         steps=session.step_count,
         active_at=session.active_at.timestamp(),
         root=session.root,
@@ -45,8 +43,9 @@ def load(session: Session, in_force: InForce, latest: Checkpoint) -> State:
     )
 
 
-def has_open_jobs(session: Session) -> bool:
-    return bool(sql.row(HAS_OPEN_JOBS, session.pk, *OPEN))
+def open_jobs(session: Session) -> tuple[Job, ...]:
+    condition = "session_id = %s AND state IN (%s, %s, %s, %s) ORDER BY id"
+    return tuple(map(job_of, sql.every(Compaction, condition, session.pk, *OPEN)))
 
 
 def habits_of(session: Session) -> Habits:
