@@ -4,7 +4,9 @@ They spare each step the reading of what has not changed, and they are what the 
 while the database fails.
 """
 
+import math
 import secrets
+import time
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
@@ -15,15 +17,17 @@ from ctxweb.core.gate import Gate
 from ctxweb.core.history import History, Place
 from ctxweb.policy.state import Conditions, State
 from ctxweb.prompt.conversation import Conversation
+from ctxweb.proxy.errors import Refusal
 from ctxweb.proxy.exchange import Exchange
 from ctxweb.proxy.view import RequestView
-from ctxweb.store import edits, notices, settings, sql, windows
+from ctxweb.store import edits, gates, notices, settings, sql, windows
 from ctxweb.store.cache import MEGABYTE, Cache
 from ctxweb.store.models import Session
 from ctxweb.store.threads import Breaker
 
 MOST_BYTES, REMEMBERED_SECONDS = 96 * MEGABYTE, 12 * 3_600
 BYTES_AN_EDIT, BYTES_A_SESSION = 500, 2_000
+GATES_SECONDS = 10
 MOST_LINES = 8  # of conversations that share an id, or an opening
 
 
@@ -41,7 +45,6 @@ class Copy:
 class LastStep:
     """What was decided for the latest step on one line of a conversation."""
 
-    workspace: str
     settled: Place
     state: State
     gate: Gate | None
@@ -55,6 +58,8 @@ class Memory:
         self._known: tuple[object, windows.Windows] | None = None
         self._copies: Cache[int, Copy] = Cache(MOST_BYTES, REMEMBERED_SECONDS)
         self._steps: Cache[Hashable, list[LastStep]] = Cache(MOST_BYTES, REMEMBERED_SECONDS)
+        self._gated: set[str] = set()  # the workspaces in which anything is switched off
+        self._gated_at = -math.inf
         self.reading = Breaker()
 
     def known(self) -> windows.Windows:
@@ -64,6 +69,8 @@ class Memory:
                 revisions = sql.row("SELECT revision, models_revision FROM store_settingsdocument")
                 if self._known is None or self._known[0] != revisions:
                     self._known = revisions, windows.load(settings.load().settings)
+                if time.monotonic() > self._gated_at + GATES_SECONDS:
+                    self._gated, self._gated_at = gates.gated_workspaces(), time.monotonic()
         except Error as error:
             if self._known is None:
                 raise
@@ -94,7 +101,6 @@ class Memory:
     def remember(self, exchange: Exchange) -> None:
         conversation, history = exchange.conversation, exchange.conversation.history
         step = LastStep(
-            conversation.caller.workspace,
             history.settled,
             exchange.state,
             exchange.gate,
@@ -113,17 +119,15 @@ class Memory:
         return any(s.is_ahead and s.settled in conversation.history for s in steps)
 
     def recall(self, conversation: Conversation, given: Conditions) -> Exchange:
-        """With the edits of the step that it follows furthest, and the likeliest gate."""
+        """With the edits of the step that it follows furthest."""
         history, caller = conversation.history, conversation.caller
         steps = self._steps.get(conversation.key) or []
         passed = (s.state for s in steps if s.state.in_force.last_pin in history)
         state = max(passed, key=lambda each: each.in_force.last_pin, default=State())
         own = [s for s in steps if s.settled in history] or ([] if caller.anonymous else steps)
-        beside = (
-            s for _, held in self._steps.latest() for s in held if s.workspace == caller.workspace
-        )
-        nearest = next(iter(own or steps or beside), None)
-        gate = nearest.gate if nearest and conversation.preamble.has_tools else None
+        if not own and caller.workspace in self._gated:
+            raise Refusal(503, "its database cannot be read, so this session's gate is unknown")
+        gate = own[0].gate if own and conversation.preamble.has_tools else None
         view = RequestView(conversation, own[0].session_id if own else None)
         name = own[0].public_id if own else name_for(conversation)
         return Exchange(view, replace(given, session_id=name), state, gate=gate)

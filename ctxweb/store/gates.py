@@ -153,6 +153,13 @@ def save_template(workspace: str, selections: Selections, revision: int) -> Work
     return template
 
 
+def gated_workspaces() -> set[str]:
+    """Those whose template, or one of whose sessions, has anything switched off."""
+    templates = Workspace.objects.exclude(selections={}).values_list("name", flat=True)
+    own = Session.objects.exclude(selections={}).values_list("workspace", flat=True).distinct()
+    return {*templates, *own}
+
+
 def uses_in(workspace: str) -> dict[str, int]:
     uses = Use.objects.filter(Q(session__workspace=workspace) | Q(workspace=workspace))
     return dict(uses.values_list("key").annotate(Sum("count")))

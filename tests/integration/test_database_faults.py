@@ -9,7 +9,7 @@ from django.db import OperationalError, connection, transaction
 
 from ctxweb.proxy import turns
 from ctxweb.proxy.planner import Planner
-from ctxweb.store import edits, notices, originals, retention, sessions, threads
+from ctxweb.store import edits, identity, notices, originals, retention, sessions, threads
 from ctxweb.store.models import Compaction, Session, Step, Workspace
 from tests.support.climbing import cache_breaks
 from tests.support.servers import Process, until
@@ -128,6 +128,22 @@ def test_a_checkpoint_made_under_a_lock_names_its_session_and_lasts(
     name = re.search(r"--session ([\w-]+)", provider.steps[1].checkpoint)[1]
     assert sessions.to_recall(name).step_count == 3
     assert cache_breaks(provider.steps[1:]) == [] and provider.overflows == []
+
+
+def test_a_database_that_cannot_be_read_opens_no_gate(server, provider, monkeypatch):
+    def down(*_, **__):
+        raise OperationalError("the server closed the connection")
+
+    Workspace.objects.create(name="default", selections={"tool:bash": False})
+    running = server.agent()
+    running.step()
+    with monkeypatch.context() as patched:
+        patched.setattr(identity, "identify", down)
+        running.step()
+        assert server.agent(session="s2").post().status_code == 503
+        server.agent(session="s3", headers={"x-ctxweb-workspace": "ungated"}).step()
+
+    assert ["bash" in call.text for call in provider.steps] == [False, False, True]
 
 
 def test_steps_that_wait_for_the_database_hold_bounded_memory(impatient, server, monkeypatch):
