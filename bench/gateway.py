@@ -1,6 +1,8 @@
 """What ctxweb costs a request, a stream and a machine: python -m bench.gateway [--peer URL]
 
-A peer is any other gateway whose upstream is http://127.0.0.1:9911.
+A peer is any other gateway whose upstream is http://127.0.0.1:9911. The limits on latency are
+shares of what awecompress adds, so they need it as the peer. The exit status says whether all
+limits were kept.
 """
 
 import argparse
@@ -9,6 +11,7 @@ import json
 import secrets
 import sqlite3
 import statistics
+import sys
 import time
 from contextlib import closing
 from itertools import islice
@@ -21,6 +24,16 @@ SIZES = {"400 kB": (400_000, 60), "4 MB": (4_000_000, 60), "40 MB": (40_000_000,
 STREAMS = (200, 1_000)
 REPLAYS, CONVERSATIONS, STEPS = 4, 4, 250
 AT_REST = 6  # seconds
+SHARES_OF_THE_PEER = {"400 kB": 0.85, "4 MB": 0.2}
+LATEST_CHUNKS = {200: 10}  # by the number of streams: milliseconds, at the 99th percentile
+
+missed: list[str] = []
+
+
+def check(name: str, value: float, limit: float) -> None:
+    print(f"{name}: {value:.2f} ({'OVER' if value > limit else 'limit'} {limit})")
+    if value > limit:
+        missed.append(name)
 
 
 async def added(stage: Stage, urls: list[str], size: int, steps: int) -> list[list[float]]:
@@ -45,13 +58,16 @@ async def chunk_delays(stage: Stage, url: str, after: float = 0) -> list[float]:
     ]
 
 
-async def many_streams(stage: Stage, url: str, count: int) -> str:
-    """Each is a new session, and all start within a second."""
+async def many_streams(stage: Stage, url: str, count: int) -> tuple[int, float, float]:
+    """Each is a new session, and all start within a second.
+
+    Returns how many were complete, the seconds for all, and how late 99% of chunks were at most.
+    """
     start = time.perf_counter()
     streams = await asyncio.gather(*(chunk_delays(stage, url, n / count) for n in range(count)))
     seconds, complete = time.perf_counter() - start, sum(len(each) == CHUNKS for each in streams)
     late = statistics.quantiles([delay for each in streams for delay in each], n=100)[-1]
-    return f"{complete} complete in {seconds:.1f} s, 99% of chunks within {late:.1f} ms"
+    return complete, seconds, late
 
 
 async def worst_delay_beside_40_mb(stage: Stage, url: str) -> float:
@@ -73,6 +89,11 @@ async def steps(stage: Stage, peer: dict[str, str]) -> None:
             for name, (first, *rest) in zip(gateways, times, strict=True):
                 median, worst = statistics.median(rest), max(rest)
                 print(f"{label}, {name}: +{median:.1f} ms (worst {worst:.0f}, first {first:.0f})")
+            if peer and label in SHARES_OF_THE_PEER:
+                ours, theirs = (statistics.median(each[1:]) for each in times)
+                check(f"{label}, ctxweb over the peer", ours / theirs, SHARES_OF_THE_PEER[label])
+        if not peer:
+            print("Without --peer, the limits on latency are not checked.")
         for name, url in gateways.items():
             delay = await worst_delay_beside_40_mb(stage, url)
             print(f"a stream beside 40 MB requests, {name}: a chunk is {delay:.0f} ms late at most")
@@ -82,7 +103,13 @@ async def streams(stage: Stage, peer: dict[str, str]) -> None:
     with stage.ctxweb() as server:
         for count in STREAMS:
             for name, url in ({"ctxweb": server.gateway, "direct": stage.provider} | peer).items():
-                print(f"{count} streams, {name}: {await many_streams(stage, url, count)}")
+                complete, seconds, late = await many_streams(stage, url, count)
+                label = f"{count} streams, {name}"
+                print(f"{label}: all end in {seconds:.1f} s, 99% of chunks within {late:.1f} ms")
+                if name == "ctxweb":
+                    check(f"{label}: incomplete", count - complete, 0)
+                if name == "ctxweb" and count in LATEST_CHUNKS:
+                    check(f"{label}: ms late", late, LATEST_CHUNKS[count])
                 await server.at_rest()
 
 
@@ -121,3 +148,4 @@ if __name__ == "__main__":
     parser.add_argument("--peer", metavar="URL", help="another gateway's base URL, without /v1")
     parser.add_argument("--only", choices=PARTS)
     asyncio.run(main(parser.parse_args()))
+    sys.exit(bool(missed))

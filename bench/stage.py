@@ -78,6 +78,8 @@ class Stage:
     def ctxweb(self, window: int = NO_COMPACTION) -> Iterator[Server]:
         models = {conversations.MODEL: {"contextWindow": window}}
         settings = {"providers": {"bench": {"baseUrl": self.provider, "models": models}}}
+        if window == NO_COMPACTION:
+            settings["rich-indexing"] = {"byPrice": False}
         with tempfile.TemporaryDirectory() as home, Server(home, settings) as server:
             yield server
 
