@@ -84,6 +84,14 @@ def tariff(provider: config.Provider | None, model: str) -> "Tariff":
     return Tariff(provider.base_url, model, own or (FREE if provider.local else None))
 
 
+def behind(provider: config.Provider | None, asked: str, served: str) -> str:
+    """The model that a reply names, where only that has a price, as behind a deployment."""
+    is_alias = served not in ("", asked) and len(served) <= 200 and served.isprintable()
+    if is_alias and not tariff(provider, asked).is_known and tariff(provider, served).is_known:
+        return served
+    return ""
+
+
 @dataclass(frozen=True)
 class Tariff:
     """What one model costs at one provider."""

@@ -13,6 +13,7 @@ class Source(StrEnum):
     OVERFLOW = "overflow error"
     MODEL_LIST = "model list"
     CATALOG = "catalog"
+    SERVED = "served model"  # the catalog again, for the model that a deployment's replies name
     AGENT = "agent's own limit"  # no source of its own: it only lowers the others
 
 

@@ -38,6 +38,7 @@ class Reply:
     calls_tool: bool = False
     text: list[str] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
+    model: str = ""  # as the provider names it, where it does
     error: Any = None
     refusal: str = ""  # why the model, or a filter before it, declined to answer
 

@@ -9,7 +9,7 @@ from pydantic_core import from_json
 from ctxweb.core.messages import Message
 from ctxweb.protocols.base import Protocol, Reply
 from ctxweb.protocols.frames import FrameParser, opens_a_frame
-from ctxweb.protocols.wire import Json, Unreadable, decode, objects_in
+from ctxweb.protocols.wire import Json, Unreadable, at, decode, objects_in
 
 LINE_END = re.compile(rb"\r\n|\n|\r")  # and not U+2028, at which text readers split
 LONGEST_OPENING = 65_536  # bytes of an array in which its first content is looked for
@@ -127,6 +127,9 @@ class ReplyReader:
                 raise Unreadable("an event is not a JSON object")
             if not self._skim:
                 self.events.append(event)
+            named = at(event.get("message") or event.get("response") or event, "model")
+            if isinstance(named, str) and not self.reply.model:
+                self.reply.model = named
             self._protocol.absorb(self.reply, event)
         except Unreadable:
             self.reply.started = True  # whatever it is, it is the agent's to see

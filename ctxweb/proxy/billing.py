@@ -35,7 +35,8 @@ def step(exchange: Exchange, session: Session, row: Step, is_measured: bool, at:
         )
         session.trace, row.unedited_tokens = msgspec.to_builtins(it.trace), it.unedited
         if it.missed:
-            miss = it.cause, Misses.of_call(it.missed, it.usage, tariff_of(conversation, settings))
+            tariff = tariff_of(conversation, settings, ending)
+            miss = it.cause, Misses.of_call(it.missed, it.usage, tariff)
             bills.mark_miss(row, *miss)
     figures = figures_of(conversation, settings, ending, stock, exchange.occupancy)
     if not row.answered and not figures.failed and (ending.started or ending.has_usage):
@@ -135,7 +136,7 @@ def figures_of(
         return Figures(failed=1)
     if ending.has_usage:
         usage = as_billed(conversation, ending.usage)
-        tariff = tariff_of(conversation, settings)
+        tariff = tariff_of(conversation, settings, ending)
         figures = Figures.of_call(usage, tariff, [usage] if stock is None else stock)
         figures.unreported = int(not ending.complete)  # its output was never counted
     else:
@@ -144,8 +145,10 @@ def figures_of(
     return figures
 
 
-def tariff_of(conversation: Conversation, settings: Settings) -> prices.Tariff:
-    return prices.tariff(settings.all_providers.get(conversation.provider), conversation.model)
+def tariff_of(conversation: Conversation, settings: Settings, ending: Ending) -> prices.Tariff:
+    provider = settings.all_providers.get(conversation.provider)
+    served = prices.behind(provider, conversation.model, ending.model)
+    return prices.tariff(provider, served or conversation.model)
 
 
 def as_billed(conversation: Conversation, usage: Usage) -> Usage:

@@ -309,7 +309,7 @@ class Call:
             words = errors.message_of(reply.error, self.secrets())
             failure = f"HTTP {status}: {words}" if status >= 300 else words
         refused = status >= 400 or bool(failure)
-        ending = Ending(reply.usage, reply.started, reply.complete, failure, refused)
+        ending = Ending(reply.usage, reply.started, reply.complete, failure, refused, reply.model)
         if self.protocol is None or self.counts_tokens:
             return
         copy = bytes(stream.copy) if stream and status < 300 else b""

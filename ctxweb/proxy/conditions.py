@@ -21,7 +21,7 @@ def for_request(conversation: Conversation, known: Windows, session: Session | N
     provider, asked = settings.all_providers[name], caching.asked_in(conversation)
     same_model = session and (session.provider, session.model) == (name, model)
     served = session.largest_served if session and same_model else 0
-    fields = conversation.request.fields
+    fields, model = conversation.request.fields, known.priced_as(name, model)
     return Conditions(
         settings,
         window=window_for(conversation, known, served),

@@ -43,6 +43,7 @@ class Ending:
     complete: bool = False
     failure: str = ""  # the provider's error, without keys
     refused: bool = False  # so the provider has cached nothing that is worth keeping
+    model: str = ""  # that the reply names
     said: Sequence[Message] = ()  # the reply, as the next request would hold it
 
     @property

@@ -11,9 +11,11 @@ from datetime import datetime
 
 from ctxweb import policy
 from ctxweb.agents.base import Purpose
+from ctxweb.core import prices
 from ctxweb.core.edits import Checkpoint
 from ctxweb.core.messages import Kind, Message
 from ctxweb.core.usage import Usage
+from ctxweb.core.window import Source
 from ctxweb.gate import catalog
 from ctxweb.policy.actions import Action, Bill, Start
 from ctxweb.policy.events import Served
@@ -26,7 +28,7 @@ from ctxweb.proxy.exchange import Exchange
 from ctxweb.proxy.identify import Identifier, inherit
 from ctxweb.proxy.memory import Memory
 from ctxweb.proxy.view import RequestView
-from ctxweb.store import edits, identity, notices, originals, sessions, sql, states
+from ctxweb.store import edits, identity, notices, originals, sessions, sql, states, windows
 from ctxweb.store.models import Alias, Session, Step, Use
 
 
@@ -47,7 +49,7 @@ class Recorder:
     def reply(self, exchange: Exchange, copy: bytes, at: datetime, with_request: bool) -> bool:
         """Returns whether it has started a compaction."""
         ending = replace(exchange.ending, said=said_in(exchange.conversation, copy))
-        exchange = self.caught_up(replace(exchange, ending=ending))
+        exchange = self.caught_up(self.with_served_model(replace(exchange, ending=ending)))
         conversation = exchange.conversation
         if not (key := exchange.stepping):
             if conversation.purpose is Purpose.COMPACTION:
@@ -67,6 +69,17 @@ class Recorder:
             session.only_refused = ending.refused and (is_first or session.only_refused)
             billing.step(exchange, session, row, Bill in kinds, at)
         return Start in kinds
+
+    def with_served_model(self, exchange: Exchange) -> Exchange:
+        """A deployment's name tells nothing, but its replies do."""
+        name, model = exchange.conversation.provider, exchange.conversation.model
+        provider = exchange.conditions.settings.all_providers[name]
+        served = prices.behind(provider, model, exchange.ending.model)
+        if not served or served == self.memory.known().priced_as(name, model):
+            return exchange
+        size = prices.window_of(provider.base_url, served)
+        windows.learn(name, Source.SERVED, {model: size}, served_as=served)
+        return self.with_window(exchange)
 
     def with_window(self, exchange: Exchange) -> Exchange:
         """It may have been found out while the provider answered."""

@@ -26,6 +26,7 @@ class Stream:
         self._chunks = aiter(cast(httpx.AsyncByteStream, response.stream))
         self._reader = ReplyReader(protocol, self.status, skim=True) if protocol else None
         self.reply = self._reader.reply if self._reader else Reply()
+        self.reply.model = self.headers.get("x-ms-served-model", "")  # Azure's body lacks it
         declared = self.headers.get("content-length", "")
         self._unread = int(declared) if declared.isdecimal() else -1
         self._held = bytearray()

@@ -38,6 +38,7 @@ class KnownModel(models.Model):
     account = models.TextField(default="")  # of an overflow: whose it was
     window = models.BigIntegerField(null=True)
     counts_output = models.BooleanField(default=False)
+    served_as = models.TextField(default="")  # the model behind a deployment's name
     learned_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

@@ -55,6 +55,13 @@ class Windows:
             found = Window(session.agent_window, Source.AGENT)
         return found and found.within(session.agent_window, session.ceiling)
 
+    def priced_as(self, provider_name: str, model: str) -> str:
+        """The model behind a deployment, unless the settings give the deployment a price."""
+        provider = self.settings.all_providers.get(provider_name)
+        configured = provider.models.get(model) if provider else None
+        rows = [] if configured and configured.price else self.known.get((provider_name, model), [])
+        return next((row.served_as for row in rows if row.served_as), model)
+
     def models_of(self, provider_name: str) -> list[str]:
         """Every model that the settings, a model list or a request has named."""
         configured = self.settings.all_providers[provider_name].models
@@ -85,6 +92,7 @@ def learn(
     sizes: dict[str, int | None],
     counts_output: bool = False,
     account: str = "",
+    served_as: str = "",
 ) -> None:
     SettingsDocument.objects.get_or_create(pk=1)
     SettingsDocument.objects.update(models_revision=F("models_revision") + 1)
@@ -97,10 +105,11 @@ def learn(
                 account=account,
                 window=size,
                 counts_output=counts_output,
+                served_as=served_as,
             )
             for model, size in sizes.items()
         ],
         update_conflicts=True,
         unique_fields=["provider", "model", "source", "account"],
-        update_fields=["window", "counts_output", "learned_at"],
+        update_fields=["window", "counts_output", "served_as", "learned_at"],
     )

@@ -14,6 +14,7 @@ WINDOW_SOURCES = (
     phrase("overflow error"),
     phrase("model list"),
     phrase("catalog"),
+    phrase("served model"),
     phrase("agent's own limit"),
 )
 TAKEOVER = phrase("not connected"), phrase("pending restart"), phrase("active"), phrase("cut off")

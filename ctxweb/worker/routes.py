@@ -54,7 +54,7 @@ def chain_for(task: Task, credentials: Credentials | None) -> list[Link]:
         obstacle = resting(session, name, model, borrows_key(session, name, provider, is_own))
         if endpoint is None and name != session.provider:
             obstacle = keys.missing_key(provider)
-        tariff = prices.tariff(provider, model)
+        tariff = prices.tariff(provider, task.known.priced_as(name, model))
         links.append(Link(name, model, effort, is_own, tariff, endpoint, obstacle))
     return links
 

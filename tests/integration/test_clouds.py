@@ -6,6 +6,8 @@ from contextlib import ExitStack
 
 import pytest
 
+from ctxweb.core import prices
+from ctxweb.core.usage import Usage
 from tests.support.agent import HTTP, source_file
 from tests.support.climbing import cache_breaks, climb_to_checkpoint, compacted
 from tests.support.clouds import BEARER, CLOUDS, FRAMES, CloudAgent, StandIn
@@ -131,3 +133,25 @@ def test_saved_compares_with_the_window_that_claude_code_has_alone(
 
     assert (server.settled()["usage"]["saved"] != 0) == stock_folds
     assert not any(call.checkpoint or "x-ctxweb" in str(call.headers) for call in provider.steps)
+
+
+@pytest.mark.parametrize(("name", "model"), [("azure", "gpt-5.5"), ("bedrock", "claude-opus-5-6")])
+def test_a_deployment_has_the_price_and_window_of_the_model_that_answers(
+    server, provider, on_cloud, name, model
+):
+    agent, cloud = on_cloud(name, model="harbour-eu")
+    cloud.deployments["harbour-eu"] = model
+    compacted(server, agent)
+
+    state, usage = server.state(), server.get("/api/usage", by="model").json()
+    calls = [Usage(call.size, output=7) for call in provider.steps + provider.summaries]
+    assert (state["window"], state["engine"]["lastRoute"]) == (1_000_000, "cloud/harbour-eu")
+    assert state["usage"]["cost"] == pytest.approx(sum(prices.cost_of("", model, c) for c in calls))
+    assert [row["key"] for row in usage["rows"]] == ["harbour-eu"]
+
+
+def test_a_deployment_that_tells_nothing_has_no_window_and_no_price(server, on_cloud):
+    on_cloud("azure", model="harbour-eu")[0].send()
+
+    state = server.settled()
+    assert (state["window"], state["usage"]["cost"]) == (None, None)
