@@ -28,9 +28,10 @@ def provider():
 
 
 @pytest.fixture
-def server(transactional_db, provider, monkeypatch):
+def server(transactional_db, provider, monkeypatch, request):
     """Gateway, worker and pages on the test database, with the provider set up as `test`."""
-    internals.wait_for_every_write(monkeypatch)
+    if not request.node.get_closest_marker("shipped_timeouts"):
+        internals.wait_for_every_write(monkeypatch)
     stored.replace_parts({"providers": {"test": {"baseUrl": provider.url}}})
     with servers.InThread() as running:
         yield running

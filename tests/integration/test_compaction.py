@@ -3,6 +3,8 @@
 import re
 import threading
 
+import pytest
+
 from ctxweb.checkpoint import laws
 from tests.support import servers
 from tests.support.agent import source_file
@@ -38,6 +40,17 @@ def test_two_folds_are_accepted_and_each_breaks_the_cache_once(server, provider,
     assert provider.refusals == [] and len(cache_breaks(provider.steps)) == 2
     assert all("Mend the invoice parser." in call.text for call in provider.steps)
     assert provider.steps[-1].text.count("<compacted-summary>") == 1
+
+
+@pytest.mark.shipped_timeouts
+def test_an_agent_that_never_waits_gets_through_two_windows(server, provider):
+    agent = server.agent("messages")
+    for _ in range(20):
+        agent.step(source_file(len(agent.history), 8_000))
+
+    assert provider.steps[-1].checkpoint and provider.refusals == []
+    [session] = server.sessions()
+    assert servers.until(lambda: server.state(session["id"])["steps"] == 20)
 
 
 def test_below_the_first_tier_a_request_passes_byte_for_byte(server, provider, protocol):

@@ -78,6 +78,7 @@ def by_gemini_streaming(url, messages):
         *product(["scripted"], [by_gemini, by_gemini_streaming]),
     ],
 )
+@pytest.mark.shipped_timeouts
 def test_a_conversation_of_two_windows_goes_through(server, provider, upstream, ask):
     provider.window = WINDOW
     url = LLAMA_CPP if upstream == "llama.cpp" else provider.url

@@ -1,6 +1,9 @@
 """Driving a session up the ladder, one settled step at a time."""
 
+import json
 from itertools import pairwise
+
+NEARLY_FULL = 4_400  # tokens: three steps short of the first tier of the usual window
 
 
 def climb(server, agent, steps, session="s1"):
@@ -10,7 +13,12 @@ def climb(server, agent, steps, session="s1"):
 
 
 def climb_to_checkpoint(server, agent, provider, session="s1"):
-    """Steps until the provider gets another checkpoint than the last, and returns that call."""
+    """Steps until the provider gets another checkpoint than the last, and returns that call.
+
+    A short history first grows without being sent.
+    """
+    while len(json.dumps(agent.body())) // 4 < NEARLY_FULL:
+        agent.add_step()
     before = provider.steps[-1].checkpoint if provider.steps else None
     for _ in range(60):
         climb(server, agent, 1, session)
