@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from ctxweb.core.config import ProtocolName
+from ctxweb.core.errors import Refused
 
 Document = dict[str, Any]  # a configuration file, parsed
 Key = tuple[str, ...]  # a place in a document; an item of a list is named by its `id`
@@ -19,7 +20,7 @@ class Item(str):
     """The end of a key, where it names a text in a list that the user adds to as well."""
 
 
-class CannotConnect(Exception):
+class CannotConnect(Refused):
     """The message names the cause, for the user."""
 
 

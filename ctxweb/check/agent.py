@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import httpx
 
+from ctxweb.core.errors import Refused
 from ctxweb.core.messages import Kind
 from ctxweb.core.usage import Usage
 from ctxweb.protocols import errors
@@ -28,7 +29,7 @@ CARGO = ("salt", "timber", "wool", "slate", "barley", "copper", "tar")
 TOKENS_A_ROW = 14
 
 
-class Refused(Exception):
+class ProviderRefused(Refused):
     """With the provider's own words."""
 
 
@@ -76,7 +77,9 @@ class Agent:
         reader.feed(response.content)
         reply = reader.finish()
         if problem := reply.error or reply.refusal:
-            raise Refused(f"HTTP {response.status_code}: {errors.message_of(problem, [self.key])}")
+            raise ProviderRefused(
+                f"HTTP {response.status_code}: {errors.message_of(problem, [self.key])}"
+            )
         try:
             answer = decode(response.content)
             self.last_step = self.dialect.step(answer) if isinstance(answer, dict) else []
@@ -84,6 +87,8 @@ class Agent:
         except Unreadable:
             self.last_step = []
         if not self.last_step:
-            raise Refused(f"its answer is empty, or not in the {self.protocol.name} protocol")
+            raise ProviderRefused(
+                f"its answer is empty, or not in the {self.protocol.name} protocol"
+            )
         self.usages.append(reply.usage)
         return reply.usage

@@ -11,8 +11,9 @@ from typing import Any, Literal
 import httpx
 
 from ctxweb import throwaway
-from ctxweb.check.agent import SPARE_TOOL, Agent, Refused
+from ctxweb.check.agent import SPARE_TOOL, Agent, ProviderRefused
 from ctxweb.core.config import Provider
+from ctxweb.core.errors import Refused
 from ctxweb.core.messages import Kind
 from ctxweb.core.usage import Usage
 from ctxweb.protocols import PROTOCOLS
@@ -37,10 +38,6 @@ class Finding:
     text: str
 
 
-class NoGateway(Exception):
-    pass
-
-
 def run(provider: Provider, model: str, key: str) -> Iterator[Finding]:
     name = f"checked-{secrets.token_hex(4)}"
     settings = {
@@ -57,7 +54,7 @@ def run(provider: Provider, model: str, key: str) -> Iterator[Finding]:
         throwaway.server("check", api, settings, variables, quiet=True) as process,
     ):
         if not throwaway.comes_up(process, api, name):
-            raise NoGateway
+            raise Refused("its server did not start")
         protocol = PROTOCOLS[provider.protocol]
         path = protocol.call_url(provider.base_url, model).removeprefix(provider.base_url)
         dialect = DIALECTS[provider.protocol](client.host_of(provider.base_url), model)
@@ -90,7 +87,7 @@ class Trial:
         for topic, stage in stages.items():
             try:
                 yield from stage()
-            except Refused as refused:
+            except ProviderRefused as refused:
                 yield Finding("failed", topic, str(refused))
                 return
         spent = self.state()["usage"]
@@ -106,7 +103,7 @@ class Trial:
         usage = self.agent.go_on(self.page_tokens)
         if news := [text for text in self.state()["notices"] if text not in self.told]:
             self.told.update(news)
-            raise Refused(" ".join(news))
+            raise ProviderRefused(" ".join(news))
         return usage
 
     def first_request(self) -> Iterator[Finding]:

@@ -22,6 +22,7 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails, PydanticCustomError
 
+from ctxweb.core.errors import Invalid
 from ctxweb.core.phrases import phrase
 
 MAX_ROUTES = 4
@@ -310,7 +311,7 @@ class Settings(Section):
         return BUILT_IN_PROVIDERS | self.providers
 
 
-class InvalidSettings(ValueError):
+class InvalidSettings(Invalid):
     """`problems` maps each bad field, such as `rich-indexing.tiers.1.ratio`, to its rule."""
 
     def __init__(self, problems: Mapping[str, str]) -> None:

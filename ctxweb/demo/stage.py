@@ -11,6 +11,7 @@ import httpx
 
 from ctxweb import throwaway
 from ctxweb.core.config import BUILT_IN_PROVIDERS, PRESETS
+from ctxweb.core.errors import Refused
 from ctxweb.demo.agents import PROVIDER, Agent
 from ctxweb.demo.provider import FALLBACK, PRIMARY, Provider
 from ctxweb.demo.stories import SCRIPT
@@ -25,10 +26,6 @@ SUBAGENT_WAITS = 24  # rounds
 VARIABLES = {"CTXWEB_DEMO": "1", "PYTHONWARNINGS": "ignore:resource_tracker:UserWarning"}
 
 
-class DemoFailed(Exception):
-    pass
-
-
 class Stage:
     def __init__(self, server: subprocess.Popen[bytes], gateway: httpx.Client, provider: Provider):
         self.server, self.gateway = server, gateway
@@ -36,7 +33,7 @@ class Stage:
 
     def wait_until_ready(self) -> None:
         if not throwaway.comes_up(self.server, self.gateway, PROVIDER):
-            raise DemoFailed("its server did not start")
+            raise Refused("its server did not start")
 
     def play(self) -> None:
         for story in SCRIPT.stories:

@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from ctxweb.core.errors import Invalid, Refused
+
 Json = dict[str, Any]
 Raw = msgspec.Raw
 
@@ -15,7 +17,7 @@ _members = msgspec.json.Decoder(dict[str, Raw]).decode
 _elements = msgspec.json.Decoder(list[Raw]).decode
 
 
-class Unreadable(ValueError):
+class Unreadable(Invalid):
     """The body is not what its protocol describes. The message quotes none of it."""
 
 
@@ -23,11 +25,11 @@ class HiddenHistory(Exception):
     """An item stands for one that only the provider holds."""
 
 
-class TooLarge(Exception):
+class TooLarge(Refused):
     """The body is past one of ctxweb's limits, which the message names."""
 
 
-class TooDeep(Exception):
+class TooDeep(Refused):
     def __str__(self) -> str:
         return f"the request nests deeper than ctxweb's limit of {MAX_NESTING} levels"
 

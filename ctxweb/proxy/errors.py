@@ -1,5 +1,6 @@
 """The two ways in which a call ends without the provider's answer."""
 
+from ctxweb.core.errors import Refused
 from ctxweb.protocols import PROTOCOLS
 from ctxweb.protocols.base import Protocol
 from ctxweb.protocols.wire import Json
@@ -9,7 +10,7 @@ class ClientLeft(Exception):
     pass
 
 
-class Refusal(Exception):
+class Refusal(Refused):
     """An answer that ctxweb gives in the provider's place."""
 
     def __init__(self, status: int, reason: str, body: Json | None = None) -> None:

@@ -10,6 +10,7 @@ from django.db.models import Q, QuerySet
 
 from ctxweb import agents
 from ctxweb.core import prune
+from ctxweb.core.errors import Refused
 from ctxweb.core.messages import Kind
 from ctxweb.core.secrets import Secrets
 from ctxweb.recall.project import SIGNATURE, hits, is_echo
@@ -28,10 +29,6 @@ KINDS = {
     Kind.CALL: "tool call",
     Kind.RESULT: "tool result",
 }
-
-
-class Refused(Exception):
-    """The request cannot be answered; the message says what to ask for instead."""
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TypeVar
 
+from ctxweb.core.errors import Refused
 from ctxweb.core.messages import Kind
-from ctxweb.recall.answers import Refused
 from ctxweb.store import originals, sessions
 from ctxweb.store.models import Session
 from ctxweb.store.projects import shareable_with

@@ -14,8 +14,9 @@ from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
+from ctxweb.core.errors import Refused
 from ctxweb.recall import callers
-from ctxweb.recall.answers import Recall, Refused
+from ctxweb.recall.answers import Recall
 from ctxweb.recall.callers import WHICH
 from ctxweb.store import projects
 from ctxweb.store.models import Session

@@ -16,6 +16,7 @@ import zstandard
 from ctxweb import agents
 from ctxweb.agents.base import Agent
 from ctxweb.agents.logs import LogReader, Record
+from ctxweb.core.errors import Refused
 from ctxweb.core.phrases import phrase
 from ctxweb.protocols.wire import HiddenHistory, Json, Unreadable
 from ctxweb.replay import assembly, bodies
@@ -26,7 +27,7 @@ LONGEST_LINE = 64 << 20  # bytes, also of a file that is one document
 TOLD_WITHIN = 500  # lines
 
 
-class NoLog(Exception):
+class NoLog(Refused):
     """The one argument says why."""
 
 

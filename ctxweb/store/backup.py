@@ -16,19 +16,17 @@ from pathlib import Path
 from django.conf import settings
 from django.db import connection
 
+from ctxweb.core.errors import Refused
+
 RECORDS_TABLE = "backup_takeover"
 
 Records = dict[str, bytes]  # by file name
 
 
-class BackupFailed(Exception):
-    pass
-
-
 def write(target: Path) -> None:
     """The target appears whole or not at all, and only its owner can read it."""
     if os.path.lexists(target):
-        raise BackupFailed(f"{target} exists already; give the name of a new file")
+        raise Refused(f"{target} exists already; give the name of a new file")
     with tempfile.TemporaryDirectory(prefix=".ctxweb-backup-", dir=target.parent) as folder:
         draft = Path(folder) / "draft"
         draft.touch(mode=0o600)
@@ -44,7 +42,7 @@ def records_folder() -> Path:
 def copy_sqlite(target: Path, records: Records) -> None:
     source = Path(connection.settings_dict["NAME"])
     if not source.exists():
-        raise BackupFailed(f"there is no database at {source}")
+        raise Refused(f"there is no database at {source}")
     connection.ensure_connection()
     with connection.wrap_database_errors, closing(sqlite3.connect(target)) as copy:
         connection.connection.backup(copy)
@@ -69,7 +67,7 @@ def client(name: str, *arguments: str, connects: bool = False) -> str:
 
     program = shutil.which(name)
     if not program:
-        raise BackupFailed(f"{name} is not on PATH; it comes with PostgreSQL's client programs")
+        raise Refused(f"{name} is not on PATH; it comes with PostgreSQL's client programs")
     given = connection.settings_dict
     fields = {name.lower(): given[name] for name in ("USER", "PASSWORD", "HOST", "PORT")}
     fields |= {"dbname": given["NAME"], **given["OPTIONS"]}
@@ -83,5 +81,5 @@ def client(name: str, *arguments: str, connects: bool = False) -> str:
         errors="replace",
     )
     if done.returncode:
-        raise BackupFailed(" ".join(done.stderr.split()))
+        raise Refused(" ".join(done.stderr.split()))
     return done.stdout

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from ctxweb.checkpoint.laws import LAWS
 from ctxweb.core import meter
+from ctxweb.core.errors import Refused
 from ctxweb.core.history import History, Place
 from ctxweb.core.phrases import phrase
 from ctxweb.policy.actions import Drop
@@ -18,10 +19,6 @@ from ctxweb.store.models import Compaction, Original, Session
 State = Compaction.State
 NO_HISTORY = Place(1, "")  # a checkpoint with this basis is put together again before it applies
 UNDONE = phrase("It was undone before it applied.")
-
-
-class Refused(Exception):
-    """The message says why, in words for the user."""
 
 
 def pending(session_id: int) -> Compaction | None:

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from ctxweb.core.edits import Checkpoint, Edit, EditKind, InForce
 from ctxweb.core.edits import in_force as edits_in_force
+from ctxweb.core.errors import Stale
 from ctxweb.core.history import History, Place
 from ctxweb.store import models, sql
 
@@ -11,7 +12,7 @@ PLACES_A_QUERY = 900
 SENT_LENGTH = 8 * 32  # characters: eight digests
 
 
-class Outdated(Exception):
+class Outdated(Stale):
     """Another process pinned an edit first, so the decision must be taken again."""
 
 

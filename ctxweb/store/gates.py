@@ -12,6 +12,7 @@ from django.db.models.functions import Cast
 from django.utils import timezone
 from pydantic import AfterValidator, Field, StrictBool
 
+from ctxweb.core.errors import Refused, Stale
 from ctxweb.core.gate import Gate, Row, Selections
 from ctxweb.store import sessions, sql
 from ctxweb.store.models import Catalog, Session, Use, Workspace
@@ -35,11 +36,7 @@ CheckedSelections = Annotated[
 ]
 
 
-class Stale(Exception):
-    """Someone else saved first."""
-
-
-class Locked(Exception):
+class Locked(Refused):
     """The session has started, and the change was not forced."""
 
 

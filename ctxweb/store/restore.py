@@ -12,8 +12,9 @@ from django.db import DatabaseError, connection
 from django.db.migrations.loader import MigrationLoader
 from django.utils import timezone
 
+from ctxweb.core.errors import Refused
 from ctxweb.store import backup, schema
-from ctxweb.store.backup import BackupFailed, Records
+from ctxweb.store.backup import Records
 
 OPENINGS = {"sqlite": b"SQLite format 3\0", "postgresql": b"PGDMP"}
 IN_USE = "the database is in use; stop each server and worker first (`ctxweb stop`)"
@@ -44,10 +45,10 @@ def check(source: Path) -> None:
         opening = file.read(16)
     kind = next((name for name, start in OPENINGS.items() if opening.startswith(start)), None)
     if kind is None:
-        raise BackupFailed(f"{source} is not a backup of ctxweb's")
+        raise Refused(f"{source} is not a backup of ctxweb's")
     if kind != connection.vendor:
         fix = "unset" if kind == "sqlite" else "set"
-        raise BackupFailed(f"{source} is a {kind} backup; {fix} CTXWEB_DATABASE_URL to restore it")
+        raise Refused(f"{source} is a {kind} backup; {fix} CTXWEB_DATABASE_URL to restore it")
 
 
 def restore(source: Path) -> Path | None:
@@ -80,9 +81,9 @@ def own_tables() -> list[str]:
 def require_known(source: Path, migrations: set[str]) -> None:
     known = {name for app, name in MigrationLoader(None).graph.nodes if app == "store"}
     if not migrations & known:
-        raise BackupFailed(f"{source} is not a backup of ctxweb's")
+        raise Refused(f"{source} is not a backup of ctxweb's")
     if migrations - known:
-        raise BackupFailed(f"{source} was made by a newer ctxweb; upgrade this one first")
+        raise Refused(f"{source} was made by a newer ctxweb; upgrade this one first")
 
 
 def restore_sqlite(source: Path, draft: Path, aside: Path | None) -> Records:
@@ -91,10 +92,10 @@ def restore_sqlite(source: Path, draft: Path, aside: Path | None) -> Records:
         with closing(sqlite3.connect(draft, isolation_level=None)) as copy:
             records = unpack(source, copy)
     except sqlite3.DatabaseError as error:
-        raise BackupFailed(f"{source} cannot be read: {error}") from None
+        raise Refused(f"{source} cannot be read: {error}") from None
     live = live_file()
     if live.exists() and is_open_elsewhere(live):
-        raise BackupFailed(IN_USE)
+        raise Refused(IN_USE)
     if aside:
         aside.mkdir()
     for path in sorted(live.parent.glob(f"{live.name}*")):
@@ -141,7 +142,7 @@ def restore_postgresql(source: Path, draft: Path, aside: Path | None) -> Records
             "AND backend_type = 'client backend' AND pid <> pg_backend_pid()"
         )
         if cursor.fetchone():
-            raise BackupFailed(IN_USE)
+            raise Refused(IN_USE)
     drops = [f'--command=DROP TABLE IF EXISTS "{name}" CASCADE' for name in own_tables()]
     options = ["--no-owner", "--no-privileges", "--no-comments", f"--file={draft}"]
     backup.client("pg_restore", *options, str(source))

@@ -8,6 +8,7 @@ from typing import Any
 from django.db import transaction
 
 from ctxweb.core import config, config_file, ladder
+from ctxweb.core.errors import Refused, Stale
 from ctxweb.core.history import digest_of
 from ctxweb.store import late_prices
 from ctxweb.store.models import Compaction, Session, SettingsDocument
@@ -19,11 +20,7 @@ class Saved:
     settings: config.Settings
 
 
-class StaleRevision(Exception):
-    """Someone else saved first."""
-
-
-class WouldRemove(Exception):
+class WouldRemove(Refused):
     """An import was not made, because it takes away what nobody has agreed to lose."""
 
     def __init__(self, things: list[str]) -> None:
@@ -45,7 +42,7 @@ def lock() -> Saved:
 def save(settings: config.Settings, revision: int) -> Saved:
     outgoing = lock()
     if outgoing.revision != revision:
-        raise StaleRevision
+        raise Stale
     late_prices.keep(outgoing.settings)
     move_pointers(outgoing.settings.rich_indexing.tiers, settings.rich_indexing.tiers)
     SettingsDocument.objects.update(

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ctxweb.agents.setup import CannotConnect, Document, Setup
-from ctxweb.takeover.formats import Unreadable, format_of
+from ctxweb.takeover.formats import BadSyntax, format_of
 from ctxweb.takeover.programs import output_of
 
 PRIVATE = 0o600
@@ -36,7 +36,7 @@ class File:
         try:
             text = data.decode(encoding)
         except UnicodeDecodeError as error:
-            raise Unreadable(error.object.count(b"\n", 0, error.start) + 1, "not UTF-8") from None
+            raise BadSyntax(error.object.count(b"\n", 0, error.start) + 1, "not UTF-8") from None
         ends = set(LINE_END.findall(text))
         newline = ends.pop() if len(ends) == 1 else "\n"  # mixed ones stay in the text
         return cls(

@@ -17,6 +17,7 @@ import yaml
 from dotenv.parser import parse_stream
 
 from ctxweb.agents.setup import Document, Item, Key, nested
+from ctxweb.core.errors import Invalid
 
 MARK = "managed:rich-indexing"
 MARK_COMMENT = re.compile(rf"[ \t]*(?:#|//) {MARK}")
@@ -26,7 +27,7 @@ JSON_TRAILING_COMMA = re.compile(rf"({JSON_STRING})|,(?=\s*+[}}\]])")
 JSON_GAP = re.compile(r"[\s,:]*")
 
 
-class Unreadable(ValueError):
+class BadSyntax(Invalid):
     def __init__(self, line: int, reason: str) -> None:
         super().__init__(f"line {line}: {reason}")
 
@@ -64,7 +65,7 @@ class Toml(Format):
         except tomllib.TOMLDecodeError as error:
             reason, _, where = str(error).rpartition(" (at ")
             line = re.match(r"line (\d+)", where)
-            raise Unreadable(int(line[1]) if line else len(text.splitlines()), reason) from None
+            raise BadSyntax(int(line[1]) if line else len(text.splitlines()), reason) from None
 
     def put(self, text: str, key: Key, value: Any, marked: bool) -> str:
         document = tomlkit.parse(text)
@@ -100,7 +101,7 @@ class Spliced(Format):
     def load(self, text: str) -> Document:
         document = self.parse(text)
         if not isinstance(document, dict | None):
-            raise Unreadable(1, "the settings must be a mapping of names to values")
+            raise BadSyntax(1, "the settings must be a mapping of names to values")
         return document or {}
 
     def put(self, text: str, key: Key, value: Any, marked: bool) -> str:
@@ -209,7 +210,7 @@ def parse_json(text: str) -> Any:
     try:
         return json.loads(text) if text.strip() else None
     except json.JSONDecodeError as error:
-        raise Unreadable(error.lineno, error.msg) from None
+        raise BadSyntax(error.lineno, error.msg) from None
 
 
 def outline_json(text: str) -> Node:
@@ -241,9 +242,9 @@ def parse_yaml(text: str) -> Any:
         return yaml.safe_load(text)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
-        raise Unreadable(line + 1, error.problem or "not YAML") from None
+        raise BadSyntax(line + 1, error.problem or "not YAML") from None
     except yaml.reader.ReaderError as error:
-        raise Unreadable(text.count("\n", 0, error.position) + 1, error.reason) from None
+        raise BadSyntax(text.count("\n", 0, error.position) + 1, error.reason) from None
 
 
 def outline_yaml(text: str) -> Node:

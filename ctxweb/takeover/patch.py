@@ -6,12 +6,13 @@ from msgspec import Struct
 
 from ctxweb.access import TOKEN_HEADER
 from ctxweb.agents.setup import Document, Key, Values, lookup, with_values
+from ctxweb.core.errors import Invalid
 from ctxweb.core.history import digest_of
 from ctxweb.takeover import hunks
-from ctxweb.takeover.formats import MARK_COMMENT, Format, Unreadable
+from ctxweb.takeover.formats import MARK_COMMENT, BadSyntax, Format
 
 
-class Unsafe(ValueError):
+class Unsafe(Invalid):
     """The text is written in a way that ctxweb cannot edit without changing something else."""
 
 
@@ -83,7 +84,7 @@ def revert(form: Format, text: str, patch: Patch) -> str:
             reverted = way(form, text, patch)
             if pruned(form.load(reverted)) == wanted:
                 return MARK_COMMENT.sub("", reverted)
-        except (Unreadable, LookupError):
+        except (BadSyntax, LookupError):
             continue
     keys = ", ".join(".".join(change.key) for change in changes)
     raise Unsafe(f"cannot restore {keys} without changing something else")

@@ -13,6 +13,7 @@ from asgiref.sync import async_to_sync
 
 from ctxweb.core import prices
 from ctxweb.core.config import Provider
+from ctxweb.core.errors import Refused
 from ctxweb.core.phrases import phrase
 from ctxweb.core.window import Source
 from ctxweb.protocols import PROTOCOLS
@@ -27,7 +28,7 @@ Ask = Callable[[str], Awaitable[Any]]
 Sizes = dict[str, int | None]
 
 
-class Unavailable(Exception):
+class Unavailable(Refused):
     pass
 
 

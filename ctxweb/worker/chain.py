@@ -8,6 +8,7 @@ import httpx
 
 from ctxweb.checkpoint import frame, laws, transcript
 from ctxweb.core import tokens
+from ctxweb.core.errors import Refused
 from ctxweb.core.phrases import one_after_another, phrase
 from ctxweb.core.window import Source
 from ctxweb.protocols.wire import Json, decode
@@ -32,7 +33,7 @@ class NeedsKey(Exception):
     """The routes that are left need the caller's key, and this process does not hold it."""
 
 
-class NoSummary(Exception):
+class NoSummary(Refused):
     pass
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ctxweb import agents, policy
 from ctxweb.core.edits import Checkpoint
+from ctxweb.core.errors import Refused
 from ctxweb.core.history import History
 from ctxweb.core.phrases import phrase
 from ctxweb.policy.actions import Action, Drop, Keep, Summarise
@@ -12,7 +13,7 @@ from ctxweb.policy.events import Claimed, Event, Failed, Ordered, Written
 from ctxweb.policy.state import Conditions, Job, State
 from ctxweb.policy.view import View
 from ctxweb.store import edits, leases, sessions, settings, states, windows
-from ctxweb.store.compactions import Refused, pending
+from ctxweb.store.compactions import pending
 from ctxweb.store.models import Compaction, Session
 from ctxweb.upstream import routes
 from ctxweb.worker import views

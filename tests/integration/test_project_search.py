@@ -14,8 +14,8 @@ from django.core.management import CommandError, call_command
 from django.utils import timezone
 
 from ctxweb.core import prune
+from ctxweb.core.errors import Refused
 from ctxweb.recall import callers, project, tools
-from ctxweb.recall.answers import Refused
 from ctxweb.store import projects, retention, vocabulary
 from ctxweb.store.models import Session, Vocabulary
 from tests.support.originals import add, session_with

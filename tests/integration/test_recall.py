@@ -8,8 +8,9 @@ from django.utils import timezone
 from mcp import Client, StdioServerParameters
 
 from ctxweb.core import prune
+from ctxweb.core.errors import Refused
 from ctxweb.recall import callers
-from ctxweb.recall.answers import MAX_ANSWER, Refused
+from ctxweb.recall.answers import MAX_ANSWER
 from ctxweb.recall.tools import recall_of
 from tests.support.climbing import climb_to_checkpoint
 from tests.support.commands import CTXWEB, ctxweb, environment

@@ -5,6 +5,7 @@ from typing import Any
 from django.core.management.base import CommandError
 from django.db import DatabaseError
 
+from ctxweb.core.errors import Refused
 from ctxweb.management import base
 from ctxweb.store import backup
 
@@ -22,6 +23,6 @@ class Command(base.Command):
             backup.write(target)
         except OSError as error:
             raise CommandError(f"cannot write {target}: {error.strerror}") from error
-        except (backup.BackupFailed, DatabaseError) as error:
+        except (Refused, DatabaseError) as error:
             raise CommandError(f"no backup was made: {error}") from error
         self.stdout.write(f"Wrote {target} ({target.stat().st_size:,} bytes).")

@@ -10,6 +10,7 @@ from django.core.management.commands import check as system_check
 from ctxweb.check import trial
 from ctxweb.core import prices
 from ctxweb.core.config import BUILT_IN_PROVIDERS, Provider
+from ctxweb.core.errors import Refused
 from ctxweb.management import base
 from ctxweb.protocols import PROTOCOLS
 from ctxweb.store import settings
@@ -50,7 +51,7 @@ class Command(base.Command):
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # its gateway must end with it
         try:
             failed = list(map(self.show, trial.run(chosen, model, key))).count("failed")
-        except (trial.NoGateway, httpx.HTTPError) as error:
+        except (Refused, httpx.HTTPError) as error:
             raise CommandError("its own gateway did not start, or stopped answering") from error
         except KeyboardInterrupt:
             raise CommandError("stopped") from None

@@ -7,6 +7,7 @@ from typing import Any
 import httpx
 from django.core.management.base import CommandError
 
+from ctxweb.core.errors import Refused
 from ctxweb.demo import stage
 from ctxweb.management import base
 
@@ -36,7 +37,7 @@ class Command(base.Command):
                 show.play()
                 self.say("The stories are over. Two agents go on stepping, for you to steer.")
                 show.linger()
-        except (stage.DemoFailed, httpx.HTTPError) as error:
+        except (Refused, httpx.HTTPError) as error:
             raise CommandError(f"the demo stopped: {error}") from error
 
     def say(self, line: str) -> None:

@@ -7,9 +7,10 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 from django.db import DatabaseError
 
+from ctxweb.core.errors import Refused
 from ctxweb.management import base, scope
 from ctxweb.recall import callers
-from ctxweb.recall.answers import Recall, Refused
+from ctxweb.recall.answers import Recall
 from ctxweb.store import projects, schema, sessions
 from ctxweb.takeover.itself import RUN_VARIABLE
 

@@ -5,8 +5,9 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from ctxweb import agents
+from ctxweb.core.errors import Refused
 from ctxweb.management import base
-from ctxweb.store import backup, restore
+from ctxweb.store import restore
 from ctxweb.store.models import Session
 from ctxweb.takeover import processes, status
 
@@ -26,12 +27,12 @@ class Command(base.Command):
         try:
             restore.check(source)
             if processes.running():
-                raise backup.BackupFailed(restore.IN_USE)
+                raise Refused(restore.IN_USE)
             question = "The database holds data. Set it aside, and restore?"
             if restore.holds_data() and not self.agrees(replace or None, question):
-                raise backup.BackupFailed("the database holds data; --replace sets that aside")
+                raise Refused("the database holds data; --replace sets that aside")
             aside = restore.restore(source)
-        except backup.BackupFailed as error:
+        except Refused as error:
             raise CommandError(f"nothing was restored: {error}") from error
         except OSError as error:
             raise CommandError(f"{error.filename or source}: {error.strerror}") from error

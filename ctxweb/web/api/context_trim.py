@@ -4,6 +4,7 @@ from django.http import HttpRequest
 from ninja import Query, Router, Status
 from pydantic import Field, StrictBool
 
+from ctxweb.core.errors import Stale
 from ctxweb.core.gate import Channel
 from ctxweb.store import gates
 from ctxweb.store.models import Session
@@ -91,7 +92,7 @@ def save_selection(request: HttpRequest, session_id: SessionId, body: Selection)
     try:
         saved = gates.save(found(session_id), body.selections, body.revision, body.forced)
         return selection_of(saved)
-    except gates.Stale:
+    except Stale:
         status, detail = 409, f"revision {body.revision} is stale"
     except gates.Locked:
         status, detail = 423, "the session has started: send `forced: true` to change its gate"
@@ -115,6 +116,6 @@ def save_defaults(request: HttpRequest, where: Query[InWorkspace], body: Templat
     """Saves, if `revision` is still the current one. Sessions that have started keep their gate."""
     try:
         return gates.save_template(where.workspace, body.selections, body.revision)
-    except gates.Stale:
+    except Stale:
         current = dict(Template.model_validate(gates.template_of(where.workspace)))
         return Status(409, current | {"detail": f"revision {body.revision} is stale"})

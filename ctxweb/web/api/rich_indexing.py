@@ -7,7 +7,8 @@ from pydantic import Field
 
 from ctxweb import agents, takeover
 from ctxweb.core.config import RichIndexing, Settings, Tier
-from ctxweb.store import compactions, notices, settings
+from ctxweb.core.errors import Refused
+from ctxweb.store import notices, settings
 from ctxweb.store.models import Attempt, Compaction, Session
 from ctxweb.store.sessions import latest_of_launch
 from ctxweb.web import pressure
@@ -140,7 +141,7 @@ def compact_now(request: HttpRequest, body: CompactRequest) -> Any:
     """Queues a compaction at the next tier's law. The pointer stays."""
     try:
         return Status(202, {"compaction": jobs.compact_now(found(body.session_id))})
-    except compactions.Refused as refused:
+    except Refused as refused:
         return Status(409, {"detail": str(refused)})
 
 

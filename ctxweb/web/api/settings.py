@@ -6,6 +6,7 @@ from pydantic import BaseModel, SkipValidation
 
 from ctxweb import takeover
 from ctxweb.core import config
+from ctxweb.core.errors import Stale
 from ctxweb.store import settings as store
 from ctxweb.web.api.base import BAD_INPUT, Revision
 
@@ -44,7 +45,7 @@ def save_settings(request: HttpRequest, body: RevisionedSettings) -> Any:
         return vars(store.save(settings, body.revision))
     except config.InvalidSettings as error:
         return Status(422, {"detail": str(error), "problems": error.problems})
-    except store.StaleRevision:
+    except Stale:
         current = store.load()
         detail = f"revision {body.revision} is stale: the settings are at {current.revision}"
         return Status(409, vars(current) | {"detail": detail})

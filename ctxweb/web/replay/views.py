@@ -11,6 +11,7 @@ from django.shortcuts import redirect, render
 from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_http_methods, require_POST
 
+from ctxweb.core.errors import Stale
 from ctxweb.replay import policies, wording
 from ctxweb.replay.compare import SMALLEST_WINDOW, Options
 from ctxweb.replay.report import Report
@@ -70,7 +71,7 @@ def use(request: HttpRequest) -> HttpResponse:
     name, saved = request.POST.get("use", ""), settings.load()
     if name not in policies.CHOICES:
         raise Http404
-    with suppress(settings.StaleRevision):
+    with suppress(Stale):
         if request.POST.get("revision") == str(saved.revision):
             if (tiers := policies.own_tiers(saved.settings)) and "replace" not in request.POST:
                 return shown(request, own_tiers=tiers, wanted=name, label=wording.LABELS[name])

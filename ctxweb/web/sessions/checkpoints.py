@@ -18,6 +18,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from ctxweb.checkpoint import compose as parts
 from ctxweb.checkpoint.frame import body_of
 from ctxweb.core.config import LawName
+from ctxweb.core.errors import Refused
 from ctxweb.store import compactions, handoff
 from ctxweb.store.models import Compaction, Edit, Session
 from ctxweb.web.language import translated
@@ -79,7 +80,7 @@ def checkpoints_of(session: Session) -> QuerySet[Compaction]:
 
 
 def changeable_id(session: Session) -> int | None:
-    with suppress(compactions.Refused):
+    with suppress(Refused):
         return compactions.changeable(session).pk
     return None
 
@@ -160,7 +161,7 @@ def redo(request: HttpRequest, public_id: str, pk: int) -> HttpResponse:
         try:
             compactions.redo(session, checkpoint, **form.cleaned_data)
             return frame.changed()
-        except compactions.Refused as refused:
+        except Refused as refused:
             form.add_error(None, translated(refused.args[0]))
     context = {"form": form, "laws": LAWS}
     return render(request, "sessions/redo.html", context, status=422 if form.errors else 200)

@@ -9,8 +9,8 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
+from ctxweb.core.errors import Refused
 from ctxweb.store import gates, sessions
-from ctxweb.store.compactions import Refused
 from ctxweb.store.models import Compaction, Session
 from ctxweb.web.language import translated
 

@@ -10,6 +10,7 @@ from django.views.decorators.http import require_GET, require_http_methods, requ
 
 from ctxweb import takeover
 from ctxweb.core import config, config_file
+from ctxweb.core.errors import Stale
 from ctxweb.core.phrases import joined, phrase
 from ctxweb.store import gates, windows
 from ctxweb.store import settings as store
@@ -163,7 +164,7 @@ def reset_template(request: HttpRequest, workspace: int, revision: int) -> HttpR
     try:
         gates.save_template(name, {}, revision)
         outcome, status = "reset", 200
-    except gates.Stale:
+    except Stale:
         outcome, status = "stale", 409
     context = {"templates": workspace_templates(), outcome: name}
     return render(request, "settings/templates.html", context, status=status)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from ctxweb.agents.setup import with_values
 from ctxweb.takeover import patch
-from ctxweb.takeover.formats import MARK, Unreadable, format_of
+from ctxweb.takeover.formats import MARK, BadSyntax, format_of
 
 VALUES = {("env", "url"): "http://127.0.0.1:1/p/x", ("env", "deep", "on"): True, ("top",): 7}
 TEXTS = [
@@ -122,7 +122,7 @@ def test_an_edit_that_would_change_something_else_is_refused(suffix, text):
     ],
 )
 def test_a_text_that_cannot_be_parsed_names_its_line(suffix, text, line):
-    with pytest.raises(Unreadable, match=f"^line {line}: "):
+    with pytest.raises(BadSyntax, match=f"^line {line}: "):
         form_of(suffix).load(text)
 
 

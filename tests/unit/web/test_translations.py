@@ -139,8 +139,9 @@ def bare_sentences_in(source):
 def test_notices_and_errors_are_phrases():
     sample = "A = 'it broke'\nTell(A), notices.add(f'{n} are lost'), Tell(phrase('it is fine'))"
     assert len(list(bare_sentences_in(sample))) == 2
-    packages = ("policy", "store", "service", "worker", "gateway", "web")
+    packages = ("policy", "store", "worker", "proxy", "web")
     paths = (path for name in packages for path in messages.ROOT.glob(f"ctxweb/{name}/**/*.py"))
+    paths = (path for path in paths if path.stem not in ("backup", "restore"))  # for commands
     assert [each for path in paths for each in bare_sentences_in(path.read_bytes())] == []
 
 
