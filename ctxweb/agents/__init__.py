@@ -18,12 +18,14 @@ KNOWN: list[Agent] = [
     *(GeminiCli(), QwenCode(), Cline(), Crush(), Aider()),
 ]
 UNKNOWN = Unknown()
+WITH_TOOLS: dict[str, Agent] = {each.name: each(has_tools=True) for each in (Unknown, Cline)}
 
 
-def recognise(headers: Headers, system_prompt: str) -> Agent:
+def recognise(headers: Headers, system_prompt: str, has_tools: bool = False) -> Agent:
     found = [agent for agent in KNOWN if agent.recognises(headers, system_prompt)]
     # Others borrow Claude Code's user agent, so it counts only where none of them is recognised.
-    return min(found, key=lambda agent: isinstance(agent, ClaudeCode), default=UNKNOWN)
+    agent = min(found, key=lambda agent: isinstance(agent, ClaudeCode), default=UNKNOWN)
+    return WITH_TOOLS.get(agent.name, agent) if has_tools else agent
 
 
 def named(name: str) -> Agent:

@@ -52,7 +52,8 @@ OWN_TEXTS = (
 )
 # Added to the newest message, and gone from it in the next request.
 RULES = re.compile(
-    r"\n\n+(?=# (?:\*SEARCH/REPLACE block\* Rules|File editing rules|V4A Diff Format Rules):"
+    r"(?<!\n)\n\n++"
+    r"(?=# (?:\*SEARCH/REPLACE block\* Rules|File editing rules|V4A Diff Format Rules):"
     r"|To suggest changes to a file you MUST return|NEVER RETURN CODE!|Reply in [A-Z]\w+\.\s*\Z)"
 )
 

@@ -66,6 +66,7 @@ REMINDERS = {
     "Instruction files were re-read": standing(),
     "Contents of ": standing(),
     "As you answer the user's questions": standing(),
+    "# Environment update\n - Primary working directory": standing("directory"),
     "# Environment": standing(),
     "# MCP Server Instructions": standing(),
     "The following skills": standing(),
@@ -85,6 +86,7 @@ REMINDERS = {
     "[SYSTEM NOTIFICATION": EVENT,
     "Called the ": EVENT,
     "Note: ": EVENT,
+    "The user hasn't heard from you": EVENT,
     "The task tools haven't": EVENT,
     "The TodoWrite tool hasn't": EVENT,
     INTERJECTION: EVENT,
@@ -106,6 +108,9 @@ NOTICES = (
     "<local-command-",
     "<bash-stdout>",
     "<bash-input>",
+)
+MOVED_TO = re.compile(
+    r"(?m)^(?: - Primary working directory:|Shell cwd was reset to) (.+?)(?: \(was .*)?$"
 )
 SKILL_STUB = "Launching skill"  # the result; the body follows as a text of its own
 LOADED_STUB = re.compile(r"Skill /\S+ is already loaded above")
@@ -136,6 +141,7 @@ class ClaudeLog(logs.LogReader):
     def read(self, line: Json) -> Iterator[logs.Record]:
         uuid, parent = logs.text(line.get("uuid")), logs.text(line.get("parentUuid"))
         record = logs.Record(time=logs.moment(line.get("timestamp")), id=uuid, parent=parent)
+        record = replace(record, directory=logs.text(line.get("cwd")))
         if line.get("isSidechain"):  # older versions put all subagents in the main file, unnamed
             thread = logs.text(line.get("agentId")) or self.threads.get(parent) or uuid
             self.threads[uuid] = thread
@@ -165,7 +171,7 @@ class ClaudeLog(logs.LogReader):
             role = "system" if line.get("renderedRole") == "system" else "user"
             shown = (each.get("content") for each in objects_in(line.get("rendered")))
             texts = [part for each in shown for part in read({"role": role, "content": each}).parts]
-            return Message(Role(role), tuple(texts))
+            return Message(Role(role), tuple(texts or note_on_a_change(line.get("attachment"))))
         if line.get("type") != "user":
             return None
         parts = read(said | {"role": "user"}).parts
@@ -181,7 +187,16 @@ class ClaudeCode(Agent):
     resumes_by = "--resume {thread}"
     log_reader = ClaudeLog
     directory = directory_after("Primary working directory: |^(?: - )?Working directory: ")
-    toolkit = Toolkit(skill_follows=re.compile(SKILL_STUB), skill_command=COMMAND)
+    toolkit = Toolkit(
+        re.compile(r"^ *+(\d{1,9}+)[→\t](.*)$", re.MULTILINE),
+        always_numbers=True,
+        lasting_shell=True,
+        moved_to=MOVED_TO,
+        flags_refusals=True,
+        interjection=re.compile(rf"(?s){INTERJECTION}(.*?)(?:{INTERJECTION_ENDS.pattern})"),
+        skill_follows=re.compile(SKILL_STUB),
+        skill_command=COMMAND,
+    )
     injected = Injected(
         openings={
             "This session is being continued from a previous conversation": SUMMARY,
@@ -355,6 +370,13 @@ def headers_in(env: object, without: Mapping[str, str]) -> list[str]:
 
 def stated_limits(env: Document) -> str:
     return text_at(env, HEADERS).partition(f"{claude_limits.HEADER}: ")[2].partition("\n")[0]
+
+
+def note_on_a_change(attachment: object) -> list[Part]:
+    """Older logs have the facts of such a note, and not its words."""
+    path, lines = (logs.text(at(attachment, key)) for key in ("filename", "snippet"))
+    is_change = at(attachment, "type") == "edited_text_file"
+    return [Part(Kind.EVENT, f"Note: {path} changed on disk.\n{lines}")] if is_change else []
 
 
 def sort_reminder(text: str) -> list[Part]:

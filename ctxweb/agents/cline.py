@@ -1,16 +1,16 @@
 """Cline's command line."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import repeat
 from pathlib import Path
 
 from ctxweb.agents import logs
 from ctxweb.agents.base import Headers, Purpose, Signs
 from ctxweb.agents.effects import Effect
+from ctxweb.agents.file_tools import Use
 from ctxweb.agents.injected import EVENT, SUMMARY, Injected
 from ctxweb.agents.setup import (
     RECALL_SERVER,
@@ -27,7 +27,7 @@ from ctxweb.agents.setup import (
     text_at,
     with_values,
 )
-from ctxweb.agents.toolkit import Arguments, Toolkit, file_read
+from ctxweb.agents.toolkit import Toolkit
 from ctxweb.agents.unknown import Unknown
 from ctxweb.core import calls
 from ctxweb.core.config import ProtocolName
@@ -52,25 +52,23 @@ ON_A_COPY = "Cline runs on a copy of its providers and MCP servers: changes last
 class BatchToolkit(Toolkit):
     """A call takes several files or commands, and its result is JSON with an outcome for each."""
 
-    asks: re.Pattern[str] = re.compile("ask_question|ask_followup_question")
-
-    def understand(self, tool: str, arguments: Arguments, result: str) -> Iterator[Effect]:
-        if tool == "read_files":
-            asked = calls.entries_of(arguments.get("files"))
-            for file, text in zip(asked, outcomes_in(result), strict=False):
-                if text is not None and (path := text_at(file, "path")):
-                    yield from file_read(path, members(file), text)
-        elif tool == "run_commands":
-            for command, output in zip(
-                calls.commands_in(arguments), outcomes_in(result), strict=False
-            ):
-                yield from super().understand(tool, {"command": command}, output or "Error")
-        elif tool == "editor" and next(outcomes_in(result)) is not None:
+    def understand(self, use: Use) -> Iterator[Effect]:
+        arguments, outcomes = use.arguments, outcomes_in(use.result)
+        if use.tool == "read_files":
+            asked = [members(file) for file in calls.entries_of(arguments.get("files"))]
+            single = [replace(use, tool="read", arguments=file) for file in asked]
+        elif use.tool == "run_commands":
+            single = [replace(use, arguments={"command": c}) for c in calls.commands_in(arguments)]
+        elif use.tool == "editor":
             created = {} if arguments.get("old_text") else {"content": arguments.get("new_text")}
             given = {key: value for key, value in arguments.items() if value is not None}
-            yield from super().understand(tool, given | created, "")
-        elif tool != "editor":
-            yield from super().understand(tool, arguments, result)
+            single = [replace(use, arguments=given | created)]
+        else:
+            single, outcomes = [use], iter([use.result])
+        for each, text in zip(single, outcomes, strict=False):
+            text = "Done." if text and use.tool == "editor" else text
+            failed = use.failed or text is None
+            yield from super().understand(replace(each, result=text or "", failed=failed))
 
 
 class ClineLog(logs.LogReader):
@@ -112,7 +110,7 @@ class Cline(Unknown):
 
     name = "cline"
     label = "Cline"
-    toolkit = BatchToolkit()
+    toolkit = BatchToolkit(always_numbers=True)
     log_reader = ClineLog
     injected = Injected(
         openings={"[SYSTEM] ": EVENT, "Context summary:\n": SUMMARY},

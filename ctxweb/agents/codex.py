@@ -102,7 +102,10 @@ class CodexLog(logs.LogReader):
         if kind == "session_meta" and not setting.provider:  # a second one is the parent's
             provider = logs.text(payload.get("model_provider")) or "openai"
             subagent = at(payload, "source", "subagent") is not None
-            self.setting = replace(setting, provider=provider, subagent=subagent)
+            directory = logs.text(payload.get("cwd"))
+            self.setting = replace(
+                setting, provider=provider, subagent=subagent, directory=directory
+            )
         elif kind == "turn_context":
             self.setting = replace(setting, model=logs.text(payload.get("model")))
         elif window := number(at(payload.get("info") or payload, "model_context_window")):
@@ -139,7 +142,11 @@ class Codex(Agent):
     resumes_by = "resume {thread}"
     log_reader = CodexLog
     directory = directory_after("<cwd>")
-    toolkit = ScriptedToolkit(skill_block=re.compile(r"<skill>\s*+<name>([^<]*+)</name>"))
+    toolkit = ScriptedToolkit(
+        lasting_shell=False,
+        moved_to=re.compile(r"\A<environment_context>[^<]*+<cwd>([^<\n]++)</cwd>"),
+        skill_block=re.compile(r"<skill>\s*+<name>([^<]*+)</name>"),
+    )
     injected = Injected(
         openings={
             "Another language model started to solve this problem": SUMMARY,

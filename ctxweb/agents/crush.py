@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctxweb.agents.base import Agent, Headers, Purpose, Signs, Thread, directory_after
 from ctxweb.agents.effects import Effect
+from ctxweb.agents.file_tools import Use
 from ctxweb.agents.injected import EVENT, Injected
 from ctxweb.agents.setup import (
     RECALL_SERVER,
@@ -27,7 +28,7 @@ from ctxweb.agents.setup import (
     text_at,
     with_values,
 )
-from ctxweb.agents.toolkit import Arguments, Toolkit
+from ctxweb.agents.toolkit import Toolkit
 from ctxweb.core.config import ProtocolName
 from ctxweb.core.messages import Kind, Part, Role
 
@@ -41,7 +42,7 @@ NOTICES = (
 )
 ATTACHED = "\n<system_info>The files below have been attached"
 MCP_TOOL = re.compile(r"mcp_([^_]+)_")
-NUMBER = re.compile(r"^( *\d+)\|", re.MULTILINE)
+NUMBERED = re.compile(r"^ *+(\d{1,9}+)\|(.*)$", re.MULTILINE)  # with no space after the bar
 
 TYPES: dict[str, ProtocolName] = {
     "openai-compat": "chat",
@@ -60,25 +61,18 @@ BUILT_IN = {
 
 @dataclass(frozen=True)
 class CrushToolkit(Toolkit):
-    """No space follows the number of a line, and a change has worked only if it says so."""
+    """A command's output ends with the folder that it ran in."""
 
-    def understand(self, tool: str, arguments: Arguments, result: str) -> Iterator[Effect]:
-        if tool == "view":
-            result = NUMBER.sub(r"\1\t", result)
-        elif tool == "bash":
-            result = result.rpartition("\n\n<cwd>")[0] or result
-        elif tool in ("edit", "multiedit", "write") and not result.startswith("<result>"):
-            return
-        elif tool == "multiedit" and " failed)" in result[:500]:
-            arguments = {"file_path": arguments.get("file_path")}  # some of it has worked
-        yield from super().understand(tool, arguments, result)
+    def understand(self, use: Use) -> Iterator[Effect]:
+        output = use.result.rpartition("\n\n<cwd>")[0] if use.tool == "bash" else ""
+        return super().understand(replace(use, result=output or use.result))
 
 
 class Crush(Agent):
     name = "crush"
     label = "Crush"
     names_threads = False
-    toolkit = CrushToolkit()
+    toolkit = CrushToolkit(NUMBERED, always_numbers=True)
     directory = directory_after("^Working directory: ")
     injected = Injected(openings=dict.fromkeys(NOTICES, EVENT), tags={"system_reminder": EVENT})
 

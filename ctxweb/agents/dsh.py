@@ -23,6 +23,7 @@ from ctxweb.agents.setup import (
     text_at,
     with_values,
 )
+from ctxweb.agents.toolkit import Toolkit
 from ctxweb.core.messages import Kind, Part, Role
 
 SESSION_HEADER = "x-deepseek-harness-session-id"
@@ -57,6 +58,7 @@ MODELS = [
 class Dsh(Agent):
     name = "dsh"
     label = "DeepSeek Harness"
+    toolkit = Toolkit(always_numbers=True, lasting_shell=False)
     directory = directory_after("[Ww]orking directory(?: is|:) ")
     injected = Injected(
         openings={

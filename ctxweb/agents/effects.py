@@ -1,5 +1,9 @@
-"""What an agent did with a call, whichever tool it used."""
+"""What an agent did with a call, whichever tool it used.
 
+A path is absolute, or starts at the directory in which the conversation began.
+"""
+
+import posixpath
 from dataclasses import dataclass
 
 
@@ -8,13 +12,13 @@ class Read:
     path: str
     text: str | None = None  # None: its text cannot be told from the rest of the result
     first: int | None = None  # the number of its first line
-    whole: bool = False
+    to_the_end: bool = False
 
 
 @dataclass(frozen=True)
 class Wrote:
     path: str
-    text: str | None  # None: the file was replaced by something that was not shown
+    text: str
 
 
 @dataclass(frozen=True)
@@ -26,16 +30,31 @@ class Edited:
 
 
 @dataclass(frozen=True)
-class Removed:
+class Replaced:
+    """The file has changed in a way that cannot be followed."""
+
     path: str
 
 
 @dataclass(frozen=True)
-class Disturbed:
-    """A command that may have changed files: those with these names, or with none, any."""
+class Removed:
+    path: str  # of a file or a folder
 
-    command: str
-    names: frozenset[str] = frozenset()
+
+@dataclass(frozen=True)
+class Disturbed:
+    """Something may have changed this file, the files in this folder, or with no path, any."""
+
+    cause: str
+    path: str = ""
+
+
+@dataclass(frozen=True)
+class Entered:
+    """The folder in which a command left its shell. None: it cannot be told."""
+
+    folder: str | None
+    on_purpose: bool  # the command did nothing else
 
 
 @dataclass(frozen=True)
@@ -70,8 +89,8 @@ class Told:
     text: str
 
 
-FileEffect = Read | Wrote | Edited | Removed
-Effect = FileEffect | Disturbed | Listed | TaskSet | Approved | Loaded | Told
+FileEffect = Read | Wrote | Edited | Replaced
+Effect = FileEffect | Removed | Disturbed | Entered | Listed | TaskSet | Approved | Loaded | Told
 
 
 @dataclass(frozen=True)
@@ -79,3 +98,13 @@ class Outcome:
     effect: Effect
     position: int  # of the message that holds its result
     call_id: str
+
+
+def root_of(path: str) -> str:
+    """Where a path starts: at `/`, a drive or `~`, or with none of them, in some folder."""
+    return path[:2] if path[1:2] == ":" else path[:1] if path[:1] in "/~" else ""
+
+
+def located(folder: str, path: str) -> str:
+    folder, path = folder.replace("\\", "/"), path.replace("\\", "/")
+    return posixpath.normpath(path if root_of(path) else posixpath.join(folder, path))

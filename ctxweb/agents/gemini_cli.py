@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctxweb.agents.base import Agent, Headers, Purpose, Signs, Thread, directory_after
 from ctxweb.agents.effects import Effect, Read
+from ctxweb.agents.file_tools import Use
 from ctxweb.agents.gemini_logs import GeminiCliLog
 from ctxweb.agents.injected import EVENT, Injected, standing
 from ctxweb.agents.setup import (
@@ -23,7 +24,7 @@ from ctxweb.agents.setup import (
     merged,
     text_at,
 )
-from ctxweb.agents.toolkit import Arguments, Toolkit
+from ctxweb.agents.toolkit import Toolkit
 from ctxweb.core.messages import Kind, Message, Part, Role
 from ctxweb.core.window import Window
 from ctxweb.protocols.clouds import VERTEX
@@ -40,17 +41,21 @@ NOTICES = (
 )
 FILES_START, FILES_END = "--- Content from referenced files ---", "--- End of content ---"
 MCP_TOOL = re.compile(r"mcp_([^_]+)_")
-APPENDED = re.compile(r"\n\n--- Newly Discovered Project Context ---|\n+<system-reminder>\n")
+APPENDED = re.compile(
+    r"\n\n--- Newly Discovered Project Context ---|(?<!\n)\n++<system-reminder>\n"
+)
 EXCERPT = re.compile(
     r"(?:\s*IMPORTANT: The file content has been truncated\.\nStatus: )?"
     r"Showing lines (?P<first>\d{1,9})-.{0,600}?\n---(?: FILE CONTENT \(truncated\) ---|\n)\n",
     re.DOTALL,
 )
 OUTPUT = re.compile(
-    r"^Output: (.*?)(?=\n(?:Error: [^\n]*\n)?(?:Exit Code|Process Group PGID): )",
+    r"(?>.*?^Output: )(.*?)(?=\n(?:Error: [^\n]*+\n)?(?:Exit Code|Process Group PGID): )",
     re.DOTALL | re.MULTILINE,
 )
-CHANGED = re.compile(r"Successfully |Created new file|The file: [^\n]+ has been updated")
+FAILURE = re.compile(
+    r'File path|params |Path not in |\[Operation Cancelled\]|Tool (?:"|execution )'
+)
 EXIT_CODE = re.compile(r"\n(?:Error: [^\n]*\n)?Exit Code: [1-9]")
 
 HEADERS = "GEMINI_CLI_CUSTOM_HEADERS"
@@ -69,29 +74,21 @@ NEEDS_A_KEY = (
 class PlainToolkit(Toolkit):
     """Its reads have no line numbers, and a command's output stands between lines of its own."""
 
-    failure: re.Pattern[str] = re.compile(
-        r"Failed to |Error(?: \w+)*:|File (?:not found|path)|Could not |Cannot |params "
-        r'|Path not in |\[Operation Cancelled\]|Tool "[^"]+" |Tool execution '
-    )
-    reason: re.Pattern[str] = re.compile(r"(?s)Plan rejected\. User feedback: (.+?)\n\n")
+    numbering: re.Pattern[str] | None = None
+    lasting_shell: bool | None = False
 
-    def understand(self, tool: str, arguments: Arguments, result: str) -> Iterator[Effect]:
-        result = APPENDED.split(result, maxsplit=1)[0]
-        path = text_at(arguments, "file_path") or text_at(arguments, "absolute_path")
-        if tool == "read_file" and path and not self.failure.match(result):
-            excerpt = EXCERPT.match(result)
-            first = int(excerpt["first"]) if excerpt else 1
-            text = result[excerpt.end() :].removesuffix("\n") + "\n" if excerpt else result
-            yield Read(path, text, first, not excerpt)
+    def understand(self, use: Use) -> Iterator[Effect]:
+        result = APPENDED.split(use.result, maxsplit=1)[0]
+        failed = use.failed or bool(FAILURE.match(result))
+        if use.tool == "read_file" and not failed and (excerpt := EXCERPT.match(result)):
+            text = result[excerpt.end() :].removesuffix("\n") + "\n"
+            yield Read(use.path, None if "[truncated]" in text else text, int(excerpt["first"]))
             return
-        if tool in ("replace", "edit", "write_file") and not CHANGED.match(result):
-            return
-        if tool == "run_shell_command":
-            output = None if "too large" in result[:200] else OUTPUT.search(result)
-            is_whole = output and not EXIT_CODE.match(result, output.end())
-            result = f"{output[1]}\n" if output and is_whole else "Error:"
-        everywhere = {"replace_all": True} if arguments.get("allow_multiple") else {}
-        yield from super().understand(tool, arguments | everywhere, result)
+        if use.tool == "run_shell_command":
+            output = None if "too large" in result[:200] else OUTPUT.match(result)
+            failed = not output or bool(EXIT_CODE.match(result, output.end()))
+            result = output[1] if output and output[1] != "(empty)" else ""
+        yield from super().understand(replace(use, result=result, failed=failed))
 
 
 class GeminiCli(Agent):

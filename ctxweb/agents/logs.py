@@ -23,6 +23,7 @@ class Record:
     parent: str = ""
     thread: str = ""  # where one file holds several
     subagent: bool = False
+    directory: str = ""  # in which the agent works
     undone_turns: int = 0  # the person took so many of their last messages back
     # Of the model's replies. Lines with the same `reply` are one step.
     reply: str = ""

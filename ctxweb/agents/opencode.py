@@ -24,6 +24,7 @@ from ctxweb.agents.setup import (
     only_provider,
     text_at,
 )
+from ctxweb.agents.toolkit import Toolkit
 from ctxweb.core.config import ProtocolName
 from ctxweb.core.messages import Kind, Part, Role
 
@@ -61,6 +62,7 @@ LARGEST_RESERVE = 32_000  # tokens, for the answer
 class Opencode(Agent):
     name = "opencode"
     label = "opencode"
+    toolkit = Toolkit(always_numbers=True, lasting_shell=False, flags_refusals=True)
     directory = directory_after("^ *+Working directory: ")
     injected = Injected(
         openings={

@@ -24,6 +24,7 @@ from ctxweb.agents.setup import (
     only_provider,
     text_at,
 )
+from ctxweb.agents.toolkit import Toolkit
 from ctxweb.core.config import ProtocolName
 from ctxweb.core.messages import Kind, Message, Part, Role
 from ctxweb.core.usage import Usage
@@ -116,7 +117,7 @@ class PiLog(logs.LogReader):
             case "user":
                 return content.read(said.get("content"), Role.USER)
             case "toolResult":
-                return content.read_result(said.get("toolCallId"), said.get("content"))
+                return content.read_result(*map(said.get, ("toolCallId", "content", "isError")))
             case "bashExecution" if not said.get("excludeFromContext"):
                 ran = f"Ran `{said.get('command')}`\n{logs.text(said.get('output'))}"
                 return [content.part(Kind.EVENT, ran)]
@@ -130,6 +131,7 @@ class PiLog(logs.LogReader):
 class Pi(Agent):
     name = "pi"
     label = "pi"
+    toolkit = Toolkit(numbering=None, lasting_shell=False)
     log_reader = PiLog
     directory = directory_after("^Current working directory: ")
     injected = Injected(

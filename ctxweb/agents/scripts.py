@@ -7,65 +7,80 @@ from dataclasses import dataclass
 
 import msgspec
 
-from ctxweb.agents import shell
-from ctxweb.agents.effects import Effect, Listed, Read
-from ctxweb.agents.toolkit import Arguments, Toolkit, text_at
+from ctxweb.agents import patches, results, shell
+from ctxweb.agents.effects import Disturbed, Effect, Listed, located
+from ctxweb.agents.file_tools import Use, text_at
+from ctxweb.agents.toolkit import Toolkit, only_looks
 
-STRING = r"""(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`(?:[^`\\]|\\[\s\S])*+`)"""
-LITERAL = re.compile(STRING)
-CALL = re.compile(r"\btools\.(\w+)\(")
-MEMBER = re.compile(rf"""\b(cmd|workdir|step|status)["']?\s*:\s*({STRING})""")
+# One that is never closed ends with its line or the script, so that nothing is read twice.
+STRING = r"""(?:"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?|`(?:[^`\\]|\\[\s\S])*+`?)"""
+LITERAL = re.compile(rf"(String\.raw)?({STRING})")
+CALL = re.compile(r"\btools(?:\.(\w++)\(|\[)")
+MEMBER = re.compile(rf"""\b(cmd|workdir|step|status)["']?\s*+:\s*+({STRING})(?=\s*+[,}}])""")
+PRINT = re.compile(r"\btext\((await tools\.|\w++(?:\.output)?\))?")  # the group: as it is
 ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|[\s\S])")
 ESCAPED = {"n": "\n", "t": "\t", "r": "\r"}
 
 
 @dataclass(frozen=True)
 class ScriptedToolkit(Toolkit):
-    script_tool: str = "exec"
-
-    def understand(self, tool: str, arguments: Arguments, result: str) -> Iterator[Effect]:
-        script = text_at(arguments, ("input", "code")) if tool == self.script_tool else None
+    def understand(self, use: Use) -> Iterator[Effect]:
+        script = text_at(use.arguments, ("input", "code")) if use.tool == "exec" else None
         if script is None:
-            yield from super().understand(tool, arguments, result)
+            yield from super().understand(use)
             return
-        header = self.before_output.match(result)
-        printed = result[header.end() if header else 0 :].lstrip("\n")
+        printed = results.printed(use.result).lstrip("\n")
+        worked = results.has_finished_well(use.result) and not results.FAILURE.match(printed)
         _, *pieces = CALL.split(script)
-        calls = list(zip(pieces[::2], map(members_in, pieces[1::2]), strict=True))
-        commands = [dict(members) for name, members in calls if name == "exec_command"]
-        outputs = outputs_in(printed) or [printed] * (len(calls) == 1)
-        for at, given in enumerate(commands):
-            can_tell = len(outputs) == len(commands)
-            output = outputs[at] if can_tell else ""
-            for effect in shell.effects_of(given.get("cmd", ""), output, given.get("workdir", "")):
-                yield Read(effect.path) if isinstance(effect, Read) and not can_tell else effect
-        for members in (members for name, members in calls if name == "update_plan"):
-            steps, states = ([v for k, v in members if k == key] for key in ("step", "status"))
-            yield Listed(tuple(zip(states, steps, strict=False)))
-        went_wrong = result.startswith("Script failed") or self.failure.match(printed)
-        if any(name == "apply_patch" for name, _ in calls) and not went_wrong:
-            for literal in LITERAL.findall(script):
-                if literal[1:].lstrip().startswith("*** Begin Patch"):
-                    yield from shell.patched(value_of(literal), "")
+        names = pieces[::2]
+        outputs = outputs_in(printed)
+        if not outputs and len(names) == 1 and list(map(bool, PRINT.findall(script))) == [True]:
+            outputs = [(printed, True)]
+        outputs = outputs[::-1] if len(outputs) == names.count("exec_command") else []
+        patch_texts = list(patches_in(script))[::-1]
+        can_patch = len(patch_texts) == names.count("apply_patch")
+        for name, code in zip(names, pieces[1::2], strict=True):
+            members = [(key, value_of(literal)) for key, literal in MEMBER.findall(code)]
+            given = dict(reversed(members))
+            if name == "exec_command":
+                output, exited_well = outputs.pop() if outputs else ("", False)
+                folder = located(use.directory, given.get("workdir", ""))
+                command = given.get("cmd") or "a script's command"
+                yield from shell.effects_of(command, output, folder, worked and exited_well)
+            elif name == "apply_patch" and can_patch:
+                yield from patches.effects_of(patch_texts.pop(), use.directory, worked)
+            elif name == "update_plan":
+                steps, states = ([v for k, v in members if k == key] for key in ("step", "status"))
+                yield from [Listed(tuple(zip(states, steps, strict=False)))] if worked else ()
+            elif not only_looks(name or ""):
+                yield Disturbed(f"a call of {name or 'a tool'}")
 
 
 def value_of(literal: str) -> str:
+    """Empty if the script puts values into it."""
+
     def unescaped(found: re.Match[str]) -> str:
         code = found[1]
         return chr(int(code[1:], 16)) if len(code) > 1 else ESCAPED.get(code, code)
 
+    if literal.startswith("`") and "${" in ESCAPE.sub("", literal):
+        return ""
     text = ESCAPE.sub(unescaped, literal[1:-1])
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def members_in(code: str) -> list[tuple[str, str]]:
-    return [(key, value_of(literal)) for key, literal in MEMBER.findall(code)]
+def patches_in(script: str) -> Iterator[str]:
+    for is_raw, literal in LITERAL.findall(script):
+        if literal[1:].lstrip().startswith(patches.OPENING) and (value := value_of(literal)):
+            yield literal[1:-1] if is_raw else value
 
 
-def outputs_in(printed: str) -> list[str]:
+def outputs_in(printed: str) -> list[tuple[str, bool]]:
     """A script that prints a command's whole result prints it as a line of JSON."""
     outputs = []
     for line in (each for each in printed.split("\n") if each.startswith("{")):
-        with suppress(ValueError):
-            outputs.append(text_at(msgspec.json.decode(line), ["output"]))
-    return [output for output in outputs if output is not None]
+        with suppress(ValueError, RecursionError):
+            result = msgspec.json.decode(line, type=dict)
+            if (output := text_at(result, ("output",))) is not None:
+                outputs.append((output, result.get("exit_code") == 0))
+    return outputs

@@ -1,165 +1,167 @@
-"""What a shell command did to files, as far as its words and its output tell."""
+"""What a shell command did to files. What is not known to be harmless casts doubt on all."""
 
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ctxweb.agents.effects import Disturbed, Edited, Effect, Read, Removed, Wrote
+from ctxweb.agents import patches, programs, results
+from ctxweb.agents.effects import (
+    Disturbed,
+    Effect,
+    Entered,
+    Read,
+    Removed,
+    Replaced,
+    Wrote,
+    located,
+    root_of,
+)
+from ctxweb.agents.shell_syntax import Command, Expanded, Unparsable, parse
 
-LONGEST = 20_000  # characters of a command that are looked at, beside its here-documents
-MOST_DOCUMENTS = 200
-BARE = r"""[^\s'"|;&<>$*`(-][^\s|;&<>$*`]*"""
-PATH = rf"""(?:'(?P<single>[^'\n]+)'|"(?P<double>[^"\n$]+)"|(?P<bare>{BARE}))"""
-RANGE = r"""sed -n ['"]?(?P<start>\d{1,9}),(?P<stop>\d{1,9}|\$)p['"]?"""
-READINGS = [
-    re.compile(pattern)
-    for pattern in (
-        rf"{RANGE} {PATH}",
-        rf"(?P<numbered>nl -ba|cat -n) {PATH}(?: *\| *sed -n \S+)?",
-        rf"cat {PATH}(?: *\| *(?:{RANGE}|head -(?:n ?)?(?P<count>\d{{1,9}})))?",
-        rf"head -(?:n ?)?(?P<count>\d{{1,9}}) {PATH}",
-        rf"(?P<tail>tail) -(?:n ?)?\+?\d+ {PATH}",
-    )
-]
-HERE_DOCUMENT = re.compile(
-    r"^(?P<line>[^\n]{0,999}?<<-? ?['\"]?(?P<end>\w+)['\"]?[^\n]*)\n(?P<body>.*?)^(?P=end)$",
-    re.DOTALL | re.MULTILINE,
+CHANGES_FOLDER = re.compile(r"\b(?:cd|pushd|popd)\b")
+SILENT = ("cd", "mkdir", "set")
+COMPLAINS_IF_IT_FAILS = (*SILENT, "cat", "chmod", "cp", "echo", "mv", "rm", "tee", "touch")
+# A program that fails says so in a line that starts with its name.
+COMPLAINT = re.compile(
+    r"(?m)^(?:[\w/]{0,40}sh|\(eval\)|(?:/[\w/]{1,40}/)?"
+    rf"(?:{'|'.join(COMPLAINS_IF_IT_FAILS)}|head|nl|sed|tail)):[ \d]"
+    r"|\A.{0,400}(?:Permission denied|No such file or directory|Is a directory)\n?\Z"
 )
-REDIRECT = re.compile(rf"(?<![\d&>=-])>(?P<append>>)? ?{PATH}")
-SEPARATOR = re.compile(r"&&|;|\n")
-NUMBERED = re.compile(r"^ *(\d{1,9})\t(.*)$", re.MULTILINE)
-CUT_SHORT = re.compile(
-    r"^.*(?:…\d+ \w+ truncated…|\[\d+ \w+ truncated\]|\[truncated \d+ chars).*$", re.MULTILINE
+REWRITES_ITS_OPERANDS = re.compile(
+    r"(?:sed|perl) (?:-\S+ )*-(?:[a-zA-Z]{0,9}i|-in-place)|git (?:checkout|restore) |patch "
 )
-SILENT = re.compile(r"(?:cd|export|set) ")
-FILE_NAME = re.compile(r"[\w@-][\w.@-]*\.[A-Za-z]\w{0,7}\b")
-REWRITING = re.compile(
-    r"\b(?:sed|perl) (?:-\w+ )*-\w*i|--(?:write|fix|in-place)\b|\bgo(?:fmt|imports) (?:-\w+ )*-w"
-    r"|\b(?:black|isort|rustfmt|patch|tee) |(?<![-.=/\"'])\b(?:fmt|format)(?= |$)(?!.*--check)"
-    r"|\bgit (?:-C \S+ )?(?:checkout(?! -b)|restore|reset --hard|stash|pull|merge |rebase|apply"
-    r"|switch(?! -c)|cherry-pick|revert)|\.write(?:_text)?\(|writeFile",
-    re.MULTILINE,
+PRINTS_LINES = re.compile(
+    r"cat|(?P<numbered>cat -n|nl -ba)|(?P<tail>tail) -(?:n ?)?\+?\d+"
+    r"|head -(?:n ?)?(?P<count>\d{1,9})|sed -n (?P<start>\d{1,9}),(?P<stop>\d{1,9}|\$)p"
 )
-PATCH = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)$", re.MULTILINE)
-MOVED = re.compile(r"^\*\*\* Move to: (.+)$", re.MULTILINE)
+TRIMMED = 3  # blank lines that an agent may have taken from the ends of an output
 
 
 @dataclass(frozen=True)
 class Reading:
     path: str
-    first: int | None
-    most: int | None  # lines; None: to the end
-    numbered: bool
+    first: int | None = 1
+    most: int | None = None  # lines; None: to the end
+    numbered: bool = False
 
 
-def path_in(found: re.Match[str]) -> str:
-    return found["single"] or found["double"] or found["bare"]
-
-
-def effects_of(command: str, output: str, folder: str) -> Iterator[Effect]:
-    if "*** Begin Patch" in command:
-        yield from patched(command, folder)
+def effects_of(text: str, output: str, folder: str | None, worked: bool) -> Iterator[Effect]:
+    """`folder` is where it starts, if that is known."""
+    try:
+        script = parse(text)
+    except Unparsable:
+        yield Disturbed(f"`{text}`")
+        yield from [Entered(None, False)] if CHANGES_FOLDER.search(text) else ()
         return
-    is_worth_searching = 0 < command.count("<<") <= MOST_DOCUMENTS  # each may scan the rest
-    documents = list(HERE_DOCUMENT.finditer(command)) if is_worth_searching else []
-    plain = HERE_DOCUMENT.sub(r"\g<line>", command) if documents else command
-    bodies = {each["line"].strip(): each["body"] for each in documents}
-    readings: list[Reading] = []
-    only_reads = True
-    for piece in filter(None, map(str.strip, SEPARATOR.split(plain[:LONGEST]))):
-        if piece.startswith("cd "):
-            folder = posixpath.join(folder, piece[3:].strip("'\" "))
-        elif reading := reading_in(piece, folder):
-            readings.append(reading)
-        elif not SILENT.match(piece):
-            only_reads = False
-            body = next((text for line, text in bodies.items() if line.endswith(piece)), None)
-            yield from changes_by(piece, body, folder)
-    if only_reads:
-        yield from read_from(readings, output)
-    else:
-        yield from (Read(reading.path) for reading in readings)
+    is_sure = worked and script.straight and not COMPLAINT.search(output)
+    left_in, readings, only_reads = folder, list[Reading](), is_sure
+    for command in script.commands:
+        name = command.words[0]
+        if CHANGES_FOLDER.fullmatch(name):
+            folder = entered(command, folder) if script.straight or not command.nested else None
+            left_in = left_in if command.own_shell else folder
+        elif name == "apply_patch" and folder is not None:
+            patch = command.document or command.words[-1]
+            yield from patches.effects_of(patch, folder, worked and results.shows_success(output))
+        elif not programs.only_looks(command.words):
+            yield from changes_by(command, folder, is_sure)
+        yield from redirections_of(command, folder, is_sure)
+        only_reads &= take_reading(command, folder, readings) or name in SILENT
+        is_sure &= name in COMPLAINS_IF_IT_FAILS  # else it may have kept the next from running
+    only_reads = only_reads and bool(output.strip()) and not results.REMARK.search(output)
+    yield from read_from(readings, output) if only_reads else (Read(r.path) for r in readings)
+    names = {command.words[0] for command in script.commands}
+    if any(map(CHANGES_FOLDER.fullmatch, names)):
+        yield Entered(left_in if worked and "cd:" not in output else None, names <= {"cd", "pwd"})
 
 
-def reading_in(piece: str, folder: str) -> Reading | None:
-    if not (found := next(filter(None, (form.fullmatch(piece) for form in READINGS)), None)):
+def entered(command: Command, folder: str | None) -> str | None:
+    is_plain = len(command.words) == 2 and not command.words[1].startswith("-")
+    return path_of(command.words[1], folder) if is_plain and command.words[0] == "cd" else None
+
+
+def path_of(word: str, folder: str | None) -> str | None:
+    if isinstance(word, Expanded) or (folder is None and not root_of(word)):
         return None
-    named = found.groupdict()
-    first = None if named.get("tail") else max(int(named.get("start") or 1), 1)
-    most = int(named["count"]) if named.get("count") else None
-    if first and (named.get("stop") or "").isdigit():
-        most = int(named["stop"]) - first + 1
-    path = posixpath.join(folder, path_in(found))
-    return Reading(path, first, most, bool(named.get("numbered")))
+    return located(folder or "", word)
+
+
+def changes_by(command: Command, folder: str | None, is_sure: bool) -> Iterator[Effect]:
+    words = command.words[1:] if command.words[1:2] in (["rm"], ["mv"]) else command.words
+    name, line = words[0], " ".join(command.words)
+    cause = f"`{line}`"
+    operands = [word for word in words[1:] if not word.startswith("-")]
+    paths = [path for word in operands if (path := path_of(word, folder))]
+    is_plain = len(paths) == len(operands) and command.words[0] in (name, "git")
+    is_plain &= not any(word.startswith(("-t", "--target")) for word in words)
+
+    def overwritten(path: str) -> list[Effect]:
+        return [Replaced(path), Disturbed(cause, path)]  # it may be a folder
+
+    if name == "rm" and is_plain:
+        for path in paths:
+            yield from [Removed(path)] if is_sure and "--cached" not in words else overwritten(path)
+    elif name in ("mv", "cp") and is_plain and paths:
+        *sources, target = paths
+        for path in sources:
+            yield Replaced(posixpath.join(target, posixpath.basename(path)))
+            yield from () if name == "cp" else [Removed(path)] if is_sure else overwritten(path)
+        yield from overwritten(target)
+    elif name == "tee" or REWRITES_ITS_OPERANDS.match(line):
+        yield from map(Replaced, paths)
+        yield from () if is_plain and name in ("sed", "tee") else [Disturbed(cause)]
+    else:
+        yield Disturbed(cause)
+
+
+def redirections_of(command: Command, folder: str | None, is_sure: bool) -> Iterator[Effect]:
+    for word in [*command.writes, *command.appends]:
+        if not (written := path_of(word, folder)) or word in command.appends:
+            yield Disturbed(f"`{' '.join(command.words)} > {word}`", written or "")
+        elif is_sure and command.document and [*command.words, *command.writes] == ["cat", word]:
+            yield Wrote(written, command.document)
+        else:
+            yield Replaced(written)
+
+
+def take_reading(command: Command, folder: str | None, readings: list[Reading]) -> bool:
+    """Adds what it prints of a file, or narrows the reading that is piped into it."""
+    options = command.words if command.piped else command.words[:-1]
+    found = PRINTS_LINES.fullmatch(" ".join(options))
+    if not found or command.redirected:
+        return False
+    first = None if found["tail"] else max(int(found["start"] or 1), 1)
+    most = int(found["count"]) if found["count"] else None
+    if first and (found["stop"] or "").isdigit():
+        most = max(int(found["stop"]) - first + 1, 1)
+    if not command.piped:
+        path = path_of(command.words[-1], folder)
+        if path and not command.words[-1].startswith("-"):
+            readings.append(Reading(path, first, most, bool(found["numbered"])))
+            return True
+    elif readings and (readings[-1].first, readings[-1].most) == (1, None):
+        numbered = readings[-1].numbered or bool(found["numbered"])
+        readings[-1] = replace(readings[-1], first=first, most=most, numbered=numbered)
+        return True
+    return False
 
 
 def read_from(readings: list[Reading], output: str) -> Iterator[Read]:
     """Parts the output of one or several readings, where their lengths allow it."""
     if len({(each.path, each.numbered) for each in readings}) == 1 and readings[0].numbered:
-        yield from numbered_runs(readings[0].path, NUMBERED.findall(output))
+        yield from results.numbered_runs(readings[0].path, results.NUMBERED.findall(output))
         return
-    before, *after = CUT_SHORT.split(output)
-    lines = before.removesuffix("\n").split("\n")
-    is_missing = "No such file or directory" in output[:500]
+    lines = output.removesuffix("\n").split("\n")
     lengths = [each.most or 0 for each in readings]
     can_part = len(readings) == 1 or (all(lengths) and sum(lengths) == len(lines))
+    lost, start = 0 if output.endswith("\n") else TRIMMED, 0
     for each in readings:
-        if is_missing or each.numbered or not can_part:
+        own = lines[start : start + each.most] if each.most else lines
+        start += len(own)
+        if each.numbered or not can_part or len(lines) > sum(lengths) > 0:
             yield Read(each.path)
             continue
-        own, lines = lines[: each.most], lines[each.most :]
-        to_the_end = not after and (each.most is None or len(own) < each.most)
-        yield Read(each.path, "\n".join(own), each.first, each.first == 1 and to_the_end)
-        yield from (Read(each.path, rest.lstrip("\n")) for rest in after if len(readings) == 1)
-
-
-def numbered_runs(path: str, lines: list[tuple[str, str]], whole: bool = False) -> Iterator[Read]:
-    start = 0
-    for at in range(1, len(lines) + 1):
-        if at == len(lines) or int(lines[at][0]) != int(lines[at - 1][0]) + 1:
-            text = "\n".join(line for _, line in lines[start:at])
-            yield Read(path, f"{text}\n", int(lines[start][0]), whole and at - start == len(lines))
-            start = at
-
-
-def changes_by(piece: str, document: str | None, folder: str) -> Iterator[Effect]:
-    program, *words = (word.strip("'\"") for word in piece.removeprefix("git ").split())
-    paths = [posixpath.join(folder, word) for word in words if word and not word.startswith("-")]
-    target = REDIRECT.search(piece)
-    if program == "rm":
-        yield from map(Removed, paths)
-    elif program in ("mv", "cp") and len(paths) == 2:
-        yield from [Removed(paths[0])] if program == "mv" else []
-        yield from [Wrote(paths[1], None)] if FILE_NAME.search(words[-1]) else []
-    elif target and FILE_NAME.fullmatch(name := posixpath.basename(path_in(target))):
-        if target["append"]:
-            yield Disturbed(piece, frozenset([name]))
-        else:
-            yield Wrote(
-                posixpath.join(folder, path_in(target)), document if program == "cat" else None
-            )
-    elif REWRITING.search(script := f"{piece}\n{document or ''}"):
-        yield Disturbed(piece, frozenset(FILE_NAME.findall(script)))
-
-
-def patched(patch: str, folder: str) -> Iterator[Effect]:
-    """The format of `apply_patch`."""
-    _, *pieces = PATCH.split(patch.partition("\n*** End Patch")[0])
-    for verb, name, body in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
-        path = posixpath.join(folder, name.strip())
-        moved = MOVED.search(body)
-        if verb == "Delete" or moved:
-            yield Removed(path)
-        if verb == "Add":
-            yield Wrote(path, side(body, "+"))
-        elif verb == "Update":
-            path = posixpath.join(folder, moved[1].strip()) if moved else path
-            hunks = re.split(r"^@@.*$", body, flags=re.MULTILINE)
-            sides = ((side(hunk, " -"), side(hunk, " +")) for hunk in hunks)
-            yield from (Edited(path, old, new) for old, new in sides if old != new)
-
-
-def side(hunk: str, marks: str) -> str:
-    lines = hunk.strip("\n").split("\n")
-    return "\n".join(line[1:] for line in lines if line[:1] in marks)
+        is_placed = each.first == 1 or not lost or len(own) == each.most
+        to_the_end = each.most is None or len(own) + lost < each.most
+        yield Read(each.path, "\n".join(own) + "\n", each.first if is_placed else None, to_the_end)

@@ -1,142 +1,213 @@
-"""Which calls read, edit, plan, ask or load. The defaults go by a call's name and arguments."""
+"""Which calls read, edit, plan, ask or load. The defaults go by a call's name and arguments.
+
+The burden of proof is on the call: a tool that is not known may have changed any file.
+"""
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import msgspec
 
-from ctxweb.agents import shell
+from ctxweb.agents import file_tools, patches, results, shell
 from ctxweb.agents.effects import (
     Approved,
     Disturbed,
     Edited,
     Effect,
+    Entered,
     Listed,
     Loaded,
     Outcome,
     Read,
+    Replaced,
     TaskSet,
     Told,
-    Wrote,
+    located,
 )
+from ctxweb.agents.file_tools import Arguments, Use, text_at
 from ctxweb.core import calls
-from ctxweb.core.messages import UNCHANGED, Kind, Message, Part
-
-Arguments = dict[str, Any]
+from ctxweb.core.messages import FAILED, SERVER_SIDE, UNCHANGED, Kind, Message, Part
 
 NEVER = re.compile(r"(?!)")
-OLD_KEYS = ("old_string", "oldString", "oldText", "old_text", "old_str", "search")
-NEW_KEYS = ("new_string", "newString", "newText", "new_text", "new_str", "replace")
-CONTENT_KEYS = ("content", "contents", "file_text", "text")
 ITEM_KEYS = ("content", "step", "description", "subject", "title", "text")
-NUMBERED = re.compile(r"^ *(?:L?(\d{1,9})(?:→|\t|: ?| ?\| ?))(.*)$", re.MULTILINE)
-NUMBERING_STARTS_WITHIN = 600  # characters
-LONGEST_UNASKED_READ = 2_000  # lines: where most agents stop by themselves
-MORE_LINES = re.compile(
-    r"\n+(?:\.\.\. )?[\[(](?:Showing lines|\d+ more lines|File has more lines)[^\n]*\s*\Z"
-)
 SKILL_FILE = "SKILL.md"
-
-
-def text_at(arguments: object, keys: Sequence[str]) -> str | None:
-    values = map(arguments.get, keys) if isinstance(arguments, dict) else ()
-    return next((value for value in values if isinstance(value, str)), None)
+READS = re.compile(r"(?i)(?:read|view|open)(?:_?file)?")
+EDITS = re.compile(
+    r"(?i)(?:multi_?|notebook_?)?(?:edit|editor|write|create|replace|insert)(?:_?(?:to_|in_)?file)?"
+    r"|str_replace\w*|search_replace"
+)
+LOADS = re.compile(r"(?i)(?:(?:use|load|activate)_)?skills?")
+ASKS = re.compile(r"(?i)ask_?(?:user|followup|question)\w*|question|request_user_input")
+ENDS_PLANNING = re.compile(r"(?i)exit_?plan_?mode|plan_exit")
+KEEPS_TASKS = re.compile(r"(?i)\w{0,9}todo\w*|update_plan|task_?(?:create|update)|enter_?plan\w*")
+# A tool only looks if its name has one of the first words, and none of the second.
+WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+LOOKING = re.compile(r"(?:web)?(?:fetch|search)|find|get|glob|grep|list|ls|read|recall|think|view")
+ACTING = re.compile(r"and|agent|bash|exec|job|output|replace|result|run|shell|terminal")
+REFUSAL = re.compile(
+    r"(?s)(?:Error: )?(?:The user (?:doesn't want to|rejected|denied|chose)|Plan rejected"
+    r"|Permission for this tool use).{0,400}?(?:the user said|feedback):\s*+"
+    r"(.+?)(?:\n\nRevise.*)?\Z"
+)
+# How agents tell of something that ran beside the model's calls.
+RAN_BESIDE = re.compile(
+    r"(?:<system-reminder>\s*+)?(?:<(?:bash-input|user_shell_command|task-notification"
+    r"|subagent_notification)>|\[SYSTEM NOTIFICATION|Ran `|I ran the following shell command"
+    r"|The following tool was executed by the user|[Bb]ackground (?:subagent|job) |Stop hook )"
+)
 
 
 @dataclass(frozen=True)
 class Toolkit:
-    reads: re.Pattern[str] = re.compile(r"(?i)(?:read|view|open)(?:_?file)?")
-    loads: re.Pattern[str] = re.compile(r"(?i)(?:(?:use|load|activate)_)?skills?")
-    asks: re.Pattern[str] = re.compile(r"(?i)ask_?(?:user|followup)\w*|question|request_user_input")
-    ends_planning: re.Pattern[str] = re.compile(r"(?i)exit_?plan_?mode|plan_exit")
-    # How results open.
-    failure: re.Pattern[str] = re.compile(
-        r"(?i)<tool_use_error>|error\b|failed\b|apply_patch verification failed|could not "
-        r"|exit code: [1-9]|file (?:does not exist|not found)|found \d+ (?:occurrences|matches)"
-        r"|the user (?:doesn't want|rejected|denied)|permission\b.{0,40}\bdenied|ENOENT"
-        r"|[a-z ]{1,40} failed\.?\Z"
-    )
-    reason: re.Pattern[str] = re.compile(  # the person's, for refusing a call
-        r"(?s)(?:Error: )?(?:The user|Permission for this tool use)\b.{0,400}?"
-        r"(?:the user said|following feedback):\s*(.+)"
-    )
+    """The defaults are for an agent of which nothing is known."""
+
+    numbering: re.Pattern[str] | None = results.NUMBERED  # of the lines that it reads
+    always_numbers: bool = False
+    lasting_shell: bool | None = None  # whether `cd` holds for the next command
+    moved_to: re.Pattern[str] = NEVER  # states a new working directory
+    flags_refusals: bool = False  # no output of its own tools can open a result flagged as failed
+    interjection: re.Pattern[str] = NEVER  # what the person typed, in a reminder after a result
     skill_follows: re.Pattern[str] = NEVER  # its body is a text of its own, after the result
     skill_command: re.Pattern[str] = NEVER  # names a skill that the person has called up
     skill_block: re.Pattern[str] = NEVER  # does so too, and holds its body
-    before_output: re.Pattern[str] = re.compile(
-        r"(?:(?:Chunk ID|Wall time|Process|Exit code|Original token|Script|Command)[^\n]*\n)+"
-        r"Output:\n(?:(?:Total output lines|Warning: truncated)[^\n]*\n+)*"
-    )
 
-    def follow(self, messages: Sequence[Message]) -> Iterator[Outcome]:
+    def follow(self, messages: Sequence[Message], directory: str = "") -> Iterator[Outcome]:
         """All that was done, in order. A call counts once its result has come."""
-        made: dict[str, Part] = {}
-        bodies_due: list[tuple[str, str]] = []
-        skill_files: dict[str, Outcome] = {}
+        follower = Follower(self, directory)
         for position, message in enumerate(messages):
             for part in message.parts:
-                if part.kind is Kind.CALL:
-                    made[part.call_id], bodies_due = part, []
-                elif part.kind is Kind.RESULT and (call := made.pop(part.call_id, None)):
-                    for effect in self.effects_of(call, part):
-                        if loaded := read_as_skill(
-                            Outcome(effect, position, part.call_id), skill_files
-                        ):
-                            yield loaded
-                        elif isinstance(effect, Loaded) and self.skill_follows.match(effect.body):
-                            bodies_due.append((effect.skill, part.call_id))
-                        else:
-                            yield Outcome(effect, position, part.call_id)
-                elif part.kind is Kind.EVENT and (command := self.skill_command.match(part.text)):
-                    bodies_due = [(command[1].strip().removeprefix("/"), "")]
-                elif part.kind is Kind.EVENT and (block := self.skill_block.match(part.text)):
-                    yield Outcome(Loaded(block[1].strip(), part.text), position, "")
-                elif part.kind is Kind.EVENT and bodies_due and part.text[:1] not in "<[":
-                    skill, call_id = bodies_due.pop(0)
-                    if part.name != UNCHANGED:
-                        yield Outcome(Loaded(skill, part.text), position, call_id)
+                yield from follower.take(part, position)
 
-    def effects_of(self, call: Part, result: Part) -> list[Effect]:
-        if refused := self.reason.match(result.text):
-            return [Told(refused[1].strip())]
-        found = list(self.understand(call.name, arguments_of(call), result.text))
-        if result.name == UNCHANGED:
-            return [Read(effect.path) for effect in found if isinstance(effect, Read)]
-        return found
-
-    def understand(self, tool: str, arguments: Arguments, result: str) -> Iterator[Effect]:
-        folder = text_at(arguments, ("workdir", "cwd", "dir_path")) or ""
-        path = text_at(arguments, (*calls.PATH_KEYS, "absolute_path"))
-        command = command_in(arguments)
-        if self.failure.match(result):
-            # Half of a command may have run, but nothing that it printed is a file's text.
-            yield from disturbances(shell.effects_of(command, "", folder)) if not path else ()
-        elif self.asks.fullmatch(tool):
-            yield Told(result)
-        elif self.loads.fullmatch(tool):
-            yield Loaded(skill_in(arguments), result)
-        elif self.ends_planning.fullmatch(tool):
-            yield from approved(arguments, result)
-        elif path and (self.reads.fullmatch(tool) or command == "view"):
-            yield from file_read(path, arguments, result)
-        elif path and calls.EDITING.search(tool):
-            yield from file_changed(path, arguments)
-        elif command:
-            header = self.before_output.match(result)
-            output = result[header.end() if header else 0 :]
-            if not (shell.PATCH.search(command) and self.failure.match(output)):
-                yield from shell.effects_of(command, output, folder)
-        elif "patch" in tool.lower():
-            yield from shell.patched("\n".join(calls.strings_in(arguments)), folder)
+    def effects_of(self, use: Use) -> Iterator[Effect]:
+        own, reminders = results.without_reminders(use.result)
+        # No command, page or server can have begun a line of such a result.
+        is_agents = bool(EDITS.fullmatch(use.tool) or ENDS_PLANNING.fullmatch(use.tool))
+        is_agents |= self.always_numbers and bool(READS.fullmatch(use.tool))
+        is_flagged = use.failed and self.flags_refusals and "_" not in use.tool  # no MCP server's
+        if (is_agents or is_flagged) and (refused := REFUSAL.match(own)):
+            yield Told(refused[1].strip())
         else:
-            yield from planned(tool, arguments, result)
+            yield from self.understand(use)
+        yield from file_tools.reported(reminders, use.directory, not is_agents)
+        for typed in self.interjection.findall(reminders) if is_agents else ():
+            yield Told(typed.strip())
+
+    def understand(self, use: Use) -> Iterator[Effect]:
+        tool, arguments, command = use.tool, use.arguments, command_in(use.arguments)
+        own = results.without_reminders(use.result)[0]
+        worked = not (use.failed or results.FAILURE.match(own))
+        if use.named_path and (READS.fullmatch(tool) or command == "view"):
+            yield from [Read(use.path)] if worked else ()
+            yield from file_tools.read(use, self.numbering, self.always_numbers) if worked else ()
+        elif use.named_path and EDITS.fullmatch(tool):
+            yield from file_tools.changed(use)
+        elif ASKS.fullmatch(tool):
+            yield from [Told(own)] if worked else ()
+        elif LOADS.fullmatch(tool):
+            yield from [Loaded(skill_in(arguments), own)] if worked else ()
+            yield from [Disturbed("a skill")] if "(forked" in own[: results.OPENING] else ()
+        elif ENDS_PLANNING.fullmatch(tool):
+            yield from approved(arguments, own) if worked else ()
+        elif KEEPS_TASKS.fullmatch(tool):
+            yield from planned(tool, arguments, own) if worked else ()
+        elif tool == "apply_patch":
+            patch = "\n".join(calls.strings_in(arguments))
+            worked = worked and results.shows_success(results.printed(own)[: results.OPENING])
+            yield from patches.effects_of(patch, use.directory, worked)
+        elif command and not only_looks(tool):
+            given = text_at(arguments, ("workdir", "cwd", "dir_path", "directory"))
+            folder = located(use.directory, given) if given else use.folder
+            output = results.printed(own)
+            worked = not use.failed and results.has_finished_well(own)
+            yield from shell.effects_of(command, output, folder, worked)
+        elif not only_looks(tool):
+            yield Disturbed(f"a call of {tool}")
+            yield from [Replaced(use.path)] if use.named_path and worked else ()
+
+    def edits_in(self, call: Part) -> list[Edited]:
+        """What a call asks to have replaced, whatever comes of it."""
+        effects = self.understand(Use(call.name, arguments_of(call), "Done."))
+        return [effect for effect in effects if isinstance(effect, Edited)]
 
     def skill_of(self, call: Part) -> str:
         """The skill that a call loads, if any."""
-        return skill_in(arguments_of(call)) if self.loads.fullmatch(call.name) else ""
+        return skill_in(arguments_of(call)) if LOADS.fullmatch(call.name) else ""
+
+
+class Follower:
+    """Goes through a history, and keeps what one message means for the next."""
+
+    def __init__(self, toolkit: Toolkit, start: str) -> None:
+        self.toolkit, self.start = toolkit, start and located("", start)
+        self.directory = ""
+        self.folder: str | None = ""
+        self.made: dict[str, Part] = {}
+        self.bodies_due: list[tuple[str, str]] = []
+        self.skill_files: dict[str, Outcome] = {}
+
+    def take(self, part: Part, position: int) -> Iterator[Outcome]:
+        if part.kind is Kind.CALL:
+            self.made[part.call_id], self.bodies_due = part, []
+        elif part.kind is Kind.RESULT and (call := self.made.pop(part.call_id, None)):
+            yield from self.take_result(call, part, position)
+        elif part.kind is Kind.EVENT:
+            yield from self.take_event(part, position)
+        if part.kind in (Kind.STANDING, Kind.RESULT):
+            text = part.text if part.kind is Kind.STANDING else part.text[-results.OPENING :]
+            for stated in self.toolkit.moved_to.findall(text):
+                self.directory = self.folder = self.from_the_start(stated)
+
+    def take_result(self, call: Part, result: Part, position: int) -> Iterator[Outcome]:
+        failed = result.name == FAILED
+        use = Use(call.name, arguments_of(call), result.text, failed, self.directory, self.folder)
+        is_stub = result.name == UNCHANGED
+        for effect in self.toolkit.effects_of(use):
+            if is_stub and isinstance(effect, Read) and effect.path == use.path:
+                effect = replace(effect, text=None)
+            done = Outcome(effect, position, result.call_id)
+            if isinstance(effect, Entered):
+                self.enter(effect, failed)
+            elif not isinstance(effect, Loaded):
+                yield read_as_skill(done, self.skill_files) or done
+            elif self.toolkit.skill_follows.match(effect.body):
+                self.bodies_due.append((effect.skill, result.call_id))
+            elif not is_stub:
+                yield done
+
+    def take_event(self, event: Part, position: int) -> Iterable[Outcome]:
+        effects: Iterable[Effect] = ()
+        call_id = ""
+        if command := self.toolkit.skill_command.match(event.text):
+            self.bodies_due = [(command[1].strip().removeprefix("/"), "")]
+        elif block := self.toolkit.skill_block.match(event.text):
+            effects = [Loaded(block[1].strip(), event.text)]
+        elif RAN_BESIDE.match(event.text):
+            effects = [Disturbed("a command or a subagent outside the agent's calls")]
+        elif file_tools.NOTE.match(event.text.removeprefix(results.REMINDER).lstrip()):
+            effects = file_tools.reported(event.text, self.directory, is_imitable=False)
+        elif self.bodies_due and event.text[:1] not in "<[":
+            skill, call_id = self.bodies_due.pop(0)
+            effects = [Loaded(skill, event.text)] if event.name != UNCHANGED else []
+        return (Outcome(effect, position, call_id) for effect in effects)
+
+    def enter(self, entered: Entered, failed: bool) -> None:
+        """A model that runs `cd` alone has been told that its shell lasts."""
+        lasts = self.toolkit.lasting_shell
+        folder = None if entered.folder is None else self.from_the_start(entered.folder)
+        if lasts is not False and not (lasts and failed) and folder != self.folder:
+            self.folder = folder if lasts or entered.on_purpose else None
+
+    def from_the_start(self, folder: str) -> str:
+        return "" if located(self.start, folder) in (self.start, ".") else located("", folder)
+
+
+def only_looks(tool: str) -> bool:
+    words = [word.lower() for word in WORD.findall(tool.rpartition("__")[2])]
+    is_looking = any(map(LOOKING.fullmatch, words)) and not any(map(ACTING.fullmatch, words))
+    return tool.startswith(SERVER_SIDE) or (is_looking and not calls.EDITING.search(tool))
 
 
 def skill_in(arguments: Arguments) -> str:
@@ -153,11 +224,8 @@ def arguments_of(call: Part) -> Arguments:
 def command_in(arguments: Arguments) -> str:
     given = next((arguments[key] for key in calls.COMMAND_KEYS if key in arguments), None)
     words = calls.strings_in(given)
-    return words[-1] if words[1:2] in (["-c"], ["-lc"]) else " ".join(words)
-
-
-def disturbances(effects: Iterator[Effect]) -> Iterator[Effect]:
-    return (effect for effect in effects if isinstance(effect, Disturbed))
+    is_script = len(words) == 1 or words[1:2] in (["-c"], ["-lc"])
+    return words[-1] if is_script else shlex.join(words)
 
 
 def read_as_skill(done: Outcome, earlier: dict[str, Outcome]) -> Outcome | None:
@@ -165,10 +233,10 @@ def read_as_skill(done: Outcome, earlier: dict[str, Outcome]) -> Outcome | None:
     read = done.effect
     if not (isinstance(read, Read) and read.text):
         return None
-    folder, name = posixpath.split(read.path.replace("\\", "/"))
+    folder, name = posixpath.split(read.path)
     if name != SKILL_FILE:
         return None
-    skill, body, position = posixpath.basename(folder), read.text, done.position
+    skill, body, position = posixpath.basename(folder), read.text.rstrip("\n"), done.position
     if read.first != 1 and (before := earlier.get(skill)) and isinstance(before.effect, Loaded):
         known, position = before.effect.body, before.position
         body = known if body in known else f"{known}\n{body}"
@@ -176,42 +244,10 @@ def read_as_skill(done: Outcome, earlier: dict[str, Outcome]) -> Outcome | None:
     return earlier[skill]
 
 
-def file_read(path: str, arguments: Arguments, result: str) -> Iterator[Read]:
-    offset, limit = (arguments.get(key) for key in ("offset", "limit"))
-    is_part = any(key in arguments for key in ("view_range", "start_line", "end_line"))
-    numbered = NUMBERED.search(result, 0, NUMBERING_STARTS_WITHIN) and NUMBERED.findall(result)
-    more = MORE_LINES.search(result[-500:])
-    if numbered and 2 * len(numbered) > result.count("\n") - 8:
-        most = limit if isinstance(limit, int) else LONGEST_UNASKED_READ
-        whole = int(numbered[0][0]) == 1 and len(numbered) < most and not (more or is_part)
-        yield from shell.numbered_runs(path, numbered, whole)
-    else:
-        text = result.removesuffix(more[0]) if more else result
-        first = None if is_part else max(offset, 1) if isinstance(offset, int) else 1
-        yield Read(path, text, first, first == 1 and not (more or limit))
-
-
-def file_changed(path: str, arguments: Arguments) -> Iterator[Effect]:
-    several = arguments.get("edits")
-    edits = [
-        Edited(path, old, new, bool(each.get("replace_all") or each.get("replaceAll")))
-        for each in (several if isinstance(several, list) else [arguments])
-        if (old := text_at(each, OLD_KEYS)) is not None
-        if (new := text_at(each, NEW_KEYS)) is not None
-    ]
-    content = text_at(arguments, CONTENT_KEYS)
-    if edits:
-        yield from edits
-    elif content is not None and not any("line" in key for key in arguments):
-        yield Wrote(path, content)
-    else:
-        yield Disturbed("an edit", frozenset([posixpath.basename(path)]))
-
-
 def approved(arguments: Arguments, result: str) -> Iterator[Approved]:
     """The person may have changed the plan, and then only the result has it."""
     shown = re.search(r"^## Approved Plan[^\n]*\n(.+)", result, re.DOTALL | re.MULTILINE)
-    plan = shown[1] if shown else text_at(arguments, ["plan"])
+    plan = shown[1] if shown else text_at(arguments, ("plan",))
     if plan and re.search(r"(?i)(?<!not )(?<!dis)approved", result[:200]):
         yield Approved(plan.strip())
 
@@ -219,14 +255,14 @@ def approved(arguments: Arguments, result: str) -> Iterator[Approved]:
 def planned(tool: str, arguments: Arguments, result: str) -> Iterator[Effect]:
     items = next((arguments[key] for key in ("todos", "plan") if key in arguments), None)
     if isinstance(items, list):
-        states = (text_at(item, ["status"]) or "pending" for item in items)
+        states = (text_at(item, ("status",)) or "pending" for item in items)
         texts = (item if isinstance(item, str) else text_at(item, ITEM_KEYS) for item in items)
         yield Listed(
             tuple((state, text) for state, text in zip(states, texts, strict=True) if text)
         )
-    elif re.fullmatch(r"(?i)task_?(?:create|update)", tool):
+    elif tool.lower().startswith("task"):
         given = re.search(r"#(\w+)", result)
         number = arguments.get("taskId") or arguments.get("task_id") or (given and given[1])
-        said = filter(None, (text_at(arguments, [key]) for key in ("subject", "description")))
+        said = filter(None, (text_at(arguments, (key,)) for key in ("subject", "description")))
         if number:
-            yield TaskSet(str(number), text_at(arguments, ["status"]) or "", ": ".join(said))
+            yield TaskSet(str(number), text_at(arguments, ("status",)) or "", ": ".join(said))

@@ -1,6 +1,7 @@
 """Any agent without a module of its own, read by the habits that most agents share."""
 
 import re
+from collections.abc import Iterator, Sequence
 
 from ctxweb.agents.base import Agent, Purpose, Signs
 from ctxweb.agents.injected import EVENT, Injected, standing
@@ -27,8 +28,12 @@ RESULT = re.compile(
     r"|\[?(?i:(?:tool|function)(?: call)?(?: [`'\"(]?[\w.-]++[`'\")]?)? (?:result|response|output)"
     r"|command output)s?(?: (?:for|of|from) [^\n:]{1,200})?(?:\]|:))"
 )
-# What the person says in answer to such an agent comes inside the result.
-ANSWER = re.compile(r"^<(answer|feedback|user_message)>\n(.*?)\n</\1>$", re.MULTILINE | re.DOTALL)
+# What the person says in answer to such an agent opens the result, if the agent alone wrote that.
+ANSWERED = re.compile(
+    r"\[(?:(?:ask_|attempt_completion|plan_mode_)\w*+(?: [^\n]{0,500}?)?\] Result:\s*+"
+    r"|(?:execute_command|write_to_file|replace_in_file)(?: [^\n]{0,500}?)?\] Result:\s*+"
+    r"(?=The user denied))[^<]{0,400}<(answer|feedback|user_message)>\n"
+)
 REQUEST = re.compile(
     r"<(task|user_query|user_input|user_command)(?: [^<>\n]*+)?>(.*)</\1>", re.DOTALL
 )
@@ -59,6 +64,9 @@ class Unknown(Agent):
         }
     )
 
+    def __init__(self, has_tools: bool = False) -> None:
+        self.has_tools = has_tools  # then no result comes as a user's text
+
     def purpose(self, signs: Signs) -> Purpose:
         instructed = TITLE_REQUEST.search(signs.system_prompt[:200])
         asked = TITLE_REQUEST.match(signs.last_text.lstrip()[:OPENING])
@@ -66,10 +74,10 @@ class Unknown(Agent):
 
     def sorted(self, message: Message) -> Message:
         """All that follows the opening of a result is its text, whatever it looks like."""
-        for index, part in enumerate(message.parts):
+        for index, part in enumerate(() if self.has_tools else message.parts):
             if part.kind is Kind.TYPED and RESULT.match(part.text):
                 before = Message(message.role, message.parts[:index])
-                rest = (each for part in message.parts[index:] for each in as_result(part))
+                rest = as_result(message.parts[index:])
                 return Message(
                     message.role, (*(super().sorted(before).parts if index else ()), *rest)
                 )
@@ -92,13 +100,21 @@ class Unknown(Agent):
         return (found["quoted"] or SENTENCE_END.split(found["bare"], maxsplit=1)[0]).strip()
 
 
-def as_result(part: Part) -> list[Part]:
-    if part.kind is not Kind.TYPED:
-        return [part]
-    pieces = ANSWER.split(part.text, maxsplit=1)
-    if len(pieces) == 1:
-        return [Part(Kind.EVENT, part.text)]
-    return [Part(Kind.EVENT, pieces[0] + pieces[3]), Part(Kind.TYPED, pieces[2])]
+def as_result(parts: Sequence[Part]) -> Iterator[Part]:
+    before = ""  # the result's first line may be a text of its own
+    for part in parts:
+        if part.kind is not Kind.TYPED:
+            yield part
+            continue
+        opening = ANSWERED.match(before + part.text)
+        start = opening.end() - len(before) if opening else 0
+        answer, closed, rest = part.text[start:].partition(f"\n</{opening and opening[1]}>")
+        if opening and start > 0 and closed:
+            yield Part(Kind.EVENT, part.text[:start].removesuffix(f"<{opening[1]}>\n") + rest)
+            yield Part(Kind.TYPED, answer)
+        else:
+            yield Part(Kind.EVENT, part.text)
+        before = part.text if part is parts[0] and "\n" not in part.text else ""
 
 
 def lasting(part: Part) -> Part:

@@ -4,8 +4,35 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ctxweb.checkpoint import budgets, index, laws, person, plan, skills, steps, working_files
-from ctxweb.checkpoint.frame import CLOSING, OPENING, preamble
+from ctxweb.checkpoint import (
+    budgets,
+    frame,
+    index,
+    instructions,
+    laws,
+    person,
+    plan,
+    skills,
+    steps,
+    working_files,
+)
+from ctxweb.checkpoint.frame import (
+    CLOSING,
+    CONCLUSIONS,
+    FILES,
+    INDEX,
+    INSTRUCTIONS,
+    LAYOUT,
+    NOTES,
+    OPENING,
+    OWN_SUMMARY,
+    PLAN,
+    SKILLS,
+    STEPS,
+    SUMMARY,
+    WORDS,
+    preamble,
+)
 from ctxweb.checkpoint.sources import Sources
 from ctxweb.core import prune, tokens
 from ctxweb.core.cut import Fold
@@ -13,12 +40,9 @@ from ctxweb.core.edits import Checkpoint
 from ctxweb.core.messages import Kind, Message, Part
 from ctxweb.protocols.wire import storable
 
-SUMMARY, NOTES, WORDS = "Summary", "Pinned Notes", "User Messages"
-PLAN, SKILLS, FILES, INDEX = "Plan", "Skills in Use", "Working Files", "Keyword Index"
-OWN_SUMMARY, CONCLUSIONS, STEPS = "The Agent's Summary", "Conclusions", "Steps Since the Summary"
-LAYOUT = (SUMMARY, OWN_SUMMARY, CONCLUSIONS, STEPS, NOTES, WORDS, PLAN, SKILLS, FILES, INDEX)
 # The agent's own compaction has left a summary, and may have brought back its files and skills.
 AFTER_OWN_COMPACTION = (NOTES, WORDS, PLAN, INDEX)
+ALWAYS = (NOTES, WORDS, INSTRUCTIONS)  # to leave these out would mislead
 HEADING_TOKENS = 8
 
 
@@ -52,7 +76,7 @@ def pruning_of(sources: Sources, fold: Fold) -> tuple[list[Message], list[str]]:
 def parts_of(
     sources: Sources, fold: Fold, law: laws.Law, made: Checkpoint, written: dict[str, str]
 ) -> list[Section]:
-    """The most needed first. Notes and the current request stay whole at any cost."""
+    """The most needed first. Notes and the latest request stay whole at any cost."""
     room, summary = sources.room, made.summary
     stretch = range(sources.history.tail_start(made.summarised), fold.cut)
     of_room = partial(budgets.of, room=room)
@@ -66,14 +90,17 @@ def parts_of(
     def keywords(budget: int) -> str:
         taken, kept = pruning_of(sources, fold)
         folded = [*sources.earlier, *sources.messages[: fold.cut], *taken]
-        return index.build(folded, [*written.values(), *kept], budget)
+        visible = [*written.values(), *kept]
+        text = index.build(folded, visible, budget, sources.directory, sources.changing_calls)
+        return frame.quoted(text)
 
     def of_stretch(write: Callable[[Sources, range, int], str]) -> Callable[[int], str]:
         return partial(write, sources, stretch)
 
     return [
-        Section(NOTES, lambda _: "\n\n".join(sources.notes), room),
+        Section(NOTES, lambda _: frame.listed_notes(sources.notes), room),
         Section(WORDS, words, round(room * law.words_share)),
+        Section(INSTRUCTIONS, partial(instructions.changed, sources), of_room(budgets.PLAN)),
         Section(PLAN, partial(plan.plan, sources, fold), of_room(budgets.PLAN)),
         Section(SUMMARY, sections, room),
         Section(OWN_SUMMARY, of_stretch(steps.own_summary), of_room(budgets.INDEX)),
@@ -137,7 +164,7 @@ def compose(
             share = part.budget / max(sum(each.budget for each in parts[at:]), 1)
             least = budgets.SMALLEST_INDEX if part.title in (INDEX, STEPS) else 0
             budget = min(budget, max(round(left * share), least))
-        text = part.write(max(budget, 0)) if budget > 0 or part.title in (NOTES, WORDS) else ""
+        text = part.write(max(budget, 0)) if budget > 0 or part.title in ALWAYS else ""
         if text or (part.title in (WORDS, INDEX) and fold.cut):
             heading = "" if part.title == SUMMARY else f"## {part.title}\n"
             written[part.title] = heading + (text or laws.EMPTY)

@@ -7,10 +7,12 @@ again. The index is rebuilt from the originals for each checkpoint, so it never 
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
 
+from ctxweb.agents import results
+from ctxweb.agents.effects import located
 from ctxweb.checkpoint.keywords import MOST_READ, Shape, shape_of, terms_in
 from ctxweb.core import calls, tokens
 from ctxweb.core.messages import Kind, Message, Part
@@ -31,6 +33,7 @@ LONGEST_COMMAND = 140
 SEARCH_HIT = re.compile(r"^([\w~./@-]{1,200}\.\w{1,8})[:-]\d+[:-](.*)", re.MULTILINE)
 LOOKING_AROUND = re.compile(r"(?:cat|sed|nl|head|tail|ls|rg|grep|find|wc|pwd|echo|sleep)\b")
 WORDS_OR = re.compile(r"[A-Za-z][A-Za-z-]*(?:/[A-Za-z-]+)+")  # "creates/updates", or a folder
+QUOTED = re.compile(r"""[`"']([A-Za-z/-]*[A-Za-z])""")
 HEX = re.compile(r"[0-9a-f]{6}")  # printed once, it is the number of some chunk of output
 CHANGE_OF_FOLDER = re.compile(r"^cd \S+ && ")
 
@@ -66,6 +69,7 @@ class Sighting:
 class Survey:
     """Everything that could go into an index."""
 
+    changing_calls: Container[str]  # an edit that is not among them has edited nothing
     terms: dict[str, Sighting] = field(default_factory=dict)
     files: dict[str, int] = field(default_factory=dict)  # those the agent opened, by last use
     edited: set[str] = field(default_factory=set)
@@ -76,20 +80,26 @@ class Survey:
         if part.kind is Kind.CALL:
             self._read_call(position, part)
         elif part.kind is Kind.RESULT:
-            hits = SEARCH_HIT.findall(part.text)
+            text = results.without_accounts(part.text)
+            hits = SEARCH_HIT.findall(text)
             files = self._files_of_call.get(part.call_id, [])
-            self._see(position, part.text, RESULT_WEIGHT, files[0] if len(files) == 1 else "")
+            self._see(position, text, RESULT_WEIGHT, files[0] if len(files) == 1 else "")
             for path in {path.removeprefix("./") for path, _ in hits} & self.terms.keys():
                 self.terms[path].weight += FOUND
             for path, line in hits[:200]:
                 for term in terms_in(line):
                     if term in self.terms:
                         self.terms[term].homes[path.removeprefix("./")] += 1
+        elif part.kind is Kind.EVENT:
+            self._see(position, results.without_accounts(part.text), WEIGHTS[part.kind], "")
         elif part.kind in WEIGHTS:
             self._see(position, part.text, WEIGHTS[part.kind], "")
 
     def _read_call(self, position: int, part: Part) -> None:
         call = calls.understand(part)
+        if call.edited and part.call_id not in self.changing_calls:
+            self._see(position, "\n".join(call.files), WEIGHTS[Kind.CALL], "", literal=True)
+            return
         self._files_of_call[part.call_id] = call.files
         self.edited.update(call.edited)
         self.files.update(dict.fromkeys(call.files, position))
@@ -102,10 +112,12 @@ class Survey:
     def _see(
         self, position: int, text: str, weight: float, home: str, literal: bool = False
     ) -> None:
+        in_quotes = None
         for term in terms_in(text):
             sighting = note(self.terms, term, position, weight)
             if "/" in term and not sighting.literal and WORDS_OR.fullmatch(term):
-                sighting.literal = literal or any(quote + term in text for quote in "`\"'")
+                in_quotes = set(QUOTED.findall(text)) if in_quotes is None else in_quotes
+                sighting.literal = literal or term in in_quotes
             if home:
                 sighting.homes[home] += round(2 * weight)
 
@@ -139,19 +151,18 @@ def folders_of(path: str) -> Iterator[str]:
 class Index:
     """Fills a budget, best first, and lays the result out."""
 
-    def __init__(self, survey: Survey, now: int) -> None:
+    def __init__(self, survey: Survey, now: int, directory: str) -> None:
         self.survey, self.now = survey, now
         self.files: list[str] = []
         self.terms: dict[str, int] = {}  # in order of rank, with what each costs
         self.commands: list[str] = []
         self.shown: set[str] = set()
         # A file may be named in full by one call and from the project's folder by the next.
-        self.full_path = {
-            part: path
-            for path in sorted(survey.files, key=len)
-            for part in (path, *(path[at + 1 :] for at, char in enumerate(path) if char == "/"))
-            if "/" in part or part == path
-        }
+        by_location = {located(directory, path): path for path in sorted(survey.files, key=len)}
+        self.full_path = {path: by_location[located(directory, path)] for path in survey.files}
+        if directory:
+            inside = f"{located('', directory)}/"
+            self.full_path |= {key.removeprefix(inside): path for key, path in by_location.items()}
         real = (term for term in survey.terms if "/" in term and not WORDS_OR.fullmatch(term))
         self.folders = {folder for path in real for folder in folders_of(path)}
         self.edited = {self.full_path[path] for path in survey.edited}
@@ -279,15 +290,21 @@ def reach(messages: Sequence[Message], characters: int) -> int:
     return 0
 
 
-def build(folded: Sequence[Message], visible: Iterable[str], budget: int) -> str:
+def build(
+    folded: Sequence[Message],
+    visible: Iterable[str],
+    budget: int,
+    directory: str,
+    changing_calls: Container[str],
+) -> str:
     """`visible` are the texts that stay in the prompt beside the index."""
-    survey = Survey()
+    survey = Survey(changing_calls)
     results_from, start = (reach(folded, each) for each in (RESULTS_REACH, REACH))
     for position in range(len(folded)):
         for part in folded[position].parts:
             first = results_from if part.kind is Kind.RESULT else start
             if position >= first or part.kind is Kind.TYPED:
                 survey.read(position, part)
-    index = Index(survey, now=len(folded))
+    index = Index(survey, len(folded), directory)
     index.fill(budget, {term for text in visible for term in terms_in(text)})
     return index.text()

@@ -14,6 +14,8 @@ CANDIDATE = re.compile(r"https?://[^\s\"'`<>()\[\]{}\\,]+|\b[A-Z]:\\[\w.\\-]+|[\
 NO_PART_OF_A_NAME = re.compile(
     r"\\(?:u[0-9a-f]{4}|x[0-9a-f]{2}|[nt](?![a-z]+[\\_.]))"  # an escape, but not in C:\temp\a
     r"|</"  # of a closing tag
+    r"|(?<![^\s'\";])[\d,]{0,12}s/[^/\n]{1,200}/[^/\n]{0,200}/[gipI\d]{0,3}(?![^\s'\";])"  # sed's
+    r"|(?<![\w~./-])/(?:(?:usr/)?(?:local/)?s?bin|dev)/[\w.-]+"  # every system has these
     r"|\b(?:self|this|cls)\.(?=[a-z]+\b(?!\.))"  # before a plain word
     r"|\[\^?[\w./-]{0,9}(?:a-[fz]|A-[FZ]|0-9)[\w./-]{0,20}\]"  # a pattern's class of characters
     r"|-(?:(?<=\.[a-z]-)|(?<=\.[a-z]{2}-)|(?<=\.[a-z]{3}-)|(?<=\.[a-z]{4}-))\d+-"  # grep's a.py-12-

@@ -1,12 +1,13 @@
 """The skills that the agent has loaded."""
 
 from ctxweb.agents.effects import Loaded
-from ctxweb.checkpoint.frame import fenced
+from ctxweb.checkpoint.frame import fenced, in_one_line
 from ctxweb.checkpoint.sources import Sources
 from ctxweb.core import prune, tokens
 from ctxweb.core.cut import Fold
 
 HEADING_TOKENS = 12
+LONGEST_NAME = 200
 
 
 def skills(sources: Sources, fold: Fold, budget: int) -> str:
@@ -22,6 +23,7 @@ def skills(sources: Sources, fold: Fold, budget: int) -> str:
             latest[done.effect.skill] = None if in_tail else done.effect.body
     blocks, left_out = [], []
     for name, body in reversed(latest.items()):
+        name = in_one_line(name, LONGEST_NAME)
         if body and (size := tokens.count(body) + HEADING_TOKENS) <= budget:
             blocks.append(f"### {name}\n{fenced(body)}")
             budget -= size

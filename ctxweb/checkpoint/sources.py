@@ -4,10 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ctxweb.agents.effects import Loaded, Outcome, Read
+from msgspec.structs import replace
+
+from ctxweb.agents.effects import Edited, Loaded, Outcome, Read, Removed, Wrote
 from ctxweb.agents.toolkit import Toolkit
 from ctxweb.checkpoint import budgets
-from ctxweb.checkpoint.known_files import File, files_of
+from ctxweb.checkpoint.known_files import Files
 from ctxweb.core import cut
 from ctxweb.core.cut import Fold
 from ctxweb.core.gate import Gate
@@ -29,23 +31,38 @@ class Sources:
     toolkit: Toolkit = field(default_factory=Toolkit)
     gate: Gate = field(default_factory=Gate)
     passing: bool = False  # the typed text after the model's last step is a status
+    directory: str = ""  # in which the conversation began, if that is known
 
     @cached_property
     def effects(self) -> list[Outcome]:
         """Those of `earlier` have positions below zero."""
+        now = list(self.toolkit.follow(self.messages, self.directory))
+        # An agent may keep its latest steps over its own compaction.
+        again = {(done.call_id, done.effect) for done in now} if self.earlier else set()
         before = [
             Outcome(done.effect, done.position - len(self.earlier), done.call_id)
-            for done in self.toolkit.follow(self.earlier)
+            for done in self.toolkit.follow(self.earlier, self.directory)
+            if (done.call_id, done.effect) not in again
         ]
         return [
             done
-            for done in (*before, *self.toolkit.follow(self.messages))
+            for done in (*before, *now)
             if not (isinstance(done.effect, Loaded) and self.is_hidden(done.effect))
         ]
 
     @cached_property
-    def files(self) -> list[File]:
-        return files_of(self.effects)
+    def files(self) -> Files:
+        return Files(self.effects, self.directory)
+
+    @cached_property
+    def changing_calls(self) -> frozenset[str]:
+        """Those that are known to have changed a file as they asked to."""
+        changes = Wrote | Edited | Removed
+        return frozenset(done.call_id for done in self.effects if isinstance(done.effect, changes))
+
+    def result_of(self, done: Outcome) -> str:
+        message = (self.earlier if done.position < 0 else self.messages)[done.position]
+        return next((part.text for part in message.parts if part.call_id == done.call_id), "")
 
     def is_hidden(self, loaded: Loaded) -> bool:
         was_refused = loaded.body == skills.refusal(loaded.skill)
@@ -60,6 +77,9 @@ class Sources:
 
     def step_of(self, position: int) -> int:
         return self.history.tallies[max(position + 1, 0)].steps
+
+    def date_of(self, position: int) -> str:
+        return f"as of step {step}" if (step := self.step_of(position)) else "as of earlier work"
 
     def worth_sparing(self, fold: Fold) -> frozenset[str]:
         """The calls whose long results in the tail are a skill, or a file in hand."""
@@ -87,7 +107,7 @@ class Sources:
 def restored(message: Message, cleared: Mapping[str, str]) -> Message:
     def whole(part: Part) -> Part:
         text = cleared.get(part.call_id, "") if part.kind is Kind.RESULT else ""
-        return Part(part.kind, text, part.call_id) if len(text) > len(part.text) else part
+        return replace(part, text=text, tokens=None) if len(text) > len(part.text) else part
 
     return Message(message.role, tuple(map(whole, message.parts))) if cleared else message
 

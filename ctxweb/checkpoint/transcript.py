@@ -1,9 +1,10 @@
 """A stretch of history as plain text, for a summary model that cannot be sent the real thing."""
 
+import re
 from collections.abc import Sequence
 
 from ctxweb.core import prune, tokens
-from ctxweb.core.messages import Kind, Message
+from ctxweb.core.messages import FAILED, Kind, Message
 
 MOST_CHUNKS = 8  # each is a call, so a huge history is thinned to this many
 LIMITS = (prune.LIMIT, 2_048, 512, 160)  # characters a call or a result keeps, round by round
@@ -18,6 +19,10 @@ LABELS = {
     Kind.MEDIA: "An image or a file",
 }
 PROSE = (Kind.TYPED, Kind.SUMMARY, Kind.SAID)
+IMITATION = re.compile(
+    rf"(?im)(?=^\[(?:{'|'.join(LABELS.values())})\b)"
+    r"|(?<=<)(?=/?(?:transcript|earlier-checkpoint|keyword-index)>)"
+)
 
 
 def chunks(messages: Sequence[Message], size: int) -> list[str]:
@@ -36,11 +41,10 @@ def paragraphs(messages: Sequence[Message], limit: int) -> list[str]:
         if part.kind is Kind.MEDIA:
             found.append(f"[{LABELS[part.kind]}]")
         elif part.kind in LABELS and part.text:
-            label = (
-                f"{LABELS[part.kind]} {part.name}" if part.kind is Kind.CALL else LABELS[part.kind]
-            )
+            is_named = part.kind is Kind.CALL or part.name == FAILED
+            label = f"{LABELS[part.kind]} {part.name}" if is_named else LABELS[part.kind]
             text = prune.shorten(part.text, limit * (8 if part.kind in PROSE else 1))
-            found.append(f"[{label}]\n{text}")
+            found.append(f"[{label}]\n" + IMITATION.sub(r"\\", text))
     return found
 
 

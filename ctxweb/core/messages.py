@@ -5,6 +5,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 UNCHANGED = "unchanged"  # the name of a result that only points back at an earlier one
+FAILED = "failed"  # the name of a result that its agent has flagged as an error
 SERVER_SIDE = "server:"  # starts the name of a call that the provider answers itself
 
 

@@ -39,12 +39,13 @@ def recall_command(session_id: str) -> str:
     return f"ctxweb recall --session {shlex.quote(session_id)}"
 
 
-def shorten(text: str, limit: int) -> str:
-    """As `prune`, with a short marker, for places that explain recall once."""
+def shorten(text: str, limit: int, handle: str = "") -> str:
+    """As `prune`, with a short marker. `handle` is that of a stored text that holds this one."""
     if len(text) <= limit:
         return text
     start, gone, end = split(text, limit)
-    return f"{start} [… {len(gone)} characters left out, handle {handle_of(text)} …] {end}"
+    handle = handle or handle_of(text)
+    return f"{start} [… {len(gone)} characters left out, handle {handle} …] {end}"
 
 
 def tokens_saved(entry: Entry, limit: int, spared: Container[str] = ()) -> int:

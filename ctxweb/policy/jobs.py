@@ -12,7 +12,7 @@ from ctxweb.core.history import START
 from ctxweb.core.phrases import phrase
 from ctxweb.core.savings import SUMMARY_TOKENS
 from ctxweb.gate import skills
-from ctxweb.policy import pins
+from ctxweb.policy import notes, pins
 from ctxweb.policy.actions import Summarise
 from ctxweb.policy.decision import Decision
 from ctxweb.policy.events import Claimed, Failed, Written
@@ -133,10 +133,11 @@ def sources_of(decision: Decision, room: int, cut: int) -> Sources:
         view.history,
         room,
         originals.earlier,
-        view.notes(),
+        view.notes() or (),
         view.agent.toolkit,
         in_force.gate,
         decision.state.habits.passing,
+        originals.directory,
     )
 
 
@@ -184,5 +185,5 @@ def brought_up_to_date(decision: Decision, job: Job) -> Job:
         plan = replace(current, summary=made.summary, summary_depth=made.summary_depth)
         room = decision.size.total - decision.size.fixed + made.tokens
         return built(decision, replace(job, budget=job.budget or room), plan)
-    lacks_notes = made.text and any(note not in made.text for note in decision.view.notes())
-    return built(decision, job, made) if lacks_notes or job.basis not in decision.history else job
+    is_stale = notes.have_changed_since(decision, made) or job.basis not in decision.history
+    return built(decision, job, made) if is_stale else job

@@ -7,7 +7,7 @@ from ctxweb.core import reminder
 from ctxweb.core.edits import Checkpoint, Edit, EditKind
 from ctxweb.core.gate import Gate
 from ctxweb.core.phrases import phrase
-from ctxweb.policy import jobs, overflow, pins, price, refusals, triggers
+from ctxweb.policy import jobs, notes, overflow, pins, price, refusals, triggers
 from ctxweb.policy.actions import Tell
 from ctxweb.policy.decision import Decision
 from ctxweb.policy.events import Asked
@@ -16,7 +16,6 @@ from ctxweb.policy.state import Job, Stage, Trigger
 MOVED_ON = phrase("The history had moved on before it could apply.")
 REPAIRED = phrase("The provider refused a thinking signature, so the thinking so far was dropped.")
 MOST_SPARES = 4
-NOTE_LINE = "The user has pinned this note, which holds from here on:\n{}"
 
 
 def asked(decision: Decision, event: Asked) -> None:
@@ -124,13 +123,9 @@ def remind(decision: Decision) -> None:
 
 
 def pass_on_notes(decision: Decision) -> None:
-    """A note that the checkpoint in force lacks is added as a line, which breaks no cache."""
-    in_force = decision.state.in_force
-    if not in_force.checkpoint.text:
-        return
-    said = [in_force.checkpoint.text, *(edit.details["text"] for edit in in_force.reminders)]
-    if unsaid := [note for note in decision.view.notes() if not any(note in text for text in said)]:
-        add_line(decision, "\n\n".join(map(NOTE_LINE.format, unsaid)), notes=True)
+    text, pinned = notes.news(decision)
+    if text:
+        add_line(decision, text, notes=pinned)
 
 
 def looks_like_a_new_turn(decision: Decision) -> bool:

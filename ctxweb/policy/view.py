@@ -18,6 +18,7 @@ class Originals:
     messages: Sequence[Message] = ()
     earlier: Sequence[Message] = ()  # what the agent's own compaction replaced
     cleared: Mapping[str, str] = field(default_factory=dict)  # results as they were, by call id
+    directory: str = ""  # in which the conversation began, if that is known
 
 
 @dataclass
@@ -31,7 +32,8 @@ class View:
     def originals(self) -> Originals:
         return self.text
 
-    def notes(self) -> Sequence[str]:
+    def notes(self) -> Sequence[str] | None:
+        """None while they cannot be read."""
         return self.pinned_notes
 
     def size(self, in_force: InForce) -> Size:

@@ -67,7 +67,12 @@ class Chat(Protocol):
         role = item.get("role")
         if role in RESULT_ROLES:
             return Message(
-                Role.USER, (*content.read_result(call_id_of(item), item.get("content")),)
+                Role.USER,
+                (
+                    *content.read_result(
+                        call_id_of(item), item.get("content"), item.get("is_error")
+                    ),
+                ),
             )
         if not isinstance(role, str):
             raise Unreadable("a message has no role")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ctxweb.core import documents, tokens
-from ctxweb.core.messages import Kind, Part, Role
+from ctxweb.core.messages import FAILED, Kind, Part, Role
 from ctxweb.protocols.wire import Json, Unreadable, as_text, at, decode, storable
 
 TEXT_TYPES = ("text", "input_text", "output_text")
@@ -65,14 +65,15 @@ def read(content: Any, role: Role) -> list[Part]:
     return [each for block in blocks_of(content) for each in read_block(block, role)]
 
 
-def read_result(call_id: Any, content: Any) -> list[Part]:
+def read_result(call_id: Any, content: Any, failed: Any = False) -> list[Part]:
     """One part for all of a result's text, then one for each image or other block."""
     if isinstance(content, dict):
         content = [content] if content.get("type") in MEDIA_TYPES else as_text(content)
+    name = FAILED if failed else ""
     if isinstance(content, str):
-        return [part(Kind.RESULT, content, call_id)]
+        return [part(Kind.RESULT, content, call_id, name)]
     others = read([block for block in blocks_of(content) if not is_text(block)], Role.USER)
-    return [part(Kind.RESULT, text_of(content), call_id), *others]
+    return [part(Kind.RESULT, text_of(content), call_id, name), *others]
 
 
 def edit_text(content: Any, change: Callable[[str], str]) -> Any:

@@ -169,7 +169,8 @@ def read_part(part: Json, role: Role) -> list[Part]:
         arguments = call.get("args") or "{}"
         found.append(content.part(Kind.CALL, arguments, id_of(call), call.get("name")))
     elif isinstance(response := get(part, RESPONSE), dict):
-        found.append(content.part(Kind.RESULT, result_text(response), id_of(response)))
+        failed = at(response, "response", "error")
+        found += content.read_result(id_of(response), result_text(response), failed)
         found += [each for inner in parts_of(response) for each in read_part(inner, role)]
     elif is_text(part):
         found += content.read_block({"type": "text", "text": part["text"]}, role)

@@ -69,7 +69,7 @@ def read_block(block: Json, role: Role) -> list[Part]:
         if each.get("type") == "tool_reference"
     ]
     if kind == "tool_result":
-        return content.read_result(block["tool_use_id"], inner) + references
+        return content.read_result(block["tool_use_id"], inner, block.get("is_error")) + references
     return [content.part(Kind.RESULT, inner, block["tool_use_id"]), *references]
 
 

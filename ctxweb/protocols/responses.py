@@ -51,7 +51,8 @@ def read_tool_item(kind: str, item: Json) -> Message:
         output = item.get("output")
         if kind not in TEXT_OUTPUTS and isinstance(output, list):
             output = {"output": output}
-        return Message(Role.USER, (*content.read_result(call_id, output), *record))
+        failed = item.get("status") in ("failed", "incomplete")
+        return Message(Role.USER, (*content.read_result(call_id, output, failed), *record))
     arguments = next(filter(None, map(item.get, ("arguments", "input", "action", "operation"))), "")
     name = "__".join(str(item[key]) for key in ("namespace", "name") if item.get(key)) or kind
     return Message(Role.ASSISTANT, (content.part(Kind.CALL, arguments, call_id, name), *record))

@@ -61,7 +61,7 @@ class Histories:
     def read(self, request: Request, origin: Origin) -> Conversation:
         lead, opening = request.opening()
         preamble = reading.read_preamble(request, lead)
-        agent = agents.recognise(origin.headers, preamble.system)
+        agent = agents.recognise(origin.headers, preamble.system, preamble.has_tools)
 
         # Up to the model's first step, a conversation is unlike others and stays as it is.
         first_items = b"".join(request.items.fingerprints[lead:opening])

@@ -17,7 +17,7 @@ from ctxweb.prompt.conversation import Conversation
 from ctxweb.prompt.render import Prompt, render
 from ctxweb.store import notes, notices, originals
 from ctxweb.store.models import Session
-from ctxweb.worker.views import beside_the_history
+from ctxweb.worker.views import beside_the_history, directory_of
 
 
 class RequestView(View):
@@ -56,15 +56,19 @@ class RequestView(View):
 
     def originals(self) -> Originals:
         messages = map(self.conversation.message, range(len(self.history)))
-        return replace(self._stored, messages=list(map(without_media_data, messages)))
+        return replace(
+            self._stored,
+            messages=list(map(without_media_data, messages)),
+            directory=directory_of(self.conversation.caller.workspace),
+        )
 
-    def notes(self) -> Sequence[str]:
+    def notes(self) -> Sequence[str] | None:
         try:
-            return notes.of(self.session_id) if self.session_id else ()
+            return notes.of(self.session_id) if self.session_id else None
         except Error as error:
             connection.close()
             notices.failure("read a session's notes", error)
-            return ()
+            return None
 
     @cached_property
     def _stored(self) -> Originals:

@@ -55,6 +55,7 @@ class Thread:
     def take(self, record: Record) -> Script | None:
         """Returns the script so far if this record begins a new part."""
         full, message = None, record.message
+        self.script.directory = self.script.directory or record.directory
         if record.undone_turns:
             typed = [at for at, turn in enumerate(self.line) if has(turn.message, Kind.TYPED)]
             self.go_back(min(typed[-record.undone_turns :], default=0))

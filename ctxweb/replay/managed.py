@@ -31,9 +31,11 @@ SUMMARY = "\n".join(f"## {heading}\n{FILLER}" for heading in laws.SECTIONS)
 class Played(View):
     lines: list[Line] = field(default_factory=list)
     measured: tuple[InForce, Size] | None = None  # the policy asks for the same one many times
+    directory: str = ""
 
     def originals(self) -> Originals:
-        return Originals([line.message for line in self.lines[: len(self.history)]])
+        messages = [line.message for line in self.lines[: len(self.history)]]
+        return Originals(messages, directory=self.directory)
 
     def size(self, in_force: InForce) -> Size:
         if self.measured is None or self.measured[0] is not in_force:
@@ -76,7 +78,9 @@ class Managed(Player):
     def look(self) -> None:
         script, model = self.script, self.step.model
         preamble = Size(system=round(script.prefix / script.scale))
-        self.view = Played(self.history, preamble, script.agent, lines=self.lines)
+        self.view = Played(
+            self.history, preamble, script.agent, lines=self.lines, directory=script.directory
+        )
         self.conditions = Conditions(
             self.settings,
             Window(model.window, Source.SETTINGS),

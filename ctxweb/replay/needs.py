@@ -5,8 +5,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ctxweb.agents.effects import Edited
-from ctxweb.agents.toolkit import Toolkit, arguments_of
+from ctxweb.agents.toolkit import Toolkit
 from ctxweb.core import calls
 from ctxweb.core.messages import Kind, Message, Part
 from ctxweb.protocols.wire import as_text
@@ -92,10 +91,9 @@ class Past:
     def quoted_by(self, call: Part) -> dict[str, str]:
         """The longest line that a call quotes from each file that it edits."""
         longest: dict[str, str] = {}
-        for effect in self.toolkit.understand(call.name, arguments_of(call), ""):
-            if isinstance(effect, Edited):
-                lines = [longest.get(effect.path, ""), *map(str.strip, effect.old.splitlines())]
-                longest[effect.path] = max(lines, key=len)
+        for edit in self.toolkit.edits_in(call):
+            lines = [longest.get(edit.path, ""), *map(str.strip, edit.old.splitlines())]
+            longest[edit.path] = max(lines, key=len)
         return longest
 
     def target(self, path: str, line: str) -> Iterator[EditTarget]:

@@ -55,6 +55,7 @@ class Prepared:
     system: str  # as much of the system prompt as the log holds
     prefix: int  # the provider's tokens of system prompt and tools
     scale: float
+    directory: str
 
 
 def prepare(script: Script, settings: Settings, window: int = 0) -> Prepared:
@@ -80,7 +81,7 @@ def prepare(script: Script, settings: Settings, window: int = 0) -> Prepared:
     # A log that begins in the middle of a conversation would make all before it a prefix.
     prefix = min(prefix_of(script.opening, scale), min(f.window for f in facts.values()) // 2)
     system = "\n".join(needs.readable(turn.message) for turn in lead)
-    return Prepared(agent, script.subagent, prepared, system, prefix, scale)
+    return Prepared(agent, script.subagent, prepared, system, prefix, scale, script.directory)
 
 
 def is_system(turn: Turn) -> bool:

@@ -45,6 +45,7 @@ class Script:
     subagent: bool = False
     part: int = 0  # a very long conversation is played in parts...
     first_turns: list[Turn] = field(default_factory=list)  # ...which all have the first's opening
+    directory: str = ""
 
     @property
     def steps(self) -> list[Turn]:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ctxweb import agents
+from ctxweb.agents.effects import root_of
 from ctxweb.core.edits import InForce
 from ctxweb.core.history import History
 from ctxweb.core.messages import Kind
@@ -23,11 +24,17 @@ def beside_the_history(session_id: int) -> Originals:
     return Originals((), originals.load(session_id, Line.EARLIER), cleared)
 
 
+def directory_of(workspace: str) -> str:
+    """A client may have given its workspace a mere name."""
+    return workspace if root_of(workspace) else ""
+
+
 def stored(session: Session) -> View:
     loaded = list(originals.load_with_entries(session.pk))
     messages = [message for message, _ in loaded]
     history = History().continued(0, [entry for _, entry in loaded])
-    text = replace(beside_the_history(session.pk), messages=messages)
+    directory = directory_of(session.workspace)
+    text = replace(beside_the_history(session.pk), messages=messages, directory=directory)
     return View(history, Size(), agents.named(session.agent), text, notes.of(session.pk))
 
 

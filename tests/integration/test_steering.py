@@ -152,6 +152,35 @@ def test_a_note_reaches_the_model_at_once_without_breaking_the_cache(steered, pr
     assert NOTE in undone
 
 
+def test_a_note_outlasts_an_undo_back_to_no_checkpoint(steered):
+    first = steered.compact("First.")
+    steered.post("notes", text=NOTE)
+    steered.step()
+    steered.undo(first)
+    undone = steered.step()
+    assert not undone.checkpoint and "never touch <prod>" in undone.text
+
+
+def test_a_note_is_sent_although_its_words_occur_in_the_checkpoint(steered):
+    steered.compact("The user once said: use tabs.")
+    steered.step()
+    steered.post("notes", text="use tabs")
+    assert "holds from here on:\\nuse tabs" in steered.step().text
+
+
+def test_a_note_that_is_unpinned_is_taken_back(steered):
+    steered.step()
+    for text in ("Use tabs.", "Use pence."):
+        steered.post("notes", text=text)
+    steered.compact("First.")
+    tabs, pence = Session.objects.get().notes.order_by("pk")
+    steered.post(f"notes/{tabs.pk}/unpin")
+    assert "Use tabs." not in steered.step().text
+
+    steered.post(f"notes/{pence.pk}/unpin")
+    assert "no longer holds:\\nUse pence." in steered.step().text
+
+
 def test_a_fork_keeps_the_notes_and_its_recall_when_its_parent_is_deleted(
     steered, server, provider, capfd
 ):

@@ -5,14 +5,15 @@ import json
 import pytest
 
 from ctxweb import agents
-from ctxweb.agents.effects import Disturbed, Edited, Listed, Loaded, Read, Told, Wrote
-from ctxweb.core.messages import Kind, Part
+from ctxweb.agents.effects import Disturbed, Edited, Listed, Loaded, Read, Replaced, Told, Wrote
+from ctxweb.agents.file_tools import Use
 
 FILE = {"file_path": "/a.py"}
 CHANGE = FILE | {"old_string": "x", "new_string": "y"}
 TEXT = "1: x\n    y\n"
 WHOLE = Read("/a.py", TEXT, 1, True)
-PRINTED = Read("/a.py", TEXT.rstrip(), 1, True)
+UNCLEAR = Disturbed("an edit whose result did not say that it worked", "/a.py")
+NOT_FOUND = Disturbed("something unseen: an edit did not find its text", "/a.py")
 SECOND_LINE = Read("/a.py", "    y\n", 2, False)
 
 
@@ -35,7 +36,7 @@ CASES = {
             "run_shell_command",
             {"command": "cat /a.py"},
             f"<untrusted_context>\nOutput: {TEXT}Process Group PGID: 7\n</untrusted_context>",
-            PRINTED,
+            WHOLE,
         ),
         (
             "replace",
@@ -43,7 +44,7 @@ CASES = {
             "Successfully changed.",
             Edited("/a.py", "x", "y", True),
         ),
-        ("replace", CHANGE, "Failed to edit, 0 occurrences found."),
+        ("replace", CHANGE, "Failed to edit, 0 occurrences found.", NOT_FOUND),
         ("write_todos", {"todos": [{"description": "Row"}]}, "Ok.", Listed((("pending", "Row"),))),
         ("activate_skill", {"name": "knots"}, "Tie.", Loaded("knots", "Tie.")),
         ("exit_plan_mode", {}, "Plan rejected. User feedback: No.\n\nRevise it.", Told("No.")),
@@ -54,7 +55,7 @@ CASES = {
             "run_shell_command",
             {"command": "cat /a.py"},
             f"Command: cat /a.py\nDirectory: (root)\nOutput: {TEXT}Error: (none)\nExit Code: 0",
-            PRINTED,
+            WHOLE,
         ),
         (
             "run_shell_command",
@@ -62,7 +63,7 @@ CASES = {
             "Output: None.\nError: (none)\nExit Code: 1",
         ),
         ("edit", CHANGE, "The file: /a.py has been updated.", Edited("/a.py", "x", "y")),
-        ("edit", CHANGE, "File /a.py has not been read in this session."),
+        ("edit", CHANGE, "File /a.py has not been read in this session.", UNCLEAR),
         ("ask_user_question", {}, "Salt.", Told("Salt.")),
     ],
     "cline": [
@@ -79,7 +80,7 @@ CASES = {
             *(WHOLE, SECOND_LINE),
         ),
         ("read_files", {"files": [{"path": "/a.py"}]}, outcomes("[outdated - see the latest]")),
-        ("run_commands", {"commands": ["pwd", "cat /a.py"]}, outcomes("/\n", TEXT), PRINTED),
+        ("run_commands", {"commands": ["pwd", "cat /a.py"]}, outcomes("/\n", TEXT), WHOLE),
         ("editor", {"path": "/a.py", "new_text": "x"}, outcomes("Made."), Wrote("/a.py", "x")),
         (
             "editor",
@@ -92,16 +93,16 @@ CASES = {
             "editor",
             {"path": "/a.py", "new_text": "x", "insert_line": 2},
             outcomes("Inserted."),
-            Disturbed("an edit", frozenset(["a.py"])),
+            Replaced("/a.py"),
         ),
         ("skills", {"skill": "knots"}, "Tie.", Loaded("knots", "Tie.")),
         ("ask_question", {}, "Salt.", Told("Salt.")),
     ],
     "crush": [
         ("view", FILE, "<file>\n     1|1: x\n     2|    y\n</file>\n", WHOLE),
-        ("bash", {"command": "cat /a.py"}, f"{TEXT}\n\n<cwd>/</cwd>", PRINTED),
+        ("bash", {"command": "cat /a.py"}, f"{TEXT}\n\n<cwd>/</cwd>", WHOLE),
         ("edit", CHANGE, "<result>\nReplaced.\n</result>", Edited("/a.py", "x", "y")),
-        ("edit", CHANGE, "old_string not found in file."),
+        ("edit", CHANGE, "old_string not found in file.", UNCLEAR),
         (
             "todos",
             {"todos": [{"content": "Row", "status": "done"}]},
@@ -117,5 +118,5 @@ CASES = {
 )
 def test_a_call_is_understood(agent, case):
     tool, arguments, result, *effects = case
-    call = Part(Kind.CALL, json.dumps(arguments), "1", tool)
-    assert agents.named(agent).toolkit.effects_of(call, Part(Kind.RESULT, result, "1")) == effects
+    found = agents.named(agent).toolkit.effects_of(Use(tool, arguments, result))
+    assert [each for each in found if not (isinstance(each, Read) and not each.text)] == effects

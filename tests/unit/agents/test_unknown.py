@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ctxweb.agents import UNKNOWN
+from ctxweb.agents import UNKNOWN, recognise
 from ctxweb.agents.base import Purpose, Signs
 from ctxweb.core import calls
 from ctxweb.core.messages import Kind, Message, Part, Role
@@ -86,6 +86,12 @@ def test_a_result_that_comes_as_a_user_message_is_an_event_with_all_that_follows
 
 def test_the_persons_answer_inside_such_a_result_is_typed():
     assert typed("[ask_question for 'Which?'] Result:", f"<answer>\n{TASK}\n</answer>") == [TASK]
+    assert typed("[read_file for 'a.txt'] Result:", f"<answer>\n{TASK}\n</answer>") == []
+
+
+def test_with_tools_of_its_own_no_typed_text_is_taken_for_a_result():
+    message = Message(Role.USER, (Part(Kind.TYPED, "Observation: it is slow. Never touch prod."),))
+    assert recognise({}, "", has_tools=True).sorted(message) == message
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,10 @@ from ctxweb.core import tokens
 from ctxweb.core.messages import Kind, Message, Part, Role
 
 
+def build(folded, visible, budget):
+    return index.build(folded, visible, budget, "", changing_calls={"c"})
+
+
 def step(result="", tool="read", **arguments):
     call = Part(Kind.CALL, json.dumps(arguments), "c", tool)
     return [Message(Role.ASSISTANT, (call,)), Message(Role.USER, (Part(Kind.RESULT, result, "c"),))]
@@ -37,7 +41,7 @@ def test_names_stand_with_their_file_and_the_rest_by_kind():
         *step("billing/old.py:7: legacy_sum()", "grep", pattern="sum"),
         *step("It creates/updates rows: DriftError, MAX_ROWS", "bash", command="make check"),
     ]
-    assert index.build(folded, [], 1_000).splitlines()[1:] == [
+    assert build(folded, [], 1_000).splitlines()[1:] == [
         *("### Files edited", "- billing/total.py: round_cents"),
         *("### Files read or searched", "- billing/tax.py: add_tax TAX_RATE"),
         *("### Files found by searches", "- billing/old.py: legacy_sum"),
@@ -51,7 +55,7 @@ def test_a_small_budget_goes_to_what_the_agent_used_then_to_what_is_recent():
     folded = step("", "bash", command="echo used_by_the_agent")
     for number in range(100):
         folded += step(f"passed_by_{number}", "bash", command="ls")
-    text = index.build(folded, ["passed_by_99"], 200)
+    text = build(folded, ["passed_by_99"], 200)
 
     assert tokens.count(text) <= 200
     assert {"used_by_the_agent", "passed_by_98"} <= set(text.split())
@@ -59,5 +63,5 @@ def test_a_small_budget_goes_to_what_the_agent_used_then_to_what_is_recent():
 
 
 def test_recurring_words_of_any_script_are_kept():
-    text = index.build(step("发票金额 счётчик") + step("发票金额 счётчик один"), [], 500)
+    text = build(step("发票金额 счётчик") + step("发票金额 счётчик один"), [], 500)
     assert text.endswith("### Recurring words\nсчётчик 发票金额")

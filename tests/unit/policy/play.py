@@ -72,7 +72,7 @@ class Play:
         kept = min(len(messages), len(self._read)) if kept is None else kept
         self._history = self._history.continued(kept, History.of(messages[kept:]).entries)
         self._read = list(messages)
-        text = Originals(self._read, self.earlier, self.cleared)
+        text = Originals(self._read, self.earlier, self.cleared, "/srv")
         return View(self._history, Size(self.fixed), self.agent, text, self.notes)
 
     def happens(self, event, messages=None):

@@ -41,7 +41,7 @@ def test_a_passing_last_message_costs_no_summary():
     last = passing.steps(40, passing=status)
 
     assert passing.actions == plain.actions
-    assert "(the current request)\nMend the invoice parser." in last.checkpoint.text
+    assert "### Message 1\nMend the invoice parser." in last.checkpoint.text
 
 
 def test_a_passing_last_message_is_no_new_turn_for_the_reminder():
