@@ -3,14 +3,11 @@
 The request is stored while the provider thinks, and the reply before the agent sees its end.
 """
 
-import asyncio
 import logging
 import time
 import traceback
-from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -31,6 +28,7 @@ from ctxweb.proxy.exchange import Ending, Exchange
 from ctxweb.proxy.mending import Mender
 from ctxweb.proxy.services import Services
 from ctxweb.proxy.stream import Stream
+from ctxweb.proxy.writes import Writes
 from ctxweb.store import notices
 from ctxweb.upstream import client, keys
 from ctxweb.worker.credentials import Credentials
@@ -40,8 +38,6 @@ MOST_RETRIES = 4
 # an overflow is plausible, since the agent sees nothing meanwhile.
 HOLD, LONG_HOLD = 0.5, 15.0
 NEAR_THE_LIMIT, SMALLEST_LIKELY_WINDOW = 0.6, 50_000
-DISCOVERY_WAIT_SECONDS = 0.9
-PROMPT_REPLY_SECONDS = 0.02
 
 log = logging.getLogger(__name__)
 
@@ -55,17 +51,14 @@ class Call:
         self.counts_tokens = bool(self.protocol and self.protocol.counts_tokens(path))
         self.provider = self.url = "-"
         self.passed_headers: client.HeaderList = []
-        self.received, self.size = b"", 0
-        self.mender = Mender(services)
+        self.received = b""
+        self.mender, self.writes = Mender(services), Writes(services)
         self.exchange: Exchange | None = None
         self.unmanaged: Conversation | None = None  # the provider keeps its history...
         self.trimmed = b""  # ...and this is its body, if the gate has changed it
         self.stream: Stream | None = None
         self.sent_at = timezone.now()
         self.answering: int | None = None  # its session
-        self.discovering: asyncio.Task[None] | None = None
-        self.ended: asyncio.Future[None] = asyncio.Future()  # the provider's reply
-        self.request_is_due = True  # to be stored
 
     async def run(self) -> None:
         started, outcome = time.monotonic(), "left"
@@ -84,13 +77,10 @@ class Call:
                 outcome = str(self.stream.status)
         self.services.metrics.requests.labels(self.provider, outcome).inc()
         session = self.exchange and self.exchange.session
+        protocol = self.protocol.name if self.protocol else "other"
         log.info(
             "%s %s %s %s %.2fs session=%s tokens=%s",
-            *(
-                self.scope["method"],
-                self.provider,
-                self.protocol.name if self.protocol else "other",
-            ),
+            *(self.scope["method"], self.provider, protocol),
             *(outcome, time.monotonic() - started, session.public_id if session else "-"),
             self.exchange.occupancy if self.exchange else "-",
         )
@@ -100,9 +90,10 @@ class Call:
         failure = ""
         try:
             await self.prepare(share)
-            self.record_request()
+            if self.exchange and self.exchange.is_step:
+                self.writes.request(self.exchange)
             stream = await self.send()
-            await stream.relay(self.to_agent, before_end=partial(self.finish, share))
+            await stream.relay(self.to_agent, partial(self.before_end, share))
             await self.to_agent({"type": "http.response.body"})
             return str(stream.status)
         except client.FAILURES as error:
@@ -111,8 +102,8 @@ class Call:
                 return "cut"  # the agent's connection is dropped too, which it knows to retry
             raise Refusal(502, f"the provider {self.provider} failed: {failure}") from None
         finally:
-            self.record_reply(failure)  # as far as it came, if either side has hung up
-            self.record_delivery()
+            self.record(failure)  # as far as it came, if either side has hung up
+            self.after_end()
             if self.stream:
                 await self.stream.close()
 
@@ -129,7 +120,7 @@ class Call:
             return
         try:
             body = await share.decompress(self.received, encoding)
-            self.size = share.size
+            self.writes.size = share.size
             if conversation := await planners.run(self.read, self.protocol, body, place):
                 await self.plan(conversation)
         except Refusal:
@@ -176,12 +167,13 @@ class Call:
             lead = request.items[: request.opening()[0]]
             conversation = histories.read(replace(request, items=lead), origin)
         self.unmanaged, self.trimmed = conversation, unmanaged.trimmed(conversation, request)
+        self.writes.key = conversation.key
         return None
 
     # Identify and plan
 
     async def plan(self, conversation: Conversation) -> None:
-        services = self.services
+        services, self.writes.key = self.services, conversation.key
         async with services.turns.take(conversation.key) as may_write:
             exchange = await services.planners.run(services.planner.plan, conversation, may_write)
         if may_write and services.planner.writing.is_stalled:
@@ -196,7 +188,7 @@ class Call:
                 services.worker.keyring.credentials.pop(session.pk, None)
             elif session.is_own:
                 services.worker.keyring.credentials[session.pk] = credentials
-            self.discovering = services.discovery.start(exchange, credentials)
+            self.writes.discovering = services.discovery.start(exchange, credentials)
             if len(conversation.request.body) > bodies.LARGEST_BODY // 2:
                 notices.add(bodies.growing(), session.pk)
         self.exchange = await self.mender.with_summary(exchange)
@@ -266,88 +258,42 @@ class Call:
 
     # Record
 
-    @property
-    def key(self) -> Hashable:
-        """Whose turn its writes take."""
-        conversation = self.exchange.conversation if self.exchange else self.unmanaged
-        return conversation.key if conversation else self.provider
-
-    def write(self, store: Callable[..., object], *arguments: object) -> None:
-        write = partial(self.services.writers.run, store, *arguments)
-        self.services.turns.write(self.key, write, self.size)
-
-    def record_request(self) -> None:
-        if self.exchange and self.exchange.is_step:
-            write = partial(self.write_request, self.exchange, timezone.now())
-            self.services.turns.write(self.key, write, self.size)
-
-    async def write_request(self, exchange: Exchange, at: datetime) -> None:
-        await asyncio.wait([self.ended], timeout=PROMPT_REPLY_SECONDS)
-        if not self.ended.done():  # else one transaction does for both
-            self.request_is_due = False
-            await self.services.writers.run(self.services.recorder.request, exchange, at)
-
-    async def finish(self, share: bodies.Share) -> None:
+    async def before_end(self, share: bodies.Share) -> None:
         """The agent has yet to see the end of the reply."""
         assert self.stream is not None
         if self.protocol:
-            self.record_reply()
-            await self.services.turns.written(self.key)
+            self.record()
+            await self.writes.done()
         elif self.lists_models() and self.stream.status == 200:
             known = self.services.memory.known
             await self.services.discovery.learn_from(self.stream, share, self.provider, known)
 
-    def record_reply(self, failure: str = "") -> None:
-        if self.ended.done():
+    def record(self, failure: str = "") -> None:
+        if self.protocol is None or self.counts_tokens or self.writes.reply_ended.done():
             return
-        self.ended.set_result(None)
-        stream = self.stream
-        if self.answering:
-            self.services.identifier.answering.remove(self.answering)
+        self.writes.reply_ended.set_result(None)
+        stream, exchange = self.stream, self.exchange
         reply, status = (stream.reply, stream.status) if stream else (Reply(), 502)
         if reply.error and not failure:
             words = errors.message_of(reply.error, self.secrets())
             failure = f"HTTP {status}: {words}" if status >= 300 else words
         refused = status >= 400 or bool(failure)
         ending = Ending(reply.usage, reply.started, reply.complete, failure, refused, reply.model)
-        if self.protocol is None or self.counts_tokens:
-            return
         copy = bytes(stream.copy) if stream and status < 300 else b""
-        if self.exchange:
-            if reply.started:
-                self.keep_prompt(self.exchange)
-            exchange = replace(self.exchange, ending=ending)
-            write = partial(self.write_reply, exchange, copy, self.sent_at)
-            self.services.turns.write(self.key, write, self.size + len(copy))
+        if exchange:
+            self.writes.reply(replace(exchange, ending=ending), copy, self.sent_at)
+            session = None if exchange.conversation.origin.login else exchange.stepping
+            if reply.started and session and session.is_own:  # for a summary from the cache
+                self.services.worker.keyring.keep_prompt(session.pk, exchange.as_sent())
         elif self.unmanaged:
-            self.write(unmanaged.record, self.unmanaged, ending, copy)
+            self.writes.add(unmanaged.record, self.unmanaged, ending, copy)
         elif status < 400:
-            self.write(billing.unread, self.provider, timezone.now())
+            self.writes.add(billing.unread, self.provider, timezone.now())
 
-    async def write_reply(self, exchange: Exchange, copy: bytes, at: datetime) -> None:
-        services = self.services
-        if self.discovering and exchange.conditions.window is None:
-            await asyncio.wait([self.discovering], timeout=DISCOVERY_WAIT_SECONDS)
-            exchange = await services.planners.run(services.recorder.with_window, exchange)
-        if await services.writers.run(
-            services.recorder.reply, exchange, copy, at, self.request_is_due
-        ):
-            services.worker.wake()
-
-    def keep_prompt(self, exchange: Exchange) -> None:
-        """For a summary that is read from the provider's cache."""
-        session = exchange.stepping
-        if session and session.is_own and not exchange.conversation.origin.login:
-            self.services.worker.keyring.keep_prompt(session.pk, exchange.as_sent())
-
-    def record_delivery(self) -> None:
-        """From now on, the same opening words without an id are another client's, and no retry."""
+    def after_end(self) -> None:
         exchange, stream = self.exchange, self.stream
-        if exchange and stream and stream.delivered and stream.reply.started:
-            conversation = exchange.conversation
-            if (
-                exchange.is_step
-                and conversation.caller.anonymous
-                and not conversation.history.newest_step
-            ):
-                self.write(record.delivery, exchange)
+        if self.answering:
+            self.services.identifier.answering.remove(self.answering)
+        is_answered = stream and stream.delivered and stream.reply.started
+        if is_answered and exchange and exchange.opens_without_an_id:
+            self.writes.add(record.delivery, exchange)

@@ -77,6 +77,13 @@ class Exchange:
         """The session, if this request moves its state."""
         return self.session if self.is_step else None
 
+    @property
+    def opens_without_an_id(self) -> bool:
+        conversation = self.conversation
+        return (
+            self.is_step and conversation.caller.anonymous and not conversation.history.newest_step
+        )
+
     @cached_property
     def prompt(self) -> Prompt:
         if self.excess:

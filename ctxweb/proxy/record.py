@@ -151,6 +151,7 @@ def served(
 
 
 def delivery(exchange: Exchange) -> None:
+    """From now on, the same opening words are another client's, and no retry."""
     key, deferred = exchange.session, exchange.deferred
     if session_id := key.pk if key else deferred and deferred.session_id:
         sql.update("UPDATE store_session SET opened = %s WHERE id = %s", True, session_id)

@@ -2,17 +2,18 @@
 
 import re
 import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from django.db import OperationalError, connection, transaction
 
 from ctxweb.proxy import turns
 from ctxweb.proxy.planner import Planner
-from ctxweb.store import edits, identity, notices, originals, retention, sessions, threads
+from ctxweb.store import edits, identity, notices, originals, retention, sessions, settings, threads
 from ctxweb.store.models import Compaction, Session, Step, Workspace
+from tests.support import internals
 from tests.support.climbing import cache_breaks
-from tests.support.servers import Process, until
+from tests.support.servers import InThread, Process, until
 
 
 def with_a_checkpoint(server, provider):
@@ -156,6 +157,18 @@ def test_steps_that_wait_for_the_database_hold_bounded_memory(impatient, server,
 
     until(lambda: "too slow to record every step" in server.text())
     assert until(lambda: agent.step() and server.state()["steps"] > 4)
+
+
+def test_a_server_that_stops_before_the_database_is_back_says_so(impatient, provider, monkeypatch):
+    monkeypatch.setattr(turns, "CLOSING_SECONDS", 0.1)
+    settings.replace_parts({"providers": {"test": {"baseUrl": provider.url}}})
+    with ExitStack() as lock, InThread() as server:
+        agent = server.agent()
+        agent.step()
+        lock.enter_context(locked())
+        agent.step()
+
+    assert internals.application_of(server).unwritten and Step.objects.count() == 1
 
 
 def test_a_write_that_can_never_succeed_is_not_tried_again(server, monkeypatch):

@@ -67,7 +67,7 @@ def test_an_outage_splits_no_conversation_without_an_id(
 ):
     """One node stores all of its steps before the other stores those in between."""
     nodes, agent, down = [server, other], server.agent(session=None), set()
-    services = [internals.services_of(node) for node in nodes]
+    services = [internals.application_of(node).services for node in nodes]
 
     def failing(work):
         def guarded(own, *arguments, **options):

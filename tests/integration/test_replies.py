@@ -6,13 +6,14 @@ import re
 import socket
 import threading
 import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import urlsplit
 
 import pytest
 
 from ctxweb.store import originals
 from ctxweb.store.models import Content, Original, Session, Step, Use
-from tests.support.provider import Answer, completion, event
+from tests.support.provider import MODEL, Answer, completion, event
 from tests.support.servers import opened, until
 
 CONCLUSION = "The totals were off by one barge."
@@ -98,6 +99,26 @@ def test_the_last_event_of_a_reply_waits_until_it_is_stored(
         next(line for line in response.iter_lines() if LAST_EVENTS.search(line))
         assert held(CONCLUSION) == ["reply"] and Step.objects.get().prompt_tokens
     closing.set()
+
+
+def test_the_last_byte_of_a_declared_length_waits_too(server, monkeypatch):
+    keep = originals.keep_reply
+    monkeypatch.setattr(originals, "keep_reply", lambda *given: time.sleep(0.1) or keep(*given))
+    answer = json.dumps({"choices": [{"message": {"content": CONCLUSION}}]}).encode()
+
+    class Sized(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            self.wfile.write(
+                b"HTTP/1.0 200 OK\r\ncontent-length: %d\r\n\r\n" % len(answer) + answer
+            )
+
+    with HTTPServer(("127.0.0.1", 0), Sized) as sized:
+        threading.Thread(target=sized.handle_request).start()
+        about = {"baseUrl": f"http://127.0.0.1:{sized.server_port}"}
+        server.configure("providers", test=about | {"models": {MODEL: {"contextWindow": 20_000}}})
+        assert server.agent().send().content == answer
+    assert held(CONCLUSION) == ["reply"]
 
 
 def test_the_request_is_stored_while_the_provider_thinks(server, provider):

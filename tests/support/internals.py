@@ -8,11 +8,11 @@ def wait_for_every_write(monkeypatch):
     """However loaded the machine, a step or a page sees all that the steps before it found out."""
     monkeypatch.setattr("ctxweb.server.PAGE_WAIT_SECONDS", 30)
     monkeypatch.setattr("ctxweb.worker.loop.SECONDS_TO_FINISH", 0)
-    monkeypatch.setattr("ctxweb.proxy.call.DISCOVERY_WAIT_SECONDS", 20)
+    monkeypatch.setattr("ctxweb.proxy.writes.DISCOVERY_WAIT_SECONDS", 20)
 
 
-def services_of(server):
-    return server._uvicorn.config.app.services
+def application_of(server):
+    return server._uvicorn.config.app
 
 
 async def store_steps(application):
