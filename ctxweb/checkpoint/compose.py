@@ -89,7 +89,7 @@ def parts_of(
 
     def keywords(budget: int) -> str:
         taken, kept = pruning_of(sources, fold)
-        folded = [*sources.earlier, *sources.messages[: fold.cut], *taken]
+        folded = sources.masked([*sources.earlier, *sources.messages[: fold.cut], *taken])
         visible = [*written.values(), *kept]
         text = index.build(folded, visible, budget, sources.directory, sources.changing_calls)
         return frame.quoted(text)

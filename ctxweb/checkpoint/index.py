@@ -16,6 +16,7 @@ from ctxweb.agents.effects import located
 from ctxweb.checkpoint.keywords import MOST_READ, Shape, shape_of, terms_in
 from ctxweb.core import calls, tokens
 from ctxweb.core.messages import Kind, Message, Part
+from ctxweb.core.secrets import MASK
 
 # What the agent or the user wrote counts most; what merely passed by in a result, least.
 WEIGHTS = {Kind.CALL: 9.0, Kind.TYPED: 9.0, Kind.SAID: 4.0, Kind.SUMMARY: 2.0, Kind.EVENT: 0.5}
@@ -106,7 +107,7 @@ class Survey:
         self._see(position, call.text, WEIGHTS[Kind.CALL], "".join(call.files[:1]), literal=True)
         command = CHANGE_OF_FOLDER.sub("", call.command.strip())
         worth_repeating = command.isprintable() and not LOOKING_AROUND.match(command)
-        if worth_repeating and 0 < len(command) <= LONGEST_COMMAND:
+        if worth_repeating and MASK not in command and 0 < len(command) <= LONGEST_COMMAND:
             note(self.commands, command, position, 1.0)
 
     def _see(

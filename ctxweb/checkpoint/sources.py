@@ -15,6 +15,7 @@ from ctxweb.core.cut import Fold
 from ctxweb.core.gate import Gate
 from ctxweb.core.history import History
 from ctxweb.core.messages import Kind, Message, Part
+from ctxweb.core.secrets import Secrets
 from ctxweb.gate import rows, skills
 
 JUST_READ_STEPS = 3
@@ -59,6 +60,14 @@ class Sources:
         """Those that are known to have changed a file as they asked to."""
         changes = Wrote | Edited | Removed
         return frozenset(done.call_id for done in self.effects if isinstance(done.effect, changes))
+
+    @cached_property
+    def secrets(self) -> Secrets:
+        return Secrets.of([*self.earlier, *self.messages], self.notes)
+
+    def masked(self, messages: Sequence[Message]) -> Sequence[Message]:
+        """Of some of its messages, for what is only told of them. Mask first, and then shorten."""
+        return [*map(self.secrets.masked, messages)] if self.secrets.exist else messages
 
     def result_of(self, done: Outcome) -> str:
         message = (self.earlier if done.position < 0 else self.messages)[done.position]

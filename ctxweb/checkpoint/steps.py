@@ -26,7 +26,7 @@ def conclusions(sources: Sources, stretch: range, budget: int) -> str:
     def backwards() -> Iterator[str]:
         width = CONCLUSION_WIDTH
         for at in filter(lambda at: ends_turn(sources, at), reversed(stretch)):
-            text = "\n".join(texts_of([sources.messages[at]], Kind.SAID))
+            text = "\n".join(texts_of(sources.masked([sources.messages[at]]), Kind.SAID))
             lines = quoted(prune.shorten(text, width)).strip().replace("\n", "\n> ")
             yield f"Step {sources.step_of(at)}:\n> {lines}\n"
             width = max(width * 2 // 3, SHORTEST_CONCLUSION)
@@ -48,7 +48,8 @@ def lines_backwards(sources: Sources, stretch: range) -> Iterator[str]:
     answers: dict[str, Part] = {}
     last = ""
     for at in reversed(stretch):
-        for part in reversed(sources.messages[at].parts):
+        [message] = sources.masked([sources.messages[at]])
+        for part in reversed(message.parts):
             line = ""
             if part.kind is Kind.RESULT:
                 answers[part.call_id] = part

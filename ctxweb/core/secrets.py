@@ -5,12 +5,10 @@ Mask a text before it is shortened, since half a secret may not be recognised.
 
 import logging
 import re
-from collections.abc import Iterable, Iterator
-from threading import Lock
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
-from cachetools import LRUCache, cached
 from msgspec.structs import replace
 
 from ctxweb.core import calls
@@ -20,9 +18,10 @@ from ctxweb.core.phrases import Phrase, phrase
 from ctxweb.core.secret_rules import Span
 from ctxweb.core.secret_values import is_mixed
 
+Found = TypeVar("Found")
+
 MASK = "[secret]"
-REMEMBERED = 30_000  # texts
-SHORT = 150  # characters, which are as quickly scanned as looked up
+REMEMBERED = 80_000  # texts
 SECRET_FILE = re.compile(
     r"(?:^|[/\\\s\"'<])(?:[\w-]{0,40}\.env(?:\.[\w-]{1,20}){0,3}(?<!process\.env)|\.envrc|\.dev\.vars"
     r"|[._]netrc|\.pgpass|\.pypirc|\.git-credentials|\.aws[/\\]credentials"
@@ -36,23 +35,28 @@ def is_secret_file(path: str) -> bool:
     return bool(SECRET_FILE.search(path))
 
 
-def key_of(text: str) -> tuple[int, int]:
-    """It keeps no text in memory, and Python hashes a string only once."""
-    return len(text), hash(text)
+def once_for_a_text(find: Callable[[str], Found]) -> Callable[[str], Found]:
+    """Each checkpoint asks about every text again. Python hashes a string only once."""
+    found: dict[int, Found] = {}  # by hash, so that it keeps no text in memory
+
+    def remembering(text: str) -> Found:
+        if (answer := found.get(hash(text))) is None:
+            if len(found) >= REMEMBERED:
+                found.clear()
+            answer = found[hash(text)] = find(text)
+        return answer
+
+    return remembering
 
 
+@once_for_a_text
 def spans_in(text: str) -> tuple[Span, ...]:
-    return remembered_spans(text) if len(text) > SHORT else tuple(rules.spans_in(text))
-
-
-@cached(LRUCache(REMEMBERED), key=key_of, lock=Lock())
-def remembered_spans(text: str) -> tuple[Span, ...]:
     return tuple(rules.spans_in(text))
 
 
-@cached(LRUCache(REMEMBERED), key=lambda call: key_of(call.text), lock=Lock())
-def touches_secret_file(call: Part) -> bool:
-    meaning = calls.understand(call)
+@once_for_a_text
+def touches_secret_file(arguments: str) -> bool:
+    meaning = calls.understand(Part(Kind.CALL, arguments))
     return any(map(is_secret_file, [meaning.command, *meaning.files]))
 
 
@@ -72,7 +76,9 @@ class Secrets:
     """The secrets of one session. Each is hidden wherever it stands, even without its name."""
 
     def __init__(self, values: Iterable[str] = ()) -> None:
-        self.values = frozenset(filter(is_distinctive, values))
+        found = set(values)
+        self.exist = bool(found)
+        self.values = frozenset(filter(is_distinctive, found))
         self._hidden: set[str] = set()
         patterns = [rules.flat(value) for value in self.values]
         self._finder = BytesAhoCorasick(patterns, MatchKind.LeftmostLongest) if patterns else None
@@ -85,7 +91,7 @@ class Secrets:
         for part in (part for message in messages for part in message.parts):
             if spans_in(part.text):
                 values.update(values_in(part.text))
-            if part.kind is Kind.CALL and touches_secret_file(part):
+            if part.kind is Kind.CALL and touches_secret_file(part.text):
                 secret_calls.add(part.call_id)
                 values.update(rules.values_in_secret_file(calls.understand(part).text))
             elif part.kind is Kind.RESULT and part.call_id in secret_calls:

@@ -7,10 +7,11 @@ from types import SimpleNamespace
 from django.apps import apps
 from django.db import connection
 
+from ctxweb.checkpoint import frame
 from ctxweb.core.phrases import phrase
 from ctxweb.core.secrets import MASK
 from ctxweb.store import notices
-from ctxweb.store.models import Attempt, Notice, Session
+from ctxweb.store.models import Attempt, Compaction, Notice, Session
 from tests.support import seed
 from tests.support.agent import source_file
 from tests.support.climbing import route
@@ -18,6 +19,7 @@ from tests.support.provider import SUMMARY, completion, failure
 from tests.support.secrets import ten_kinds
 
 IN_FILES, IN_COMMANDS, TYPED = ten_kinds(1), ten_kinds(2), ten_kinds(3)
+TOO_LONG = "prompt is too long: 40000 tokens > 38000 maximum"
 VALUES = [each.value for planted in (IN_FILES, IN_COMMANDS, TYPED) for each in planted.values()]
 
 
@@ -33,13 +35,13 @@ def all_of(planted):
 def working_with_secrets(server):
     agent = server.agent(opening=f"{'Deploy the shop now. ' * 4}{all_of(TYPED)}")
     agent.step(all_of(IN_FILES), "read", {"path": "/shop/.env"})
-    for number, (value, text) in enumerate(IN_FILES.values()):
+    for number, (_, text) in enumerate(IN_FILES.values()):
         file = f"{source_file(number, 200)}{text}\n"
         agent.add_step(file, "read", {"path": f"/shop/config_{number}.py"})
-        agent.add_step(f"ok\nconnected with {value}", "bash", {"command": f"./check {number}"})
-    for _, text in IN_COMMANDS.values():
-        agent.add_step("done", "bash", {"command": f"./deploy {'--quiet ' * 16}'{text}'"})
-    agent.add_step("def harmless_total(): ...", "read", {"path": "/shop/totals.py"})
+    agent.add_step("1\tdef harmless_total(): ...", "read", {"path": "/shop/totals.py"})
+    for kind, (_, text) in IN_COMMANDS.items():
+        command = f"./deploy {'-' * 120} '{text}' > /shop/totals.py.log"
+        agent.add_step(f"connected with {IN_FILES[kind].value}", "bash", {"command": command})
     return agent
 
 
@@ -73,7 +75,16 @@ def test_ten_kinds_of_secrets_stay_where_the_agent_sent_them(server, provider, o
     assert f"logs in with {MASK}" in other.summaries[1].text
     export = server.get("/sessions/s1/export")
     assert export.json()["maskedSecrets"] >= 30
+    checkpoints = list(Compaction.objects.exclude(text="").values_list("text", flat=True))
+    files, index = (
+        "".join(frame.section_of(text, title) for text in checkpoints)
+        for title in (frame.FILES, frame.INDEX)
+    )
+    assert "harmless_total" in files and "/shop/.env (holds a secret)" in files
+    assert MASK not in files + index and "/shop/config_5.py" in index
     places = {
+        "working files": files,
+        "index": index,
         "summary calls": "".join(call.text for call in other.calls),
         "title": server.sessions()[0]["title"],
         "errors": "".join(Attempt.objects.values_list("error", flat=True)),
@@ -82,6 +93,24 @@ def test_ten_kinds_of_secrets_stay_where_the_agent_sent_them(server, provider, o
     }
     assert {place: leaked(text) for place, text in places.items() if leaked(text)} == {}
     assert len(leaked(server.text("/sessions/s1/export", secrets="keep"))) == 30
+
+
+def test_the_step_lines_of_a_checkpoint_without_a_model_hold_no_secret(server, provider):
+    provider.on_summary = lambda call: failure(500, "Down")
+    agent = working_with_secrets(server)
+    agent.history[1:1] = [
+        {"said": all_of(IN_FILES), "calls": [], "signature": None},
+        {"user": "On."},
+    ]
+    for _ in range(4):
+        agent.add_step(source_file(2, 6_000))
+    provider.on_step = lambda call: not call.checkpoint and failure(400, TOO_LONG)
+    agent.send()
+
+    titles = (frame.STEPS, frame.CONCLUSIONS, frame.FILES, frame.INDEX)
+    steps, said, *rest = (frame.section_of(provider.steps[-1].checkpoint, each) for each in titles)
+    assert f"connected with {MASK}" in steps and MASK in said
+    assert leaked("".join([steps, said, *rest])) == []
 
 
 def test_a_notice_and_a_line_of_the_log_are_masked(db):
