@@ -21,6 +21,7 @@ A context gateway for coding agents.
   settings   import or export the settings as YAML, or use a policy
   sessions   list this project's sessions
   recall     search all that was said in this project, or in one session
+  handoff    print what another agent needs to go on with a session
   mcp        offer recall to an agent, as an MCP server
   statusline print a session's state, for Claude Code's status line
   worker     run the compaction worker alone

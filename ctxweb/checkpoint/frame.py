@@ -14,15 +14,20 @@ SUMMARY, OWN_SUMMARY = "Summary", "The Agent's Summary"  # the first has no head
 CONCLUSIONS, STEPS, PLAN = "Conclusions", "Steps Since the Summary", "Plan"
 INSTRUCTIONS, NOTES, WORDS = "Changed Instructions", "Pinned Notes", "User Messages"
 SKILLS, FILES, INDEX = "Skills in Use", "Working Files", "Keyword Index"
+# Only in a hand-over.
+BEFORE, LAST_REPLY, NAMED_FILES = "Handed Over Before", "Last Reply", "Files Touched"
 # The person's words follow the plan, since they may have withdrawn it.
 LAYOUT = (
     *(SUMMARY, OWN_SUMMARY, CONCLUSIONS, STEPS, PLAN),
     *(INSTRUCTIONS, NOTES, WORDS, SKILLS, FILES, INDEX),
 )
+TITLES = (*SUMMARY_SECTIONS, *LAYOUT[1:], BEFORE, LAST_REPLY, NAMED_FILES)
 
-TAG = re.compile(r"<(?=\s{0,9}/?\s{0,9}(?:compacted-summary|system-reminder))", re.IGNORECASE)
+TAG = re.compile(
+    r"<(?=\s{0,9}/?\s{0,9}(?:compacted-summary|handed-over|system-reminder))", re.IGNORECASE
+)
 HEADING = re.compile(
-    rf"#(?=#{{0,5}}[ \t]{{0,9}}(?:(?:{'|'.join((*SUMMARY_SECTIONS, *LAYOUT[1:]))})"
+    rf"#(?=#{{0,5}}[ \t]{{0,9}}(?:(?:{'|'.join(TITLES)})"
     r"[ \t\r:#]{0,9}$|(?:Message|Note) \d|Approved plan \(|Todo list \("
     r"|.{1,300} \((?:whole|in part)\b))",
     re.IGNORECASE | re.MULTILINE,

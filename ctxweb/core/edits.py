@@ -17,6 +17,7 @@ class EditKind(StrEnum):
     CHECKPOINT = "checkpoint"
     REMINDER = "reminder"
     GATE = "gate"
+    HANDOVER = "handover"  # pinned at the very start, which every history passes through
     REPAIR = "repair"  # the provider refused a thinking signature
     WITHDRAWAL = "withdrawal"  # it refused an earlier edit, which no longer applies from here on
 
@@ -45,6 +46,15 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
+class Handover:
+    """What another session knew. It opens the prompt, and no fold takes it away."""
+
+    text: str = ""
+    tokens: int = 0
+    only_for: str = ""  # a provider, where the text is private
+
+
+@dataclass(frozen=True)
 class Edit:
     kind: EditKind
     pin: Place
@@ -60,6 +70,7 @@ class Edit:
 class InForce:
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     session_id: str = ""  # the one that pruning markers name
+    handover: Handover = field(default_factory=Handover)
     reminders: tuple[Edit, ...] = ()
     gates: tuple[Edit, ...] = ()  # oldest first; the last one holds
     rewritten_depth: int = 0  # what precedes this was changed under the thinking that it holds
@@ -78,6 +89,8 @@ class InForce:
 
     def plus(self, edit: Edit, checkpoint: Checkpoint | None = None) -> "InForce":
         """With one more edit, pinned no earlier than the others."""
+        if edit.kind is EditKind.HANDOVER:
+            return replace(self, handover=Handover(**edit.details))
         pinned = replace(self, last_pin=edit.pin)
         if edit.kind is EditKind.REMINDER:
             return replace(pinned, reminders=(*self.reminders, edit))

@@ -44,6 +44,7 @@ def measure(history: History, in_force: InForce, preamble: Size, thinking_from: 
     rest = after.tokens - before.tokens - results - dropped
     rest += sum(history.entries[at].parts[index].tokens for at, index in carried)
     return preamble.plus(
+        system=in_force.handover.tokens,
         checkpoint=checkpoint.tokens + MESSAGE_OVERHEAD if checkpoint.text else 0,
         results=results - fold.pruned_tokens(history),
         rest=rest + REMINDER_TOKENS * len(in_force.reminders),

@@ -25,6 +25,8 @@ class Origin:
     sends_key: bool = False
     account: str = ""  # tells one caller's limits from another's, and holds nothing of the key
     login: bool = False  # the key is a subscription's sign-in
+    source_id: str = ""  # the session that it asks to have handed over...
+    allows_private: bool = False  # ...even if that is another, private provider's
 
 
 @dataclass(frozen=True)

@@ -124,8 +124,10 @@ class Draft:
                 self.size = self.size.plus(rest=-gone)
 
     def fold_head(self) -> None:
-        checkpoint = self.in_force.checkpoint
+        checkpoint, handover = self.in_force.checkpoint, self.in_force.handover.text
         if not self.fold.cut:
+            if handover:
+                self.add_to_opening(handover)
             if checkpoint.text:
                 self.add_to_own_summary(checkpoint.text)
             return
@@ -136,12 +138,18 @@ class Draft:
         parts = [(role, self.gated(role, part)) for role, part in parts]
         carried = [(role, part) for role, part in parts if part.text.strip()]
         ends = sorted({0, max(self.fold.cut - 2, 0), self.fold.cut - 1})
-        self.head = self.protocol.fold(checkpoint.text, carried, map(self.conversation.item, ends))
+        text = f"{handover}\n\n{checkpoint.text}" if handover else checkpoint.text
+        self.head = self.protocol.fold(text, carried, map(self.conversation.item, ends))
         if self.gate:
             self.head = [
                 item for item in self.head if self.protocol.hide_tools_in(item, self.tools)
             ]
         self.changed_fields |= self.protocol.fields_after_fold(self.fields, carried)
+
+    def add_to_opening(self, text: str) -> None:
+        for at, entry in enumerate(self.history.entries):
+            if entry.role is Role.USER and self.protocol.add_text(self.open(at), text):
+                return
 
     def add_to_own_summary(self, text: str) -> None:
         """A checkpoint that folds nothing goes with what the agent's own compaction left."""

@@ -150,6 +150,8 @@ class Call:
             sends_key=bool(keys.keys_in(self.headers, place.query)),
             account=keys.account_of(self.headers),
             login=keys.is_login(self.headers, self.url),
+            source_id=place.source_id,
+            allows_private=place.allows_private,
         )
 
     def read(self, protocol: Protocol, body: bytes, place: address.Address) -> Conversation | None:

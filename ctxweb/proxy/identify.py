@@ -10,7 +10,7 @@ from ctxweb.core.history import Place
 from ctxweb.core.messages import Kind
 from ctxweb.policy.state import Conditions, State
 from ctxweb.prompt.conversation import Conversation
-from ctxweb.proxy import conditions
+from ctxweb.proxy import conditions, handover
 from ctxweb.proxy.exchange import Exchange, SessionKey
 from ctxweb.proxy.memory import Memory, name_for
 from ctxweb.proxy.view import RequestView
@@ -42,6 +42,7 @@ class Identifier:
         conversation, found = self.find(conversation)
         session, is_step = found.session, conversation.purpose is Purpose.STEP
         is_elsewhere = session is None or session.root != history.root or not session.step_count
+        source = handover.asked_for(conversation, None if found.is_rival else session, may_write)
         if is_step and may_write and (session is None or found.is_rival):
             session, is_elsewhere = identity.start(conversation, found), True
         inherits = is_elsewhere and history.newest_step > 0
@@ -49,8 +50,10 @@ class Identifier:
             session, inherits = inherit(session, conversation), False
 
         given = conditions.for_request(conversation, known, session)
+        if session and source and not session.subagent:
+            session = handover.pin(session, source, conversation, given)
         if session:
-            exchange = self.of_session(conversation, given, session, found.is_own)
+            exchange = self.of_session(conversation, given, session, found.is_own, may_write)
         else:
             takes_gate = is_step or conversation.counts_tokens
             gate = Gate.of(sessions.first_selections(conversation.caller)) if takes_gate else None
@@ -63,10 +66,19 @@ class Identifier:
         return exchange
 
     def of_session(
-        self, conversation: Conversation, given: Conditions, session: Session, is_own: bool = True
+        self,
+        conversation: Conversation,
+        given: Conditions,
+        session: Session,
+        is_own: bool = True,
+        may_write: bool = True,
     ) -> Exchange:
         history, is_step = conversation.history, conversation.purpose is Purpose.STEP
         in_force, latest = self.memory.edits_of(session, history)
+        if is_step and may_write and handover.is_too_large(in_force.handover, given):
+            session = handover.refit(session, in_force.handover, conversation, given)
+            in_force, latest = self.memory.edits_of(session, history)
+        in_force = handover.for_request(in_force, conversation, session)
         is_like_a_step = conversation.preamble.has_tools or conversation.counts_tokens
         takes_gate = is_step or (is_like_a_step and not in_force.gates)
         return Exchange(
@@ -155,6 +167,8 @@ def inherit(session: Session, conversation: Conversation) -> Session:
                 raise edits.Outdated
             edits.add(locked, *map(edits.as_edit, shared))
             notes.inherit(locked, shared[0].session_id)
+            if shared[-1].depth > 1:  # the same opening words alone make no fork
+                handover.inherit(locked, shared[0].session)
         session = locked
     if not session.step_count and not states.open_jobs(session):
         compactions.inherit_summaries(session, history)

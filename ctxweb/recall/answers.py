@@ -14,7 +14,7 @@ from ctxweb.core.errors import Refused
 from ctxweb.core.messages import Kind
 from ctxweb.core.secrets import Secrets
 from ctxweb.recall.project import SIGNATURE, hits, is_echo
-from ctxweb.store import retention, search, vocabulary
+from ctxweb.store import retention, search, sessions, vocabulary
 from ctxweb.store.models import Compaction, Content, Original, Session
 
 MAX_ANSWER = 7_500  # characters; an answer of this size is not itself pruned
@@ -43,7 +43,11 @@ class Recall:
         return retention.family(self.session) if self.session else []
 
     def originals(self) -> QuerySet[Original]:
-        return Original.objects.filter(session__in=self.family)
+        """With those of the sessions that were handed over to it, and of their subagents."""
+        reached = Q(session__in=self.family)
+        for source in sessions.lineage(self.session)[1:] if self.session and self.is_own else ():
+            reached |= Q(session__in=retention.family(source), session__provider=source.provider)
+        return Original.objects.filter(reached)
 
     def by_handle(self, handle: str) -> Original | None:
         given = re.fullmatch(rf"\W*(?:handle\W+)?([0-9a-f]{{{prune.HANDLE}}})\W*", handle.lower())
@@ -68,30 +72,42 @@ class Recall:
         return cache(vocabulary.secrets_of)
 
     def whole(self, original: Original) -> str:
-        return self.masked(original, original.content.text)
+        return self.masked(original.session_id, original.content.text)
 
     def text_of(self, original: Original, query: str = "") -> str:
         return self.masked(
-            original, search.as_it_reads(original.kind, original.content.text, query)
+            original.session_id, search.as_it_reads(original.kind, original.content.text, query)
         )
 
-    def masked(self, original: Original, text: str) -> str:
-        is_own = self.is_own and original.session_id in self.family
-        return text if is_own else self.secrets_of(original.session_id).mask(text)
+    def masked(self, session_id: int, text: str) -> str:
+        is_own = self.is_own and session_id in self.family
+        return text if is_own else self.secrets_of(session_id).mask(text)
 
     def search(self, query: str, skip: int = 0) -> str:
         originals = self.originals()
         as_written, by_words = search.among(originals, required(query))
-        found = self.ranked(without_echoes(as_written) or without_echoes(by_words))
+        found = self.ranked(self.genuine(as_written, query) or self.genuine(by_words, query))
         if not found and next(hits(self.project, query), None):
             wider = self.option("scope", "project")
             return f"{SIGNATURE} Nothing matches here, but the project has hits: use {wider}."
-        found = found or self.ranked((as_written or by_words).filter(kind=Kind.RESULT))
+        echoes = (as_written or by_words).filter(kind=Kind.RESULT, session__in=self.family)
+        found = found or self.ranked(echoes if self.is_own else ())
         if found and not 0 <= skip < len(found):
             raise Refused(f"skip must be from 0 to {len(found) - 1}")
         rows = originals.select_related("content", "session")
         texts = (self.hit(rows.get(pk=pk), query) for pk in found[skip:])
         return self.page(texts, skip, f" of {len(found)}")
+
+    def genuine(self, matches: QuerySet[Original], query: str) -> list[Original]:
+        """No earlier recall, and no text that only a masked secret makes a match."""
+        matcher = search.Matcher(search.cleaned(query))
+        rows = matches.values_list("pk", "session", "kind", "name", "content__text")
+        kept = {
+            pk
+            for pk, session_id, kind, name, text in rows.iterator(search.TEXTS_AT_ONCE)
+            if not is_echo(kind, name, text) and matcher.match(self.masked(session_id, text))
+        }
+        return [original for original in matches if original.pk in kept]
 
     def search_project(self, query: str, skip: int = 0) -> str:
         found = islice(hits(self.project, required(query)), max(skip, 0), None)
@@ -215,12 +231,6 @@ def required(query: str) -> str:
     if not search.cleaned(query):
         raise Refused("the query is empty")
     return query
-
-
-def without_echoes(matches: QuerySet[Original]) -> list[Original]:
-    rows = matches.values_list("pk", "kind", "name", "content__text").iterator(search.TEXTS_AT_ONCE)
-    echoes = {pk for pk, *about in rows if is_echo(*about)}
-    return [original for original in matches if original.pk not in echoes]
 
 
 def handle_of(original: Original) -> str:

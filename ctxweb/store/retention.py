@@ -80,9 +80,14 @@ def remove(ids: list[int]) -> set[int]:
     for compaction, fork in dict(borrowed.values_list("compaction", "session")).items():
         handed_on = Compaction.objects.filter(pk=compaction)
         handed_on.update(session=fork, state=Compaction.State.APPLIED)
-    for checkpoint in Compaction.objects.filter(session__in=ids).select_related("session"):
-        # `ctxweb release` may have left a copy.
-        (settings.CTXWEB_HOME / "hand-off" / handoff.filename(checkpoint)).unlink(missing_ok=True)
+    for session in Session.objects.filter(pk__in=ids):  # `ctxweb release` may have left copies
+        for checkpoint in (
+            None,
+            session.checkpoint_id,
+            *session.compactions.values_list("pk", flat=True),
+        ):
+            name = handoff.filename(session, checkpoint)
+            (settings.CTXWEB_HOME / "hand-off" / name).unlink(missing_ok=True)
     texts = set(Original.objects.filter(session__in=ids).values_list("content", flat=True))
     for pk, workspace in Session.objects.filter(pk__in=ids).values_list("pk", "workspace"):
         Use.objects.filter(session=pk).update(session=None, workspace=workspace)  # for Trim unused

@@ -43,6 +43,14 @@ def latest_of_launch(named: Session, given_id: str) -> Session:
     return max([named, *threads], key=lambda session: session.active_at)
 
 
+def lineage(session: Session) -> list[Session]:
+    """It, and the sessions that were handed over to it one after the other."""
+    line = [session]
+    while (source := line[-1].source) and source not in line:
+        line.append(source)
+    return line
+
+
 def by_public_id(public_id: str) -> Session | None:
     if not is_id(public_id):
         return None

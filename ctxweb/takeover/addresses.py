@@ -11,7 +11,7 @@ from ctxweb.access import peers
 from ctxweb.agents.setup import Key, members
 
 ADDRESS = re.compile(r"(https?://[^\s?#@\[]+?|https?://\[[\da-f:]+\][^\s?#@]*?)/p/([^/]+)(/.*)?")
-REST = re.compile(r"(?:/w/[^/]+)?(?:/s/[^/]+)?(/v1)?/?")
+REST = re.compile(r"(?:/w/[^/]+)?(?:/s/[^/]+)?(?:/from(?:-private)?/[^/]+)?(/v1)?/?")
 BASE_URL = re.compile(r"base_?url$|api[_-]base$", re.IGNORECASE)
 THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0", "::")
 PRIVATE_DOMAINS = (

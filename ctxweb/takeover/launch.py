@@ -36,6 +36,7 @@ def run(
         with naming(agent.configuration(setup)):
             plan = Run(scratch, recall, shown if status_line else "")
             launch = agent.launch(setup, router.gateway(), plan)
+        refuse_private(router)
         for path, text in launch.files.items():
             path.write_text(text, encoding="utf-8")
         lines = [*router.save(), launch.note]
@@ -52,6 +53,18 @@ def run(
             say(line)
         env = environment(router.server_url, itself.folder_with(ctxweb, scratch))
         return wait_for([*program_of(agent), *launch.arguments], env | launch.env)
+
+
+def refuse_private(router: Router) -> None:
+    """The server would, too, but only once the person has typed a message."""
+    source = router.source and reports.session(router.server_url, router.source)
+    if not source or router.allows_private or source["provider"] in router.used:
+        return
+    if router.server_settings.providers().get(source["provider"], {}).get("private"):
+        raise CannotConnect(
+            f"session {router.source} was held with {source['provider']}, which is private. "
+            "To hand it to another provider all the same, add --allow-private"
+        )
 
 
 def program_of(agent: Agent) -> list[str]:

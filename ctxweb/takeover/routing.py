@@ -33,6 +33,9 @@ class Router:
     workspace: str = ""
     session: str = ""
     offline: bool = False  # the server is not asked: its settings are in this machine's database
+    source: str = ""  # the session that is handed over
+    allows_private: bool = False
+    used: set[str] = field(default_factory=set)  # the providers that it has given an address
     added: dict[str, Provider] = field(default_factory=dict)
 
     @property
@@ -54,10 +57,12 @@ class Router:
         upstream = REFERENCE.sub(filled_in, upstream).strip().rstrip("/")
         known = known | {name: new.base_url for name, new in self.added.items()}
         provider = self.provider or self.provider_at(upstream, protocol, known)
+        self.used.add(provider)
         return self.url_of(provider) + "/v1" * upstream.endswith("/v1")
 
     def url_of(self, provider: str) -> str:
         parts = {"p": provider, "w": self.workspace, "s": self.session}
+        parts["from-private" if self.allows_private else "from"] = self.source
         path = (f"/{letter}/{quote(value, safe='')}" for letter, value in parts.items() if value)
         return self.server_url + "".join(path)
 

@@ -23,9 +23,11 @@ class ServerSettings:
     def change(self, section: str, edit: Callable[[Document], Document]) -> None:
         raise NotImplementedError
 
+    def providers(self) -> Document:
+        return dumped(BUILT_IN_PROVIDERS) | self.read()["providers"]
+
     def base_urls(self) -> dict[str, str]:
-        providers = dumped(BUILT_IN_PROVIDERS) | self.read()["providers"]
-        return {name: provider["baseUrl"] for name, provider in providers.items()}
+        return {name: provider["baseUrl"] for name, provider in self.providers().items()}
 
     def add(self, new: dict[str, Provider]) -> None:
         rows = {name: each.model_dump(exclude_unset=True) for name, each in new.items()}

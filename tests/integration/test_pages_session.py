@@ -175,12 +175,14 @@ def test_the_users_words_and_the_index_are_folded_below_the_summary(client, sess
     ]
 
 
-def test_a_checkpoint_downloads_as_a_hand_off_file(client, session):
-    seed.checkpoint(session)
+def test_a_session_downloads_as_a_hand_off_file(client, session):
+    seed.conversation(session, [("typed", "Porting the parser.")])
+    checkpoint = seed.checkpoint(session)
     response = client.get(read(client.get("/sessions/s/checkpoints")).links["Download hand-off"])
 
     assert response["Content-Disposition"].startswith("attachment; filename")
     assert "Porting the parser." in response.text
+    assert client.get(f"/sessions/s/checkpoints/{checkpoint.pk}/handoff").text == response.text
 
 
 def test_notes_are_pinned_as_typed_and_unpinned(client, session):

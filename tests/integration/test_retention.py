@@ -157,7 +157,9 @@ def test_a_hand_off_file_goes_with_its_session(db):
     session, other = session_with("s", title="Same"), session_with("other", title="Same")
     folder = settings.CTXWEB_HOME / "hand-off"
     folder.mkdir(exist_ok=True)
-    gone, kept = (folder / handoff.filename(checkpoint(each, "text")) for each in (session, other))
+    gone, kept = (
+        folder / handoff.filename(each, checkpoint(each, "text").pk) for each in (session, other)
+    )
     gone.touch()
     kept.touch()
     retention.delete(session)

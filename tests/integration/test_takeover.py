@@ -348,7 +348,7 @@ def test_release_first_hands_off_the_sessions_that_no_longer_fit(settings):
     for name, unedited in (("fits", seed.WINDOW), ("outgrown", seed.WINDOW + 1)):
         session = seed.session(name)
         seed.steps(session, [(900, 10 * seed.WINDOW), (900, unedited)])
-        seed.checkpoint(session)
+        seed.conversation(session, [("typed", "Porting the parser.")])
 
     said = ctxweb("release")
 

@@ -222,3 +222,21 @@ def test_status_and_the_status_line_tell_of_failed_summaries_until_one_is_writte
     assert "the last 3 summaries failed" in describe(server.state())
     seed.checkpoint(session)
     assert "failed" not in describe(server.state())
+
+
+def test_from_names_the_projects_latest_session_and_keeps_a_private_one_at_home(env, url):
+    seed.session("mine", workspace="/srv/shop", provider="anthropic")
+    seed.session("waiting", workspace="/srv/shop", step_count=0)
+    seed.session("local", workspace="/srv/lab", provider="ollama")
+
+    def refusal(*options):
+        done = commands.ctxweb("run", "--url", url, *options, "claude", **env)
+        assert done.returncode == 1
+        return done.stderr
+
+    got = started("--url", url, "--workspace", "/srv/shop", "--from", "last", "claude", **env)
+    assert got["env"]["ANTHROPIC_BASE_URL"].endswith("/from/mine")
+    assert "no session 'absent'" in refusal("--from", "absent")
+    assert "--allow-private" in refusal("--from", "local")
+    got = started("--url", url, "--from", "local", "--allow-private", "claude", **env)
+    assert got["env"]["ANTHROPIC_BASE_URL"].endswith("/from-private/local")

@@ -47,10 +47,10 @@ class Command(base.Command):
         for session in sessions:
             title = "".join(filter(str.isprintable, session.title))
             self.stdout.write(f"  {session.public_id}  {title}")
-            if session.checkpoint:
-                path = settings.CTXWEB_HOME / "hand-off" / handoff.filename(session.checkpoint)
-                write_atomically(path, handoff.text(session.checkpoint).encode())
-                self.stdout.write(f"    {path}")
+            name = handoff.filename(session, session.checkpoint_id)
+            path = settings.CTXWEB_HOME / "hand-off" / name
+            write_atomically(path, handoff.as_file(session).encode())
+            self.stdout.write(f"    {path}")
 
     def release(self, agent_name: str | None) -> None:
         report = takeover.release(agent_name, look_in_files=True)

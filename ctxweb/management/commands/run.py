@@ -30,6 +30,15 @@ class Command(base.Command):
         parser.add_argument(
             "--workspace", default="", metavar="NAME", help="(default: the working directory)"
         )
+        parser.add_argument(
+            "--from",
+            dest="source",
+            metavar="ID",
+            help="begin with what that session knew; `last` is this project's latest",
+        )
+        parser.add_argument(
+            "--allow-private", action="store_true", help="even if its provider is a private one"
+        )
         shared.add_to(parser)
         parser.add_argument("arguments", nargs=REMAINDER, help="for the agent").required = False
 
@@ -44,6 +53,12 @@ class Command(base.Command):
         session = options["session"] or f"run-{secrets.token_hex(6)}"
         workspace = options["workspace"] or ("" if agent.states_directory else str(Path.cwd()))
         router = Router(url, options["provider"], workspace, session)
+        if options["source"] is not None:
+            source = source_named(url, options["source"].strip(), options["workspace"])
+            router.source, router.allows_private = source["id"], options["allow_private"]
+            self.say(
+                one_line(f"Handing over {source['id']} ({source['agent']}): {source['title']}")
+            )
         is_scripted = any(each.partition("=")[0] in agent.scripted_by for each in arguments)
         watched = os.isatty(0) and not is_scripted
         status = launch.run(agent, arguments, router, self.say, options["status_line"], watched)
@@ -54,6 +69,20 @@ class Command(base.Command):
 
     def say(self, line: str) -> None:
         print(f"ctxweb: {line}", file=sys.stderr)  # standard output is the agent's
+
+
+def source_named(url: str, public_id: str, workspace: str) -> dict[str, Any]:
+    if public_id != "last":
+        found = [reports.session(url, public_id)]
+    elif workspace or projects.is_project(str(Path.cwd())):
+        listed = reports.sessions(url, workspace or str(Path.cwd()))
+        found = [each for each in listed if not each["subagent"]]
+    else:
+        raise CommandError(f"{Path.cwd()} is no project, so give --from an id")
+    if source := next((each for each in found if each and each["steps"]), None):
+        return source
+    which = "in this project" if public_id == "last" else repr(public_id)
+    raise CommandError(f"there is no session {which} to hand over; `ctxweb sessions` lists them")
 
 
 def refuse_anothers(url: str, public_id: str, agent: Agent) -> None:

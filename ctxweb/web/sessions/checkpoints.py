@@ -10,7 +10,6 @@ from django.core.paginator import Paginator
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
-from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
@@ -19,7 +18,7 @@ from ctxweb.checkpoint import compose as parts
 from ctxweb.checkpoint.frame import body_of
 from ctxweb.core.config import LawName
 from ctxweb.core.errors import Refused
-from ctxweb.store import compactions, handoff
+from ctxweb.store import compactions
 from ctxweb.store.models import Compaction, Edit, Session
 from ctxweb.web.language import translated
 from ctxweb.web.sessions import frame
@@ -137,17 +136,6 @@ def show(request: HttpRequest, public_id: str, pk: int | None = None) -> HttpRes
         attempts=shown.attempts.order_by("pk") if shown else [],
         **frame.job_of(request, session),
         notes=session.notes.order_by("pk"),
-    )
-
-
-@require_safe
-def download(request: HttpRequest, public_id: str, pk: int) -> HttpResponse:
-    checkpoint = get_object_or_404(checkpoints_of(frame.found(public_id)).defer(None), pk=pk)
-    disposition = content_disposition_header(True, handoff.filename(checkpoint))
-    return HttpResponse(
-        handoff.text(checkpoint),
-        content_type="text/markdown; charset=utf-8",
-        headers={"Content-Disposition": disposition},
     )
 
 

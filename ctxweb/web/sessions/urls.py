@@ -1,13 +1,24 @@
 from django.urls import include, path
 
 from ctxweb.web import converters  # noqa: F401
-from ctxweb.web.sessions import checkpoints, compaction, conversation, gate, listing, new, retention
+from ctxweb.web.sessions import (
+    checkpoints,
+    compaction,
+    conversation,
+    gate,
+    handover,
+    listing,
+    new,
+    retention,
+)
 
 of_one_session = [
     path("compact", compaction.compact, name="compact"),
     path("checkpoints", checkpoints.show, name="checkpoints"),
     path("checkpoints/<int:pk>", checkpoints.show, name="checkpoint"),
-    path("checkpoints/<int:pk>/handoff", checkpoints.download, name="handoff"),
+    path("checkpoints/<int:pk>/handoff", handover.download),
+    path("handoff", handover.download, name="handoff"),
+    path("continue", handover.offer, name="continue"),
     path("checkpoints/<int:pk>/redo", checkpoints.redo, name="redo"),
     path("undo", checkpoints.undo, name="undo"),
     path("notes", checkpoints.pin, name="pin"),
