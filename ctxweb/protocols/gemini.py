@@ -45,6 +45,7 @@ ADDRESS = re.compile(
     r":(?P<method>generateContent|streamGenerateContent|countTokens)(?=\?|$)"
 )
 CALL, RESPONSE, DECLARATIONS = "functionCall", "functionResponse", "functionDeclarations"
+REMARK = "remark"  # the field for added text, in a response that is not one text
 LONGEST_STEP = 256  # contents; an SDK stores each chunk of a streamed answer as one
 ANSWER_FORMS = (
     *("responseMimeType", "responseSchema", "responseJsonSchema", "responseModalities"),
@@ -62,6 +63,8 @@ NO_LOGINS = (
     "one, and accounts have been suspended for it. Set GEMINI_API_KEY, or use Vertex AI"
 )
 FILTERED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII")
+BOTCHED_CALLS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS")
+TAKES_MINIMAL = re.compile(r"gemini-3(?:\.[0-6])?-flash")
 TOKENS_A_PAGE = 258
 
 
@@ -202,11 +205,10 @@ def tools_left(tool: Json, tools: ToolFilter) -> Json:
 
 def thinking_config(model: str, effort: str) -> Json:
     """Gemini 2.5 takes a budget, and later models a level. Pro models always think a little."""
-    always_thinks = "pro" in model
     if model.startswith("gemini-2"):
-        return {"thinkingBudget": max(REASONING_BUDGETS.get(effort, 0), 128 * always_thinks)}
+        return {"thinkingBudget": max(REASONING_BUDGETS.get(effort, 0), 128 * ("pro" in model))}
     if effort in ("none", "minimal"):
-        return {"thinkingLevel": "low" if always_thinks else "minimal"}
+        return {"thinkingLevel": "minimal" if TAKES_MINIMAL.search(model) else "low"}
     return {"thinkingLevel": effort if effort in ("low", "medium") else "high"}
 
 
@@ -360,19 +362,23 @@ class Gemini(Protocol):
         kept, late = [], []
         for part in parts_of(item):
             if isinstance(response := get(part, RESPONSE), dict) and id_of(response) in call_ids:
-                late.append({"text": content.late_result(id_of(response), result_text(response))})
+                late.append(content.late_result(id_of(response), result_text(response)))
             else:
                 kept.append(part)
-        item["parts"] = [*kept, *late]
+        item["parts"] = kept
+        for text in late:
+            self.add_text(item, text)
 
     def add_text(self, item: Json, text: str) -> bool:
         if self.speaker(item) is not Role.USER:
             return False
         parts = parts_of(item)
-        # Text beside the responses reads as the person's, and the model may stop to answer it.
+        # Vertex refuses text beside a response. Elsewhere the model may stop to answer it.
         last = get(parts[-1], RESPONSE) if parts else None
-        if isinstance(last, dict) and (name := text_field(last)) is not None:
-            last["response"][name] += f"\n\n{text}"
+        if isinstance(last, dict) and isinstance(fields := last.get("response") or {}, dict):
+            name = text_field(last) or REMARK
+            said = f"{as_text(fields[name])}\n\n{text}" if name in fields else text
+            last["response"] = fields | {name: said}
         else:
             item["parts"] = [*parts, {"text": text}]
         return True
@@ -392,9 +398,7 @@ class Gemini(Protocol):
 
     def ask_after_head(self, body: Json, head: int, instruction: str, max_tokens: int) -> Json:
         contents = body["contents"] = body["contents"][:head]
-        if self.speaker(contents[-1]) is not Role.USER:
-            contents.append({"role": "user"})
-        contents[-1]["parts"] = [*parts_of(contents[-1]), {"text": instruction}]
+        contents.append({"role": "user", "parts": [{"text": instruction}]})
 
         if str(get(body, "toolConfig", "functionCallingConfig", "mode")).upper() == "ANY":
             del body[spelled(body, "toolConfig")]
@@ -427,6 +431,7 @@ class Gemini(Protocol):
         reply.calls_tool |= any(CALL in part for part in parts)
         if end := candidate.get("finishReason") or at(event, "promptFeedback", "blockReason"):
             reply.complete, reply.cut_off = True, end != "STOP"
+            reply.calls_tool |= end in BOTCHED_CALLS
             if end in FILTERED or at(event, "promptFeedback", "blockReason"):
                 reply.refusal = str(end)
         reply.started |= bool(parts or end)

@@ -6,8 +6,8 @@ import logging
 import pytest
 
 from ctxweb.core.config import Settings
-from tests.support.agent import HTTP, KEY
-from tests.support.climbing import climb, climb_to_checkpoint
+from tests.support.agent import HTTP, KEY, rewriting
+from tests.support.climbing import climb, climb_to_checkpoint, compacted, route
 from tests.support.provider import MODEL, as_json, failure
 from tests.support.servers import until
 
@@ -104,3 +104,33 @@ def test_a_configured_key_goes_in_googles_header(server, provider, monkeypatch):
     listing = until(lambda: next((call for call in provider.calls if call.method == "GET"), None))
     assert listing.headers["x-goog-api-key"] == "made-up-configured"
     assert Settings().all_providers["gemini"].protocol == "gemini"
+
+
+def test_on_vertex_no_text_is_added_beside_a_response(server, provider):
+    def with_exit_codes(body):
+        for each in body["contents"][2::4]:
+            each["parts"][0]["functionResponse"]["response"]["exitCode"] = 0
+
+    server.configure("context_window_reminder", everySteps=1)
+    agent = server.agent("gemini", headers={"authorization": "Bearer ya29.made-up"})
+    assert compacted(server, rewriting(agent, with_exit_codes))["fallbackLog"] == []
+
+    assert provider.refusals == [] and len(provider.summaries) == 1
+    assert provider.steps[-1].text.count("Context window:") == 5
+    assert "functionResponse" in provider.summaries[0].body["contents"][-2]["parts"][0]
+
+
+def test_a_botched_call_in_place_of_a_summary_falls_back_to_the_transcript(server, provider):
+    botched = as_json({"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL"}]})
+    provider.on_summary = lambda call: "tools" in call.body and botched
+    assert compacted(server, server.agent("gemini"))["lastRoute"] == f"test/{MODEL}"
+
+
+@pytest.mark.parametrize(
+    ("model", "level"), [("gemini-3.6-flash", "minimal"), ("gemini-3.8-flash", "low")]
+)
+def test_effort_none_is_the_least_level_that_the_model_takes(server, other, model, level):
+    server.configure("providers", other={"baseUrl": other.url, "protocol": "gemini"})
+    server.configure("rich_indexing", models=[route(model, "none")])
+    assert compacted(server)["lastRoute"] == f"other/{model}" and other.refusals == []
+    assert other.summaries[0].body["generationConfig"]["thinkingConfig"]["thinkingLevel"] == level

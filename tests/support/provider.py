@@ -244,6 +244,9 @@ class Provider:
         if reason := rules.refusal(call.protocol, call.body, call.headers):
             self.refusals.append(reason)
             return failure(400, reason)
+        if call.model in rules.WITHOUT_MINIMAL and '"minimal"' in call.text:
+            self.refusals.append(reason := "Thinking level MINIMAL is not supported for this model")
+            return failure(400, reason)
         if call.size > self.window:
             self.overflows.append(call)
             return self.overflow(call)

@@ -6,6 +6,7 @@ import json
 SORTED = json.JSONEncoder(sort_keys=True)
 UNBOUND_MODELS = ("claude-opus-4-8", "claude-opus-5", "claude-fable-5")  # any prefix will do
 ALWAYS_THINKING = ("claude-opus-5-5", "claude-fable-5", "claude-fable-5-2", "house-opus")
+WITHOUT_MINIMAL = ("gemini-3.1-pro-preview", "gemini-3.7-flash", "gemini-3.8-flash")
 LITE = "x-openai-internal-codex-responses-lite"
 
 
@@ -55,6 +56,8 @@ def refusal(protocol, body, headers=()):
         or body.get("reasoning", {}).get("context") != "all_turns"
     ):
         return "Responses-Lite requires parallel_tool_calls false and reasoning.context all_turns"
+    if protocol == "gemini" and "Bearer ya29." in str(headers) and mixes_parts(body):  # Vertex
+        return "Requests ending with a model turn are not supported."
     if json.dumps(body).count('"cache_control"') > 4:
         return "there are more than four cache markers"
     if body.get("tools") == [] or ("tool_choice" in body and not body.get("tools")):
@@ -62,6 +65,18 @@ def refusal(protocol, body, headers=()):
     check = {"chat": check_chat, "messages": check_messages, "responses": check_responses}
     check["gemini"] = check_gemini
     return next(check[protocol](body), None)
+
+
+def mixes_parts(body):
+    kinds = ({"functionResponse" in part for part in each["parts"]} for each in body["contents"])
+    return {True, False} in kinds
+
+
+def signature_on_chat(body, position):
+    """Claude's, over all that precedes a message."""
+    thinking = ("thinking_blocks", "reasoning_details")
+    bare = [{k: v for k, v in m.items() if k not in thinking} for m in body["messages"][:position]]
+    return signature_after(map(SORTED.encode, [body.get("tools"), *bare]))
 
 
 def check_chat(body):
@@ -75,6 +90,10 @@ def check_chat(body):
         if waiting:
             yield "a call has no result"
         waiting = [call["id"] for call in message.get("tool_calls") or []]
+        for block in message.get("thinking_blocks") or message.get("reasoning_details") or []:
+            is_bound = "signature" in block and body["model"] not in UNBOUND_MODELS
+            if is_bound and block["signature"] != signature_on_chat(body, position):
+                yield "Invalid `signature` in `thinking` block"
         if message["role"] == "system" and position:
             yield "a system message is not the first"
         thinks = body.get("tools") and body.get("thinking")
