@@ -6,10 +6,19 @@ from itertools import takewhile
 from ctxweb.core.messages import Kind, Message, Role
 from ctxweb.core.usage import Usage, tier_named
 from ctxweb.protocols import content, models
-from ctxweb.protocols.base import Carried, Protocol, Question, Reply, reasoning_budget
+from ctxweb.protocols.base import Carried, Fields, Protocol, Question, Reply, reasoning_budget
 from ctxweb.protocols.content import MARKER
 from ctxweb.protocols.declarations import definitions
-from ctxweb.protocols.wire import Json, Unreadable, at, joined, number, object_in, objects_in
+from ctxweb.protocols.wire import (
+    Json,
+    Unreadable,
+    as_text,
+    at,
+    joined,
+    number,
+    object_in,
+    objects_in,
+)
 
 SYSTEM_ROLES = ("system", "developer")
 RESULT_ROLES = ("tool", "function")
@@ -23,6 +32,16 @@ def call_id_of(result: Json) -> str:
 
 def holds_text(item: Json) -> bool:
     return item["role"] in ("user", *RESULT_ROLES) and not isinstance(item.get("content"), dict)
+
+
+def claudes_thinking(item: Json) -> list[Json]:
+    """As LiteLLM and OpenRouter pass it on. Other makers' reasoning is bound to nothing."""
+    details = objects_in(item.get("reasoning_details"))
+    return objects_in(item.get("thinking_blocks")) + [
+        each
+        for each in details
+        if "anthropic" in str(each.get("format")) or ("signature" in each and "format" not in each)
+    ]
 
 
 def marked_in(holders: Iterable[Json]) -> list[Json]:
@@ -62,6 +81,7 @@ class Chat(Protocol):
     paths = ("/chat/completions",)
     history_field = "messages"
     cap_fields = ("max_tokens", "max_completion_tokens")
+    signs_thinking = True
 
     def read(self, item: Json) -> Message:
         role = item.get("role")
@@ -81,7 +101,11 @@ class Chat(Protocol):
             return Message(side, (*content.read(item.get("content"), side),))
 
         reasoning = item.get("reasoning_content") or item.get("reasoning")
-        parts = [content.thinking(reasoning, "")] if reasoning else []
+        signed = claudes_thinking(item)
+        hidden = "".join(
+            as_text(each.get("signature") or each.get("data") or "") for each in signed
+        )
+        parts = [content.thinking(reasoning, hidden)] if reasoning or signed else []
         parts += content.read(item.get("content"), Role.ASSISTANT)
         legacy = [{"function": item["function_call"]}] if item.get("function_call") else []
         for call in content.blocks_of(item.get("tool_calls") or legacy):
@@ -122,6 +146,17 @@ class Chat(Protocol):
             return False
         item["content"] = content.plus_line(item.get("content"), line, "text")
         return True
+
+    def binds_thinking(self, fields: Fields, model: str) -> bool:
+        """An alias is not taken for Claude, so its first fold is refused once, and repaired."""
+        return "claude" in model.lower() and models.may_bind_thinking(model)
+
+    def drop_thinking(self, item: Json) -> bool:
+        if not claudes_thinking(item):
+            return True
+        for name in ("thinking_blocks", "reasoning_details"):
+            item.pop(name, None)
+        return bool(item.get("content") or item.get("tool_calls"))
 
     def ask(self, question: Question) -> Json:
         cap = "max_completion_tokens" if question.host == "api.openai.com" else "max_tokens"

@@ -5,8 +5,9 @@ import json
 import pytest
 
 from tests.integration.test_gate import start
+from tests.support import rules
 from tests.support.agent import rewriting, source_file
-from tests.support.climbing import cache_breaks, climb_to_checkpoint
+from tests.support.climbing import cache_breaks, climb_to_checkpoint, compacted
 from tests.support.provider import as_json
 
 
@@ -119,3 +120,38 @@ def test_a_carried_system_message_follows_what_is_typed_right_after_a_fold(serve
 
     roles = [message["role"] for message in provider.steps[-1].body["messages"]]
     assert roles == ["user", "user", "system", "assistant", "user"] and provider.refusals == []
+
+
+def thinking_on_chat(agent, provider, field):
+    """Each of the model's messages carries the signature that the provider gave it."""
+    signatures = {}
+
+    def sign(body):
+        for number, message in enumerate(body["messages"][2::2]):
+            if number not in signatures:
+                sent = provider.steps[-1].body
+                signatures[number] = rules.signature_on_chat(sent, len(sent["messages"]))
+            message[field] = [{"format": "anthropic-claude-v1", "signature": signatures[number]}]
+
+    return rewriting(agent, sign)
+
+
+@pytest.mark.parametrize(
+    ("field", "model", "kept", "refusals"),
+    [
+        ("reasoning_details", "anthropic/claude-opus-5.5", False, 0),
+        ("thinking_blocks", "house-opus", False, 1),
+        ("thinking_blocks", "claude-opus-4-8", True, 0),
+    ],
+)
+def test_on_chat_a_fold_drops_bound_thinking_too(server, provider, field, model, kept, refusals):
+    provider.on_other = lambda call: as_json({"data": [{"id": model, "context_window": 20_000}]})
+    agent = thinking_on_chat(server.agent("chat"), provider, field)
+    agent.options["model"] = model
+    server.configure("rich_indexing", tiers=[{"ratio": 0.9, "retainRatio": 0.1, "law": "gentle"}])
+    compacted(server, agent, steps=10)
+    agent.step()
+    assert (field in provider.steps[-1].text) == kept
+    agent.send()
+    assert provider.steps[-1].checkpoint and field in provider.steps[-1].text
+    assert len(provider.refusals) == refusals

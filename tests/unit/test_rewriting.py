@@ -21,7 +21,7 @@ from ctxweb.protocols.wire import decode
 from ctxweb.proxy.histories import Histories
 from ctxweb.proxy.view import RequestView
 from tests.support import rules
-from tests.support.agent import Agent
+from tests.support.agent import WRITERS, Agent
 from tests.support.provider import strings
 
 ORIGIN = Origin("test", "", "s")
@@ -75,7 +75,7 @@ def current_request(agent):
     return [turn["user"] for turn in turns[start:] if "user" in turn]
 
 
-@given(st.sampled_from(sorted(PROTOCOLS)), st.lists(st.tuples(edits, model_steps), max_size=14))
+@given(st.sampled_from(sorted(WRITERS)), st.lists(st.tuples(edits, model_steps), max_size=14))
 @settings(derandomize=True, deadline=None, max_examples=150)
 def test_each_request_is_valid_holds_the_current_request_and_extends_the_last(protocol, script):
     agent, reader, state, before = Agent("", protocol), Histories(), State(meter=Meter(9, 9)), []
