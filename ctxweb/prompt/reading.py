@@ -165,7 +165,7 @@ def purpose_of(
 ) -> Purpose:
     if not history.entries:
         return Purpose.SIDE
-    if request.protocol.asks_for_compaction(request.items[-1]):
+    if request.protocol.asks_for_compaction(request.fields, request.items[-1]):
         return Purpose.COMPACTION
     last_text = ""
     for back, entry in enumerate(reversed(history.entries), 1):

@@ -40,6 +40,7 @@ class Reply:
     usage: Usage = field(default_factory=Usage)
     model: str = ""  # as the provider names it, where it does
     error: Any = None
+    declined_for: str = ""  # why a model gave way to a fallback model
     refusal: str = ""  # why the model, or a filter before it, declined to answer
 
 
@@ -186,7 +187,7 @@ class Protocol(ABC):
         """The 400 that makes a client give up a mode in which ctxweb would see no history."""
         return None
 
-    def asks_for_compaction(self, last_item: Raw) -> bool:
+    def asks_for_compaction(self, fields: Fields, last_item: Raw) -> bool:
         return False
 
     # Rewriting it. Items are changed in place.

@@ -14,6 +14,7 @@ from ctxweb.protocols.content import blocks_of
 from ctxweb.protocols.declarations import ToolFilter
 from ctxweb.protocols.wire import (
     Json,
+    Raw,
     Unreadable,
     at,
     decode,
@@ -27,6 +28,8 @@ MARKER = "cache_control"
 MOST_MARKERS = 4
 SERVER_CALLS = ("server_tool_use", "mcp_tool_use")
 LOADED_TOOL = "loaded tool "  # starts the topic of a tool reference
+INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+BILLED_REFUSALS = ("bio", "frontier_llm", "reasoning_extraction")  # others are free, if at once
 ERROR_TYPES = {
     401: "authentication_error",
     403: "permission_error",
@@ -81,10 +84,11 @@ def takes_a_line(block: Json) -> bool:
 
 def counts_in(usage: Any, before: Usage) -> Usage:
     """A stream's later figures replace its earlier ones."""
-    plain = before.prompt - before.cache_read - before.cache_write
-    plain = number(at(usage, "input_tokens")) or plain
-    read = number(at(usage, "cache_read_input_tokens")) or before.cache_read
-    written = number(at(usage, "cache_creation_input_tokens")) or before.cache_write
+    plain, read, written = (number(at(usage, name)) for name in INPUT_COUNTS)
+    # Some proxies fill a later event with zeros. Beside a count of the cache, a zero is meant.
+    if not plain and (at(usage, "input_tokens") is None or not (read or written)):
+        plain = before.prompt - before.cache_read - before.cache_write
+    read, written = read or before.cache_read, written or before.cache_write
     by_lifetime = at(usage, "cache_creation")
     for_an_hour = number(at(by_lifetime, "ephemeral_1h_input_tokens"))
     return replace(
@@ -97,29 +101,38 @@ def counts_in(usage: Any, before: Usage) -> Usage:
     )
 
 
+def rounds_in(listed: list[Json], output: int, declined_for: str) -> list[Usage]:
+    """Those that are billed. `output` is the total, which no entry may list in full."""
+    falls_back = any(each.get("type") == "fallback_message" for each in listed)
+    rounds = []
+    for each in listed:
+        is_attempt = each.get("type") == "message"
+        model = "" if is_attempt and not falls_back else str(each.get("model") or "")[:200]
+        counts = counts_in(each, Usage(model=model))
+        is_free = falls_back and is_attempt and declined_for not in BILLED_REFUSALS
+        rounds += [counts] if counts.output or not is_free else []
+    unlisted = output - sum(number(each.get("output_tokens")) for each in answers_in(listed))
+    return [*rounds, Usage(output=unlisted)] if unlisted > 0 else rounds
+
+
+def answers_in(listed: list[Json]) -> list[Json]:
+    return [each for each in listed if each.get("type") in ("message", "fallback_message")]
+
+
 def read_usage(reply: Reply, usage: Any) -> None:
     """The totals add up a server tool's rounds, and leave out compactions and advisors."""
     before, listed = reply.usage, objects_in(at(usage, "iterations"))
-    own = [each for each in listed if each.get("type") == "message"]
+    own = answers_in(listed)
     output = number(at(usage, "output_tokens")) or before.output
-    rounds = [
-        counts_in(
-            each,
-            Usage(model="" if each["type"] == "message" else str(each.get("model") or "")[:200]),
-        )
-        for each in listed
-        if "type" in each
-    ]
-    unlisted = output - sum(number(each.get("output_tokens")) for each in own)
-    rounds += [Usage(output=unlisted)] if unlisted > 0 else []
-    is_split = bool(own) and len(listed) > 1
+    is_split = [each.get("type") for each in listed] not in ([], ["message"])
+    is_split &= bool(own) or not counts_in(usage, before).prompt  # else the list is not whole
     tiers = (tier_named(at(usage, name)) for name in ("speed", "service_tier"))
     reply.usage = replace(
         counts_in(own[-1] if own else usage, before),
         output=output,
         tier=next(filter(None, tiers), before.tier),
         searches=number(at(usage, "server_tool_use", "web_search_requests")) or before.searches,
-        rounds=tuple(rounds) if is_split else before.rounds,
+        rounds=tuple(rounds_in(listed, output, reply.declined_for)) if is_split else before.rounds,
     )
 
 
@@ -163,6 +176,9 @@ class Messages(Protocol):
         refusal = self.error(400, "ctxweb needs the whole history, so it takes no message threads")
         refusal["error"]["details"] = {"error_code": "thread_unsupported_request"}
         return refusal
+
+    def asks_for_compaction(self, fields: Fields, last_item: Raw) -> bool:
+        return fields.get("compaction") is not None
 
     def fold(self, text: str, carried: Carried, folded: Iterable[Json]) -> list[Json]:
         def texts(system: bool) -> list[Json]:
@@ -332,6 +348,8 @@ class Messages(Protocol):
             blocks = [event["content_block"]] if "content_block" in event else event.get("content")
             reply.text.append(content.text_of(blocks))
             reply.calls_tool |= any(block.get("type") == "tool_use" for block in blocks_of(blocks))
+            for block in (each for each in blocks_of(blocks) if each.get("type") == "fallback"):
+                reply.declined_for = str(at(block, "trigger", "category"))
             read_usage(reply, event.get("usage"))
             if edits := objects_in(at(event, "context_management", "applied_edits")):
                 cleared = sum(number(at(edit, "cleared_input_tokens")) for edit in edits)

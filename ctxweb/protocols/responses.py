@@ -97,7 +97,7 @@ class Responses(Protocol):
     def hides_history(self, fields: Fields) -> bool:
         return bool(fields.get("previous_response_id") or fields.get("conversation"))
 
-    def asks_for_compaction(self, last_item: Raw) -> bool:
+    def asks_for_compaction(self, fields: Fields, last_item: Raw) -> bool:
         return len(last_item) < 1_000 and decode(last_item).get("type") == "compaction_trigger"
 
     def fold(self, text: str, carried: Carried, folded: Iterable[Json]) -> list[Json]:

@@ -104,6 +104,20 @@ def test_a_caches_clock_starts_with_the_request(server, provider):
     assert session.trace["sent_at"] == session.active_at.timestamp() < arrivals[0].timestamp()
 
 
+def test_a_request_for_a_compaction_is_billed_and_is_no_step(server, provider):
+    set_price(server, provider)
+    agent = server.agent("messages")
+    agent.step()
+    before = total(server)["cost"]
+    rounds = [{"type": "compaction", "input_tokens": 5_000, "output_tokens": 300}]
+    provider.on_step = lambda call: reporting({"input_tokens": 0, "iterations": rounds})
+    agent.post(agent.body() | {"compaction": {"type": "summarize"}})
+
+    row = total(server)
+    assert (row["steps"], row["calls"], server.state()["steps"]) == (1, 2, 1)
+    assert row["cost"] - before == dollars(5_000 * 2 + 300 * 10)
+
+
 def test_every_round_of_a_server_tool_is_billed_and_the_last_fills_the_window(server, provider):
     set_price(server, provider)
     rounds = [

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from ctxweb.core import prices
 from ctxweb.core.usage import Usage
 from ctxweb.protocols import PROTOCOLS
 from ctxweb.protocols.replies import ReplyReader
@@ -44,3 +45,40 @@ def test_usage_may_stand_in_the_choice():
     usage = {"prompt_tokens": 900, "completion_tokens": 7, "cached_tokens": 512}
     said, end = {"delta": {"content": "Noted."}}, {"finish_reason": "stop", "usage": usage}
     assert usage_in("chat", {"choices": [said]}, {"choices": [end]}) == Usage(900, 512, 0, 7)
+
+
+@pytest.mark.parametrize(
+    ("later", "read"),
+    [
+        ({"input_tokens": 0, "cache_read_input_tokens": 900}, 900),
+        ({"input_tokens": 0, "cache_read_input_tokens": 0}, 0),  # a proxy's filler
+        ({"input_tokens": None}, 0),
+    ],
+)
+def test_a_later_event_may_move_the_whole_prompt_to_the_cache(later, read):
+    start = {"type": "message_start", "message": {"usage": {"input_tokens": 900}}}
+    end = {"type": "message_delta", "usage": later | {"output_tokens": 7}}
+    assert usage_in("messages", start, end) == Usage(900, read, 0, 7)
+
+
+@pytest.mark.parametrize(
+    ("category", "declined_output", "millionths"),
+    [("cyber", 0, 0), (None, 0, 0), ("bio", 0, 5_000), ("cyber", 10, 5_000 + 500)],
+)
+def test_each_attempt_of_a_fallback_costs_what_its_model_charges(
+    category, declined_output, millionths
+):
+    declined = {"model": "claude-fable-5", "input_tokens": 500, "output_tokens": declined_output}
+    answered = {"input_tokens": 400, "output_tokens": 200}
+    attempts = [
+        declined | {"type": "message"},
+        answered | {"type": "fallback_message", "model": "claude-opus-4-8"},
+    ]
+    block = {"type": "fallback", "trigger": {"type": "refusal", "category": category}}
+    usage = usage_in(
+        "messages",
+        {"type": "content_block_start", "content_block": block},
+        {"type": "message_delta", "usage": answered | {"iterations": attempts}},
+    )
+    cost = prices.cost_of("https://api.anthropic.com", "claude-fable-5", usage)
+    assert usage.prompt == 400 and cost == pytest.approx((2_000 + 5_000 + millionths) / 1e6)
