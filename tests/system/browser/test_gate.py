@@ -375,6 +375,7 @@ def test_in_a_low_window_nothing_covers_why_apply_failed(page, open_gate, consol
         return shown.evaluate(ON_TOP) and page.locator("#gate-apply").evaluate(ON_TOP)
 
     page.set_viewport_size({"width": 667, "height": 375})
+    change(catalog=seed.catalog([*seed.ROWS, *(seed.row(f"tool:t{n}") for n in range(60))]))
     open_gate()
     box(page, "fetch").uncheck()
     page.route("**/inject", lambda route: route.fulfill(status=503), times=1)
