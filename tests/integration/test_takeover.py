@@ -349,6 +349,7 @@ def test_release_first_hands_off_the_sessions_that_no_longer_fit(settings):
         session = seed.session(name)
         seed.steps(session, [(900, 10 * seed.WINDOW), (900, unedited)])
         seed.conversation(session, [("typed", "Porting the parser.")])
+        seed.checkpoint(session)
 
     said = ctxweb("release")
 
