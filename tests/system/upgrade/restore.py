@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
 
 import psycopg
+import zstandard
 
 from tests.support.servers import command
 
@@ -69,6 +70,12 @@ def migrate_as_far_as(source, home, url):
     subprocess.run(migrate, env=usual["env"], check=True, timeout=120)
 
 
+def unpacked(value, kind):
+    """ctxweb compresses long texts on SQLite only."""
+    is_packed = isinstance(value, bytes) and kind.lower() == "text"
+    return zstandard.decompress(value).decode() if is_packed else value
+
+
 def copy_rows(source, url):
     with psycopg.connect(url, options="-c timezone=UTC") as target:
         for table, columns in columns_in(source).items():
@@ -76,6 +83,6 @@ def copy_rows(source, url):
             target.execute(f"DELETE FROM {table}")
             with target.cursor().copy(f"COPY {table} ({names}) FROM STDIN") as copy:
                 for row in source.execute(f"SELECT {names} FROM {table}"):
-                    copy.write_row(row)
+                    copy.write_row(list(map(unpacked, row, columns.values())))
         for table, last in source.execute("SELECT name, seq FROM sqlite_sequence WHERE seq > 0"):
             target.execute("SELECT setval(pg_get_serial_sequence(%s, 'id'), %s)", [table, last])
