@@ -33,6 +33,7 @@ def signed(variable: str) -> str:
 
 
 class Enveloped(Messages):
+    paths: tuple[str, ...]  # type: ignore[assignment]
     address: re.Pattern[str]  # the end of a path, with the model
     streamed: str  # the same, for a call of ctxweb's own
     own_fields: Json  # None for a field of Messages that is refused

@@ -69,7 +69,7 @@ class ReplyReader:
     def feed(self, chunk: bytes) -> None:
         if self._skim and self.reply.started and self._is_of_no_interest(chunk):
             return
-        if self._whole == b"" and opens_a_frame(chunk):
+        if self._whole == bytearray() and opens_a_frame(chunk):
             self._events = FrameParser()
         self._take(self._events.feed(chunk) if self._status < 300 else [])
         if self._whole is not None and len(self._whole) < LARGEST_EVENT:

@@ -8,7 +8,7 @@ from django.core.management import CommandError
 
 from ctxweb import agents
 from ctxweb.agents import claude_limits
-from ctxweb.agents.setup import lookup
+from ctxweb.agents.setup import CannotConnect, Gateway, Run, lookup
 from ctxweb.core.window import Source, Window
 from ctxweb.store import settings as stored
 from ctxweb.takeover import addresses
@@ -222,3 +222,13 @@ def test_gemini_cli_is_told_to_skip_a_projects_env_and_the_user_where_that_fails
 )
 def test_codex_takes_500k_for_three_models(model, window):
     assert agents.named("codex").own_window(model, {}, Window(1_050_000, Source.CATALOG)) == window
+
+
+def test_the_token_never_goes_on_codexs_command_line_for_bedrock(files, tmp_path):
+    os.environ.update(AWS)
+    files(".codex/config.toml", 'model_provider = "amazon-bedrock"\n')
+    gateway = Gateway(lambda url, _: url, False, {"x-ctxweb-token": "made-up"})
+    run = Run(tmp_path, {"command": "ctxweb", "args": []})
+
+    with pytest.raises(CannotConnect, match="ctxweb connect codex"):
+        agents.named("codex").launch(user_setup(), gateway, run)

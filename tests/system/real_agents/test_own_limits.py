@@ -92,8 +92,10 @@ def test_gemini_clis_collapsing_of_old_results_does_not_reach_the_provider(bench
     driver.prompt(TASK)
 
     assert any(b"Tool output collapsed" in body for body in tap.bodies) and not bench.script
-    for before, after in pairwise(step.body["contents"] for step in steps):
-        assert after[: len(before)] == before
+    assert not any("Tool output collapsed" in step.text for step in steps)
+    for before, after in pairwise(steps):
+        earlier, is_folded = before.body["contents"], checkpoints([after]) - checkpoints([before])
+        assert is_folded or after.body["contents"][: len(earlier)] == earlier
 
 
 @pytest.mark.parametrize(("chosen", "shown"), [(None, "1m"), (250_000, "250k")])
