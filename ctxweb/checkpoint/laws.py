@@ -27,7 +27,6 @@ class Law:
     rule: str
     words_share: float  # of the window, for the user's own words
     notes: bool = False
-    may_think: bool = False  # ignored: no law asks a model for its reasoning
 
     @property
     def sections(self) -> dict[str, str]:

@@ -68,9 +68,6 @@ class Entry(Struct, frozen=True, gc=False):
     def tokens(self) -> int:
         return MESSAGE_OVERHEAD + sum(part.tokens for part in self.parts)
 
-    def tokens_of(self, kind: Kind) -> int:
-        return sum(part.tokens for part in self.parts if part.kind is kind)
-
     def has(self, kind: Kind) -> bool:
         return any(part.kind is kind for part in self.parts)
 

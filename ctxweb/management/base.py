@@ -1,7 +1,8 @@
 """What every ctxweb command shares."""
 
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from django.core.exceptions import ImproperlyConfigured
@@ -9,7 +10,19 @@ from django.core.management.base import BaseCommand, CommandError
 from django.db import DatabaseError
 
 from ctxweb.agents.setup import CannotConnect
+from ctxweb.core.config import InvalidSettings
 from ctxweb.store import schema
+
+
+@contextmanager
+def settings_file(name: object) -> Iterator[None]:
+    """What goes wrong with the file becomes one line that names it."""
+    try:
+        yield
+    except OSError as error:
+        raise CommandError(f"{name}: {error.strerror}") from None
+    except InvalidSettings as error:
+        raise CommandError(f"{name}: {error}. Nothing was changed.") from None
 
 
 class Command(BaseCommand):

@@ -7,7 +7,7 @@ from django.db import models
 
 from ctxweb.core.phrases import Phrase, phrase
 
-MARK = "\x1e"  # opens a phrase. Any other text is a sentence, as older releases stored them.
+MARK = "\x1e"  # opens a phrase. Any other text stands for itself.
 
 
 class PhraseField(models.TextField):

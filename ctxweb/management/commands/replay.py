@@ -99,13 +99,8 @@ def current_settings(file: Path | None) -> config.Settings:
         print(f"The default settings stand in for yours: {error}".strip(), file=sys.stderr)
     if file is None:
         return current
-    try:
-        with file.open("rb") as source:
-            return config_file.read(source.read(config_file.MAX_BYTES + 1)).laid_over(current)
-    except OSError as error:
-        raise CommandError(f"{file}: {error.strerror}") from None
-    except config.InvalidSettings as error:
-        raise CommandError(f"{file}: {error}") from None
+    with base.settings_file(file), file.open("rb") as source:
+        return config_file.read(source.read(config_file.MAX_BYTES + 1)).laid_over(current)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from django.db import transaction
 
 from ctxweb import access, server, takeover
 from ctxweb.access import peers, tokens
-from ctxweb.core import config, config_file
+from ctxweb.core import config_file
 from ctxweb.management import base
 from ctxweb.store import schema
 from ctxweb.store import settings as stored
@@ -65,7 +65,7 @@ class Command(base.Command):
             raise CommandError("the database kept failing, so the last steps were not stored")
 
     def configure(self, path: Path) -> None:
-        try:
+        with base.settings_file(path):
             imported = config_file.read(path.read_bytes())
             with transaction.atomic():  # a file that is refused is not remembered
                 if not (news := stored.news_in(imported.parts)):
@@ -73,10 +73,6 @@ class Command(base.Command):
                     return
                 parts, kept = takeover.keeping_in_use(news)
                 removed = stored.take_in(replace(imported, parts=parts))
-        except OSError as error:
-            raise CommandError(f"{path}: {error.strerror}") from None
-        except config.InvalidSettings as error:
-            raise CommandError(f"{path}: {error}. Nothing was changed.") from None
         if removed:
             self.stdout.write(f"{path}: removed {', '.join(removed)}")
         if imported.skipped:

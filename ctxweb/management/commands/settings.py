@@ -8,7 +8,7 @@ from django.core.management.base import CommandError
 from django.db import transaction
 
 from ctxweb import takeover
-from ctxweb.core import config, config_file
+from ctxweb.core import config_file
 from ctxweb.management import base
 from ctxweb.replay import policies
 from ctxweb.store import settings
@@ -29,7 +29,7 @@ class Command(base.Command):
         )
 
     def handle(self, *args: Any, action: str, file: str | None, **options: Any) -> None:
-        try:
+        with base.settings_file(file):
             if action == "export":
                 self.export(file or "-")
             elif action == "use":
@@ -38,10 +38,6 @@ class Command(base.Command):
                 self.take_in(file)
             else:
                 raise CommandError("name the file to import, or - for standard input")
-        except OSError as error:
-            raise CommandError(f"{file}: {error.strerror}") from None
-        except config.InvalidSettings as error:
-            raise CommandError(f"{file}: {error}") from None
 
     def use(self, name: str) -> None:
         if name not in policies.CHOICES:
