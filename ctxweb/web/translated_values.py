@@ -19,7 +19,7 @@ WINDOW_SOURCES = (
 )
 TAKEOVER = phrase("not connected"), phrase("pending restart"), phrase("active"), phrase("cut off")
 FATES = phrase("sent"), phrase("pruned"), phrase("folded"), phrase("earlier"), phrase("rewound")
-FATES_OF_RESULTS = (phrase("replaced"),)
+MORE_FATES = phrase("replaced"), phrase("trimmed")
 SYSTEM_ERRORS = (
     phrase("Connection refused"),
     phrase("Connection reset by peer"),
@@ -43,6 +43,7 @@ CHECKPOINT_PARTS = (
     phrase("Summary"),
     phrase("The Agent's Summary"),
     phrase("Conclusions"),
+    phrase("Changed Instructions"),
     phrase("Pinned Notes"),
     phrase("Steps Since the Summary"),
     phrase("User Messages"),

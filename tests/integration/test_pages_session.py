@@ -245,6 +245,15 @@ def test_each_fate_is_what_the_provider_gets(server, provider):
     assert Compaction.objects.exclude(spared=[]).exists()
 
 
+def test_an_instruction_that_the_gate_shortens_is_not_called_sent(client, session):
+    listing = "The following skills are available for use with the Skill tool:\n\n- {}: Does it.\n"
+    seed.conversation(session, [("standing", listing.format(name)) for name in ("slides", "maps")])
+    Session.objects.update(selections={"skill:slides": False})
+
+    page = read(client.get("/sessions/s/conversation"))
+    assert [text.split()[-1] for text in page.texts("fate")] == ["trimmed", "sent"]
+
+
 def test_a_checkpoints_range_leads_to_its_own_messages(client, session, parts):
     older = seed.checkpoint(session, folded=2)
     seed.checkpoint(session, folded=7)

@@ -17,7 +17,7 @@ from ctxweb.store import search
 from ctxweb.store.models import Original, Session
 from ctxweb.web.sessions import frame
 from ctxweb.web.sessions.checkpoints import checkpoints_of
-from ctxweb.web.sessions.fates import Reach, reach_of
+from ctxweb.web.sessions.fates import Reach, fates_of, reach_of
 
 PAGE_SIZE = 60
 RESULTS_PAGE_SIZE = 15
@@ -27,6 +27,7 @@ LONGEST_SHOWN = 200_000
 FATES = {
     "sent": gettext_lazy("The model gets it as it is"),
     "pruned": gettext_lazy("The model gets its start and its end"),
+    "trimmed": gettext_lazy("The model gets it without what the gate hides"),
     "folded": gettext_lazy("The model gets the checkpoint in its place"),
     "earlier": gettext_lazy("The agent's own compaction replaced it"),
     "replaced": gettext_lazy("The agent has cleared it since"),
@@ -72,7 +73,7 @@ def readable(session: Session) -> QuerySet[Original]:
 def show(request: HttpRequest, public_id: str) -> HttpResponse:
     session = frame.found(public_id)
     query, only = search.cleaned(request.GET.get("q", "")), request.GET.get("only", "")
-    fates = reach_of(session, session.checkpoint).fate()
+    fates = fates_of(session)
     originals = search.matching(session, query) if query else readable(session)
     if stretch := stretch_of(session, request.GET.get("checkpoint")):
         originals = originals.filter(stretch.reach.folded())

@@ -1,5 +1,6 @@
 """What the model gets of each stored text, by the rules that render the prompt."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
@@ -9,8 +10,11 @@ from cachetools import LRUCache, cached
 from django.db.models import Case, F, Max, Q, QuerySet, TextField, Value, When
 
 from ctxweb.core import cut
+from ctxweb.core.gate import Gate
 from ctxweb.core.history import Entry, History, Outline
 from ctxweb.core.messages import Kind, Role
+from ctxweb.gate import texts
+from ctxweb.store import gates
 from ctxweb.store.models import Compaction, Original, Session
 
 Line = Original.Line
@@ -25,8 +29,9 @@ class Reach:
     carried: tuple[int, ...] = ()  # the originals that stay although they are before the cut
     pruned: tuple[int, ...] = ()
 
-    def fate(self) -> Case:
+    def fate(self, trimmed: Sequence[int]) -> Case:
         return Case(
+            When(pk__in=trimmed, then=Value("trimmed")),
             When(Q(line=Line.REPLY) | Q(pk__in=self.carried), then=Value("sent")),
             When(~Q(line=Line.CURRENT), then=F("line")),
             When(position__lt=self.fold.cut, then=Value("folded")),
@@ -39,6 +44,22 @@ class Reach:
         """The originals that it stands for."""
         line = Q(line=Line.CURRENT) if self.fits else Q(line__in=[Line.EARLIER, Line.REWOUND])
         return line & Q(position__lt=self.fold.cut)
+
+
+def fates_of(session: Session) -> Case:
+    """The fate of each of its originals."""
+    reach = reach_of(session, session.checkpoint)
+    if not (gate := Gate.of(gates.selections_of(session))):
+        return reach.fate(trimmed=())
+    servers = {row.group for row in gates.rows_of(session) if row.mcp}
+    in_prompt = Q(position__gte=reach.fold.cut) | Q(pk__in=reach.carried)
+    standing = session.originals.filter(in_prompt, line=Line.CURRENT, kind=Kind.STANDING)
+    trimmed = [
+        pk
+        for pk, role, text in standing.values_list("pk", "role", "content__text")
+        if texts.hide(text, texts.is_section(Role(role), text), gate, servers)[0] != text
+    ]
+    return reach.fate(trimmed)
 
 
 def reach_of(session: Session, checkpoint: Compaction | None) -> Reach:
