@@ -89,6 +89,8 @@ def numbered_runs(
     """A read for each stretch of consecutive lines."""
     kept = [(int(number), text) for number, text in lines if len(text) < LONGEST_LINE]
     to_the_end &= bool(lines) and len(lines[-1][1]) < LONGEST_LINE
+    if to_the_end and len(kept) > 1 and not kept[-1][1]:
+        kept.pop()  # some tools number the nothing after a file's last line
     start = 0
     for at in range(1, len(kept) + 1):
         if at == len(kept) or kept[at][0] != kept[at - 1][0] + 1:

@@ -14,7 +14,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from ctxweb.checkpoint import compose as parts
+from ctxweb.checkpoint import frame as parts
 from ctxweb.checkpoint.frame import body_of
 from ctxweb.core.config import LawName
 from ctxweb.core.errors import Refused
@@ -32,6 +32,8 @@ LAWS = {
 }
 APPENDICES = {
     parts.STEPS: gettext_lazy("a line for each step that no summary covers"),
+    parts.INSTRUCTIONS: gettext_lazy("instruction files that have changed"),
+    parts.NOTES: gettext_lazy("the notes that you have pinned"),
     parts.WORDS: gettext_lazy("what you typed, word for word"),
     parts.PLAN: gettext_lazy("the latest todo list and approved plan"),
     parts.SKILLS: gettext_lazy("the skills that the model has loaded"),
@@ -88,7 +90,7 @@ def parts_of(checkpoint: Compaction) -> dict[str, object]:
     """ctxweb's own parts are many screens long, so the page folds them."""
     sizes = dict(checkpoint.part_tokens) or dict.fromkeys([parts.WORDS, parts.INDEX])
     rest, appendices = "\n" + body_of(checkpoint.text), []
-    for title in (title for title in reversed(APPENDICES) if title in sizes):
+    for title in (title for title in reversed(sizes) if title in APPENDICES):
         # A file or a message may hold such a heading too. The index never does.
         split = rest.rpartition if title == parts.INDEX else rest.partition
         before, found, text = split(f"\n## {title}\n")
