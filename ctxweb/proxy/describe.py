@@ -4,7 +4,7 @@ import textwrap
 
 import msgspec
 
-from ctxweb.checkpoint.compose import FILES, PLAN, SKILLS
+from ctxweb.checkpoint.frame import FILES, PLAN, SKILLS
 from ctxweb.core import secrets
 from ctxweb.core.gate import Channel
 from ctxweb.core.messages import Kind

@@ -5,6 +5,8 @@ import subprocess
 
 import pytest
 
+from ctxweb.core.messages import FAILED
+from ctxweb.protocols import PROTOCOLS
 from tests.unit.checkpoint.building import checkpoint, failed, files_in, numbered, reminder
 from tests.unit.policy.play import called, typed
 
@@ -104,6 +106,18 @@ def test_an_edit_counts_only_if_it_was_made_as_asked(step, expected):
     text = checkpoint(*read(), *step)
 
     assert fate(text) == expected and "FLAT_RATE" not in text
+
+
+@pytest.mark.parametrize(
+    ("protocol", "item"),
+    [
+        ("messages", {"content": [{"type": "tool_result", "tool_use_id": "1", "is_error": True}]}),
+        ("responses", {"type": "apply_patch_call_output", "call_id": "1", "status": "failed"}),
+        ("gemini", {"parts": [{"functionResponse": {"name": "a", "response": {"error": "No."}}}]}),
+    ],
+)
+def test_each_protocols_flag_for_a_failed_call_is_read(protocol, item):
+    assert PROTOCOLS[protocol].read({"role": "user"} | item).parts[0].name == FAILED
 
 
 def test_a_blocked_edit_is_not_listed_as_made():
