@@ -3,7 +3,6 @@
 The burden of proof is on the call: a tool that is not known may have changed any file.
 """
 
-import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
@@ -228,15 +227,17 @@ def command_in(arguments: Arguments) -> str:
     return words[-1] if is_script else shlex.join(words)
 
 
+def skill_in_file(path: str) -> str:
+    folder, _, name = path.rpartition("/")
+    return folder.rpartition("/")[2] if name == SKILL_FILE else ""
+
+
 def read_as_skill(done: Outcome, earlier: dict[str, Outcome]) -> Outcome | None:
     """Some agents have no tool for skills, and read a skill's file, perhaps piece by piece."""
     read = done.effect
-    if not (isinstance(read, Read) and read.text):
+    if not (isinstance(read, Read) and read.text and (skill := skill_in_file(read.path))):
         return None
-    folder, name = posixpath.split(read.path)
-    if name != SKILL_FILE:
-        return None
-    skill, body, position = posixpath.basename(folder), read.text.rstrip("\n"), done.position
+    body, position = read.text.rstrip("\n"), done.position
     if read.first != 1 and (before := earlier.get(skill)) and isinstance(before.effect, Loaded):
         known, position = before.effect.body, before.position
         body = known if body in known else f"{known}\n{body}"

@@ -1,6 +1,7 @@
 """The skills that the agent has loaded."""
 
-from ctxweb.agents.effects import Loaded
+from ctxweb.agents.effects import Edited, Loaded, Removed, Replaced, Wrote
+from ctxweb.agents.toolkit import skill_in_file
 from ctxweb.checkpoint.frame import fenced, in_one_line
 from ctxweb.checkpoint.sources import Sources
 from ctxweb.core import prune, tokens
@@ -11,8 +12,9 @@ LONGEST_NAME = 200
 
 
 def skills(sources: Sources, fold: Fold, budget: int) -> str:
-    """Newest first. Those that find no room are named."""
+    """Newest first. Those that find no room, or have been edited, are named."""
     latest: dict[str, str | None] = {}
+    changed: set[str] = set()
     for done in sources.effects:
         if isinstance(done.effect, Loaded):
             latest.pop(done.effect.skill, None)
@@ -21,10 +23,15 @@ def skills(sources: Sources, fold: Fold, budget: int) -> str:
                 done.position, done.call_id, size
             )
             latest[done.effect.skill] = None if in_tail else done.effect.body
+            changed.discard(done.effect.skill)
+        elif isinstance(done.effect, Wrote | Edited | Replaced | Removed):
+            changed.add(skill_in_file(done.effect.path))
     blocks, left_out = [], []
     for name, body in reversed(latest.items()):
-        name = in_one_line(name, LONGEST_NAME)
-        if body and (size := tokens.count(body) + HEADING_TOKENS) <= budget:
+        is_stale, name = name in changed, in_one_line(name, LONGEST_NAME)
+        if body and is_stale:
+            left_out.append(f"{name} (changed since)")
+        elif body and (size := tokens.count(body) + HEADING_TOKENS) <= budget:
             blocks.append(f"### {name}\n{fenced(body)}")
             budget -= size
         elif body:

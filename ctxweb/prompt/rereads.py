@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from ctxweb.agents.effects import Loaded
 from ctxweb.core.cut import Fold
 from ctxweb.core.edits import InForce
-from ctxweb.core.messages import UNCHANGED, Kind, Part
+from ctxweb.core.messages import FAILED, UNCHANGED, Kind, Part
 from ctxweb.gate import rows
 from ctxweb.prompt.conversation import Conversation
 
@@ -42,7 +42,7 @@ def first_read(conversation: Conversation, stub_at: int, call_id: str) -> tuple[
     results: dict[str, tuple[int, int]] = {}
     for at in range(stub_at, -1, -1):
         for index, part in reversed(list(enumerate(conversation.history.entries[at].parts))):
-            if part.kind is Kind.RESULT and part.name != UNCHANGED:
+            if part.kind is Kind.RESULT and part.name not in (UNCHANGED, FAILED):
                 results[part.call_id] = at, index
             elif part.kind is Kind.CALL and (part.name == tool or part.call_id == call_id):
                 read = conversation.agent.file_read(conversation.message(at).parts[index])

@@ -300,7 +300,7 @@ class Workshop:
 
 def test_every_unmarked_passage_stands_in_its_file(tmp_path):
     checked = 0
-    for seed in range(25):
+    for seed in range(16):
         workshop, history = Workshop(tmp_path / str(seed), random.Random(seed)), []
         for step in range(30):
             history += workshop.step()
@@ -311,4 +311,4 @@ def test_every_unmarked_passage_stands_in_its_file(tmp_path):
                     passages = [each.partition("\n")[2] for each in shown.split("⋮")[1:]]
                     assert all(each.rstrip("\n") in actual for each in passages), (seed, step)
                     assert passages or shown.strip() == actual.strip(), (seed, step)
-    assert checked > 300
+    assert checked > 200

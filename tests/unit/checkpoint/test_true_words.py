@@ -90,6 +90,16 @@ def test_a_change_to_a_standing_instruction_is_carried_with_it(change, warning):
     assert frame.INSTRUCTIONS not in checkpoint(RULES, *change, RULES)
 
 
+def test_a_skill_that_has_been_edited_is_not_shown_as_it_was():
+    path = {"file_path": "/srv/mooring/SKILL.md"}
+    text = checkpoint(
+        *called("Read", path, "1\tMoor on the left bank."),
+        *called("Edit", path | {"old_string": "left", "new_string": "right"}, "Updated."),
+    )
+
+    assert "left bank" not in text and "mooring (changed since)" in text
+
+
 def test_a_plan_is_shown_once_and_before_the_message_that_withdrew_it():
     text = checkpoint(
         *called("Write", {"file_path": "/home/a/plans/p.md", "content": PLAN}, "Created."),
