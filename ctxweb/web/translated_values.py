@@ -44,6 +44,7 @@ CHECKPOINT_PARTS = (
     phrase("The Agent's Summary"),
     phrase("Conclusions"),
     phrase("Changed Instructions"),
+    phrase("Changed Instructions"),
     phrase("Pinned Notes"),
     phrase("Steps Since the Summary"),
     phrase("User Messages"),

@@ -26,7 +26,10 @@ def test_a_hook_an_editor_a_changed_rule_and_cd_leave_the_checkpoint_true(driver
         write(project / name, text)
     write(project / "ledger.txt", "Another barge is moored at the quay.\n" * 200)
     hooks = {"PreToolUse": [{"matcher": "Edit", "hooks": [HOOK]}]}
-    write(project / ".claude/settings.json", {"hooks": hooks, "permissions": {"allow": ["Edit", "Write"]}})
+    write(
+        project / ".claude/settings.json",
+        {"hooks": hooks, "permissions": {"allow": ["Edit", "Write"]}},
+    )
 
     def after_the_persons_edits():
         write(project / "CLAUDE.md", "Never push.\n")
