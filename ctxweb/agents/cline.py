@@ -110,6 +110,7 @@ class Cline(Unknown):
 
     name = "cline"
     label = "Cline"
+    scripted_by, resumes_by = ("--json",), ""
     toolkit = BatchToolkit(always_numbers=True)
     log_reader = ClineLog
     injected = Injected(

@@ -71,6 +71,7 @@ class CrushToolkit(Toolkit):
 class Crush(Agent):
     name = "crush"
     label = "Crush"
+    scripted_by, resumes_by = ("run",), ""
     names_threads = False
     toolkit = CrushToolkit(NUMBERED, always_numbers=True)
     directory = directory_after("^Working directory: ")

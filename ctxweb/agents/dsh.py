@@ -58,6 +58,7 @@ MODELS = [
 class Dsh(Agent):
     name = "dsh"
     label = "DeepSeek Harness"
+    scripted_by, resumes_by = ("headless",), "web"
     toolkit = Toolkit(always_numbers=True, lasting_shell=False)
     directory = directory_after("[Ww]orking directory(?: is|:) ")
     injected = Injected(

@@ -62,6 +62,7 @@ LARGEST_RESERVE = 32_000  # tokens, for the answer
 class Opencode(Agent):
     name = "opencode"
     label = "opencode"
+    scripted_by, resumes_by = ("run",), "--session {thread}"
     toolkit = Toolkit(always_numbers=True, lasting_shell=False, flags_refusals=True)
     directory = directory_after("^ *+Working directory: ")
     injected = Injected(

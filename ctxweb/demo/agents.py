@@ -35,6 +35,7 @@ class Agent:
             "x-ctxweb-workspace": story.workspace,
             thread_header: story.parent or story.id,
             **({"x-claude-code-agent-id": "audit"} if story.parent else {}),
+            **({"x-ctxweb-from": story.source} if story.source else {}),
         }
 
     def work(self) -> Iterator[None]:

@@ -34,7 +34,7 @@ def simulate() -> None:
     if PROVIDER not in settings.load().settings.providers or Tally.objects.exists():
         return  # these are somebody's real data
     random, now = Random(0), timezone.now()
-    stories = [story for story in SCRIPT.stories if not story.parent]
+    stories = [story for story in SCRIPT.stories if not (story.parent or story.source)]
     for at in (now - timedelta(days=days) for days in range(DAYS, 0, -1)):
         count = random.randint(0, 1) if at.weekday() > 4 else random.randint(2, len(stories))
         for story in random.sample(stories, count):

@@ -169,3 +169,20 @@ stories:
         new: return clock.now(team.zone).date()
         error: "AssertionError: datetime.date(2026, 3, 28) != datetime.date(2026, 3, 29)"
         finding: Today was taken from the server's zone; it now comes from the team's.
+
+  - id: demo-handover
+    source: demo-money
+    agent: codex
+    model: gpt-5-mini
+    package: ledger
+    nouns: [reminder, late_fee]
+    goal: Finish the move to Decimal that Claude Code began.
+    concepts: [Amounts are Decimal.]
+    chapters:
+      - ask: Claude Code has hit its limit. Go on with the late fees
+        file: fees.py
+        function: late_fee_for
+        old: return overdue * 0.015
+        new: return (overdue * Decimal("0.015")).quantize(minor_unit(currency), ROUND_HALF_EVEN)
+        error: "TypeError: unsupported operand type(s) for *: 'decimal.Decimal' and 'float'"
+        finding: The fee is rounded to its currency's unit, as you asked for JPY and KWD.

@@ -3,7 +3,7 @@
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, repeat, zip_longest
 from threading import Thread
 
@@ -41,8 +41,12 @@ class Stage:
         parts = [
             chain(repeat(None, SUBAGENT_WAITS if agent.story.parent else 0), agent.work())
             for agent in reversed(self.agents)
+            if not agent.story.source
         ]
         self.in_rounds(zip_longest(*parts), ROUND_SECONDS)
+        heirs = [agent.work() for agent in self.agents if agent.story.source]
+        with suppress(httpx.HTTPStatusError):  # the user has deleted the source
+            self.in_rounds(zip_longest(*heirs), ROUND_SECONDS)
         for story in SCRIPT.stories:
             self.trim("selection", story.forced_off, sessionId=story.id)
         self.gateway.post("/replay", data={"source": "stored"})  # so that its page has findings

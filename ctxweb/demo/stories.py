@@ -31,6 +31,7 @@ class Story(Struct, frozen=True):
     concepts: list[str]
     chapters: list[Chapter]
     parent: str = ""
+    source: str = ""  # the story that is handed over to it, once that is over
     off: list[str] = []  # what its workspace's gate hides
     forced_off: list[str] = []  # what a forced change hides, once its story is over
 

@@ -42,6 +42,8 @@ def test_it_shows_a_climb_a_fallback_a_checkpoint_and_a_gate_and_leaves_nothing(
         assert re.search("failed .*a scripted failure.* wrote the summary", attempts)
         assert server.state("demo-money")["engine"]["tierPointer"] == 3
 
+        assert "Handed over from Move invoice totals" in server.text("/sessions/demo-handover")
+
         buttons = {button["aria-label"] for button in read(server.get("/")).named("inject")}
         assert {"Gate: 7 trimmed", "Gate: locked, 21 trimmed"} <= buttons
         assert not read(server.get("/")).texts("notices")[0]

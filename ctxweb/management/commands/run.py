@@ -103,4 +103,5 @@ def last_line(session: dict[str, Any], agent: Agent, options: dict[str, Any]) ->
     command = ["ctxweb", "run", *url_option(options["url"])]
     command += [word for name in kept for word in option(f"--{name}", options[name])]
     command += [agent.name, *(word.format_map(session) for word in agent.resumes_by.split())]
-    return one_line(f"{' · '.join(facts)}. To resume: {shlex.join(command)}")
+    how = "To resume" if agent.resumes_by else "To resume, pick the session in"
+    return one_line(f"{' · '.join(facts)}. {how}: {shlex.join(command)}")

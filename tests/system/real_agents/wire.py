@@ -62,6 +62,7 @@ class Reply:
     tool: str = ""
     arguments: dict | str = field(default_factory=dict)  # text, for a custom tool on Responses
     namespace: str = ""  # of the tool, on Responses
+    status: int = 200
 
 
 def chat(reply, model, tokens):
@@ -168,6 +169,9 @@ class Handler(BaseHTTPRequestHandler):
         if protocol is None:
             return self.send(404, "application/json", "{}")
         reply = self.server.answer(request)
+        if reply.status != 200:
+            error = {"type": "error", "error": {"type": "rate_limit_error", "message": "Slow down"}}
+            return self.send(reply.status, "application/json", json.dumps(error))
         whole, events = protocol(reply, model or request.body["model"], request.tokens)
         if not (request.body.get("stream") or method.startswith("stream")):
             return self.send(200, "application/json", json.dumps(whole))
