@@ -66,7 +66,7 @@ ON_BEDROCK = {"amazon-bedrock": clouds.MANTLE, "amazon-bedrock-runtime": clouds.
 
 
 class CodexLog(logs.LogReader):
-    pattern = "**/rollout-*.jsonl"
+    pattern = "*sessions/**/rollout-*.jsonl*"  # also archived_sessions, and .jsonl.zst
 
     def __init__(self) -> None:
         self.setting = logs.Record()  # what holds for the lines that follow
@@ -75,7 +75,7 @@ class CodexLog(logs.LogReader):
 
     @staticmethod
     def folder(env: Mapping[str, str], home: Path) -> Path:
-        return Path(env.get("CODEX_HOME") or home / ".codex") / "sessions"
+        return Path(env.get("CODEX_HOME") or home / ".codex")
 
     @staticmethod
     def recognises(line: Json) -> bool:

@@ -3,9 +3,11 @@
 import json
 
 import pytest
+import zstandard
 
 from ctxweb.core.messages import Kind
 from ctxweb.replay import files
+from tests.support.logs import CodexLog
 from tests.unit.replay.test_logs import pairs, texts
 
 TASK, RESULT = "Mend the sluice", "It is stuck."
@@ -111,3 +113,16 @@ def test_their_logs_are_looked_for_where_they_keep_them(tmp_path):
         (tmp_path / name).touch()
 
     assert files.usual_logs({}, tmp_path) == [tmp_path / name for name in names]
+
+
+def test_codexs_archived_and_packed_logs_are_found_and_read(tmp_path):
+    log = CodexLog()
+    log.say("user", TASK)
+    log.say("assistant", "Done.")
+    archived = log.save(tmp_path / ".codex/archived_sessions/rollout-a.jsonl")
+    packed = log.save(tmp_path / ".codex/sessions/2026/03/02/rollout-b.jsonl.zst")
+    lines = archived.read_bytes().splitlines(keepends=True)
+    packed.write_bytes(b"".join(map(zstandard.compress, lines)) + zstandard.compress(b"{}")[:-2])
+
+    assert files.usual_logs({}, tmp_path) == [archived, packed]
+    assert [texts(script, Kind.TYPED) for script in files.scripts_in(packed)] == [[TASK]]
