@@ -30,7 +30,7 @@ HEADER = re.compile(
 )
 UNFINISHED = re.compile(r"(?i)(?:code|status):? -?[1-9]|running|failed|timed out")
 USAGE = re.compile(
-    r"<usage>[\w\s:</>]{0,400}</usage>|^agentId: .*"
+    r"<usage>[\w\s:</>]{0,400}</usage>|agentId: (?<![^\n]agentId: ).*"
     r'|"(?:chunk_id|duration_\w+|exit_code|original_token_count|wall_time_\w+)": ?"?[\w.]+',
     re.MULTILINE,
 )

@@ -7,8 +7,11 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from threading import Lock
+from typing import NamedTuple
 
 import msgspec
+from cachetools import LRUCache, cached
 
 from ctxweb.agents import file_tools, patches, results, shell
 from ctxweb.agents.effects import (
@@ -30,6 +33,7 @@ from ctxweb.agents.file_tools import Arguments, Use, text_at
 from ctxweb.core import calls
 from ctxweb.core.messages import FAILED, SERVER_SIDE, UNCHANGED, Kind, Message, Part
 
+REMEMBERED = 6 * 2**20  # characters of calls and results
 NEVER = re.compile(r"(?!)")
 ITEM_KEYS = ("content", "step", "description", "subject", "title", "text")
 SKILL_FILE = "SKILL.md"
@@ -161,11 +165,8 @@ class Follower:
 
     def take_result(self, call: Part, result: Part, position: int) -> Iterator[Outcome]:
         failed = result.name == FAILED
-        use = Use(call.name, arguments_of(call), result.text, failed, self.directory, self.folder)
         is_stub = result.name == UNCHANGED
-        for effect in self.toolkit.effects_of(use):
-            if is_stub and isinstance(effect, Read) and effect.path == use.path:
-                effect = replace(effect, text=None)
+        for effect in understood(self.toolkit, call, result, self.directory, self.folder).effects:
             done = Outcome(effect, position, result.call_id)
             if isinstance(effect, Entered):
                 self.enter(effect, failed)
@@ -201,6 +202,26 @@ class Follower:
 
     def from_the_start(self, folder: str) -> str:
         return "" if located(self.start, folder) in (self.start, ".") else located("", folder)
+
+
+class Understood(NamedTuple):
+    effects: list[Effect]
+    characters: int
+
+
+# Each fold follows the calls of the one before again.
+@cached(LRUCache(REMEMBERED, lambda each: each.characters), lock=Lock())
+def understood(
+    toolkit: Toolkit, call: Part, result: Part, directory: str, folder: str | None
+) -> Understood:
+    use = Use(call.name, arguments_of(call), result.text, result.name == FAILED, directory, folder)
+    effects = [
+        replace(effect, text=None)
+        if result.name == UNCHANGED and isinstance(effect, Read) and effect.path == use.path
+        else effect
+        for effect in toolkit.effects_of(use)
+    ]
+    return Understood(effects, len(call.text) + len(result.text) + 1_000)
 
 
 def only_looks(tool: str) -> bool:

@@ -173,4 +173,4 @@ def compose(
     body = "\n\n".join(written[title] for title in LAYOUT if title in written)
     part_tokens = tuple((title, sizes[title]) for title in LAYOUT if title in sizes)
     text = storable(f"{opening}{body}\n{CLOSING}")  # a call's arguments may escape anything
-    return replace(made, text=text, tokens=tokens.count(text), part_tokens=part_tokens)
+    return replace(made, text=text, tokens=used, part_tokens=part_tokens)

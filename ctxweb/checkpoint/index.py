@@ -6,9 +6,9 @@ again. The index is rebuilt from the originals for each checkpoint, so it never 
 
 import math
 import re
-from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from itertools import combinations
 
 from ctxweb.agents import results
@@ -57,13 +57,16 @@ FORMS = {  # of the names that belong to no file
 TITLES = [*GROUPS.values(), *FORMS]
 
 
-@dataclass
+@dataclass(slots=True)
 class Sighting:
     weight: float = 0.0
     times: int = 0
     last: int = 0  # the position of a message
-    homes: Counter[str] = field(default_factory=Counter)  # the files that it was seen in
+    homes: dict[str, int] = field(default_factory=dict)  # the files that it was seen in
     literal: bool = False  # it has stood in a call or in quotes
+
+    def see_in(self, home: str, weight: int) -> None:
+        self.homes[home] = self.homes.get(home, 0) + weight
 
 
 @dataclass
@@ -90,7 +93,7 @@ class Survey:
             for path, line in hits[:200]:
                 for term in terms_in(line):
                     if term in self.terms:
-                        self.terms[term].homes[path.removeprefix("./")] += 1
+                        self.terms[term].see_in(path.removeprefix("./"), 1)
         elif part.kind is Kind.EVENT:
             self._see(position, results.without_accounts(part.text), WEIGHTS[part.kind], "")
         elif part.kind in WEIGHTS:
@@ -120,7 +123,7 @@ class Survey:
                 in_quotes = set(QUOTED.findall(text)) if in_quotes is None else in_quotes
                 sighting.literal = literal or term in in_quotes
             if home:
-                sighting.homes[home] += round(2 * weight)
+                sighting.see_in(home, round(2 * weight))
 
 
 def note(sightings: dict[str, Sighting], key: str, position: int, weight: float) -> Sighting:
@@ -135,11 +138,11 @@ def recency(age: int) -> float:
     return HALF_LIFE / (HALF_LIFE + max(age, 0))
 
 
-def parts_of(term: str) -> Iterator[str]:
+@lru_cache(maxsize=20_000)
+def parts_of(term: str) -> tuple[str, ...]:
     """The shorter names that a reader finds inside a path or a dotted name."""
-    for separator in re.finditer(r"[/.]", term):
-        yield term[: separator.start()]
-        yield term[separator.end() :]
+    separators = (at for at, character in enumerate(term) if character in "/.")
+    return tuple(part for at in separators for part in (term[:at], term[at + 1 :]))
 
 
 def folders_of(path: str) -> Iterator[str]:
@@ -164,13 +167,17 @@ class Index:
         if directory:
             inside = f"{located('', directory)}/"
             self.full_path |= {key.removeprefix(inside): path for key, path in by_location.items()}
-        real = (term for term in survey.terms if "/" in term and not WORDS_OR.fullmatch(term))
-        self.folders = {folder for path in real for folder in folders_of(path)}
         self.edited = {self.full_path[path] for path in survey.edited}
         self.last_opened = {
             self.full_path[path]: at
             for path, at in sorted(survey.files.items(), key=lambda f: f[1])
         }
+        self.pulls = {name: self.pull_of(path) for name, path in self.full_path.items()}
+
+    @cached_property
+    def folders(self) -> set[str]:
+        real = (term for term in self.survey.terms if "/" in term and not WORDS_OR.fullmatch(term))
+        return {folder for path in real for folder in folders_of(path)}
 
     def home_of(self, term: str) -> str:
         homes = self.survey.terms[term].homes
@@ -192,9 +199,9 @@ class Index:
         is_chance = shape is Shape.WORD or (seen.weight <= RESULT_WEIGHT and HEX.fullmatch(term))
         if is_chance and seen.times < 2:
             return 0.0
-        if WORDS_OR.fullmatch(term) and not seen.literal and term not in self.folders:
+        if not seen.literal and WORDS_OR.fullmatch(term) and term not in self.folders:
             return 0.0
-        pull = max((self.pull_of(self.full_path.get(home, home)) for home in seen.homes), default=0)
+        pull = max([self.pulls.get(home, 0) for home in seen.homes], default=0)
         worth = math.sqrt(seen.weight) * recency(self.now - seen.last) * (1 + pull)
         return worth * RARE.get(shape, 1) / cost_of(term)
 

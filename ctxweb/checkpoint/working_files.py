@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
 
 from ctxweb.agents.effects import Approved, Read
@@ -40,6 +40,9 @@ INTRODUCTION = (
 )
 
 
+counted = lru_cache(maxsize=4_096)(tokens.count)  # each fold weighs the same pieces again
+
+
 @dataclass
 class Piece:
     file: File
@@ -49,7 +52,7 @@ class Piece:
 
     @cached_property
     def tokens(self) -> int:
-        return tokens.count(self.passage.text[:-1]) + PIECE_TOKENS
+        return counted(self.passage.text[:-1]) + PIECE_TOKENS
 
 
 def working_files(sources: Sources, fold: Fold, budget: int) -> str:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 from ctxweb import policy
-from ctxweb.checkpoint import compose, laws, transcript
-from ctxweb.core import cut, edits, prune, tokens
+from ctxweb.checkpoint import frame, laws
+from ctxweb.core import cut, edits
 from ctxweb.core.config import Settings
 from ctxweb.core.cut import Fold
 from ctxweb.core.edits import Checkpoint, Edit, InForce
@@ -22,6 +22,7 @@ from ctxweb.replay.prepared import Line, Prepared
 # A summary is ready after this many steps, or after this long, whichever comes first.
 SUMMARY_STEPS, SUMMARY_SECONDS = 5, 60
 INSTRUCTION_TOKENS = 450
+BESIDE_A_TRANSCRIPT = (frame.SUMMARY, frame.INDEX)
 # It has a real one's size and no facts, so that all that survives is ctxweb's own doing.
 FILLER = "- Nothing to see.\n" * (SUMMARY_TOKENS // len(laws.SECTIONS) // 5 - 1)
 SUMMARY = "\n".join(f"## {heading}\n{FILLER}" for heading in laws.SECTIONS)
@@ -155,10 +156,11 @@ class Managed(Player):
         """
         history, end = self.history, max(job.fold.cut, self.fold.cut)
         if base.summarised < base.cut.depth:
-            unread = self.lines[history.tail_start(base.summarised) : end]
-            texts = transcript.paragraphs([line.message for line in unread], prune.LIMIT)
-            index = dict(base.part_tokens).get(compose.INDEX, 0)
-            source = sum(map(tokens.count, [base.summary, *texts])) + index
+            start = history.tail_start(base.summarised)
+            thinking = history.tallies[end].thinking_tokens - history.tallies[start].thinking_tokens
+            left_out = Fold(start, end).pruned_tokens(history) + thinking
+            beside = sum(size for title, size in base.part_tokens if title in BESIDE_A_TRANSCRIPT)
+            source = history.tokens_between(start, end) - left_out + beside
             head, cached = self.scaled(source), 0
         else:
             tail = replace(self.fold, cut=end).tail_tokens(history)
