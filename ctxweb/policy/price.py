@@ -119,7 +119,7 @@ def is_cold(decision: Decision) -> bool:
 def pays_at_once(decision: Decision) -> bool:
     """A request that finds the cache cold, or passes a price step, may be cheaper folded."""
     rates, cold = decision.conditions.rates, is_cold(decision)
-    if not (decision.conditions.room and rates.read):
+    if not (decision.conditions.room and rates.read and decision.state.steps):
         return False
     if not (cold or size_after(decision) <= rates.step < decision.occupancy):
         return False
