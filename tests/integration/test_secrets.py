@@ -1,6 +1,7 @@
 """A secret goes to the provider that the agent sent it to, and stays in the database."""
 
 import logging
+import re
 from importlib import import_module
 from types import SimpleNamespace
 
@@ -75,6 +76,8 @@ def test_ten_kinds_of_secrets_stay_where_the_agent_sent_them(server, provider, o
     assert f"logs in with {MASK}" in other.summaries[1].text
     export = server.get("/sessions/s1/export")
     assert export.json()["maskedSecrets"] >= 30
+    handoff = server.text("/sessions/s1/handoff")
+    assert re.search(r"\d\d secrets are", handoff)
     checkpoints = list(Compaction.objects.exclude(text="").values_list("text", flat=True))
     files, index = (
         "".join(frame.section_of(text, title) for text in checkpoints)
@@ -90,6 +93,7 @@ def test_ten_kinds_of_secrets_stay_where_the_agent_sent_them(server, provider, o
         "errors": "".join(Attempt.objects.values_list("error", flat=True)),
         "log": caplog.text,
         "export": export.text,
+        "hand-off": handoff,
     }
     assert {place: leaked(text) for place, text in places.items() if leaked(text)} == {}
     assert len(leaked(server.text("/sessions/s1/export", secrets="keep"))) == 30
