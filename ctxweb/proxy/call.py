@@ -131,7 +131,8 @@ class Call:
             raise Refusal(413, str(limit)) from None
         except Exception as error:
             self.exchange, origin = None, await planners.run(self.route, place)
-            await planners.run(unmanaged.let_pass_unread, self.protocol, body, origin, error)
+            unread = self.protocol, body, origin, error, self.services.memory
+            await planners.run(unmanaged.let_pass_unread, *unread)
         self.services.metrics.waits.observe(time.monotonic() - arrived)
 
     # Read

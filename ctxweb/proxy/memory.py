@@ -58,7 +58,7 @@ class Memory:
         self._known: tuple[object, windows.Windows] | None = None
         self._copies: Cache[int, Copy] = Cache(MOST_BYTES, REMEMBERED_SECONDS)
         self._steps: Cache[Hashable, list[LastStep]] = Cache(MOST_BYTES, REMEMBERED_SECONDS)
-        self._gated: set[str] = set()  # the workspaces in which anything is switched off
+        self.gated: set[str] = set()  # the workspaces in which anything is switched off
         self._gated_at = -math.inf
         self.reading = Breaker()
 
@@ -70,7 +70,7 @@ class Memory:
                 if self._known is None or self._known[0] != revisions:
                     self._known = revisions, windows.load(settings.load().settings)
                 if time.monotonic() > self._gated_at + GATES_SECONDS:
-                    self._gated, self._gated_at = gates.gated_workspaces(), time.monotonic()
+                    self.gated, self._gated_at = gates.gated_workspaces(), time.monotonic()
         except Error as error:
             if self._known is None:
                 raise
@@ -125,7 +125,7 @@ class Memory:
         passed = (s.state for s in steps if s.state.in_force.last_pin in history)
         state = max(passed, key=lambda each: each.in_force.last_pin, default=State())
         own = [s for s in steps if s.settled in history] or ([] if caller.anonymous else steps)
-        if not own and caller.workspace in self._gated:
+        if not own and caller.workspace in self.gated:
             raise Refusal(503, "its database cannot be read, so this session's gate is unknown")
         gate = own[0].gate if own and conversation.preamble.has_tools else None
         view = RequestView(conversation, own[0].session_id if own else None)

@@ -24,6 +24,7 @@ from ctxweb.proxy.describe import stored_catalog, title_of
 from ctxweb.proxy.errors import Refusal
 from ctxweb.proxy.exchange import Ending
 from ctxweb.proxy.histories import Histories
+from ctxweb.proxy.memory import Memory
 from ctxweb.proxy.record import count_uses, said_in, uses_in
 from ctxweb.store import gates, identity, notices, sessions, settings
 from ctxweb.store.models import Session, Workspace
@@ -69,7 +70,9 @@ def record(conversation: Conversation, ending: Ending, copy: bytes) -> None:
             session.catalog_id = stored_catalog(gating.offer_of(conversation))
 
 
-def let_pass_unread(protocol: Protocol, body: bytes, origin: Origin, error: Exception) -> None:
+def let_pass_unread(
+    protocol: Protocol, body: bytes, origin: Origin, error: Exception, memory: Memory
+) -> None:
     """Says why a request goes on as it came, or refuses it if a gate may hide something in it."""
     is_odd = isinstance(error, Unreadable)
     if not is_odd:
@@ -77,7 +80,8 @@ def let_pass_unread(protocol: Protocol, body: bytes, origin: Origin, error: Exce
     try:
         is_gated = may_be_gated(protocol, body, origin)
     except Error:
-        raise Refusal(503, "its database cannot be read") from None
+        if is_gated := bool(memory.gated):
+            raise Refusal(503, "its database cannot be read") from None
     if is_gated:
         why = f"it cannot be read: {error}" if is_odd else f"ctxweb failed ({type(error).__name__})"
         reason = f"this request was not sent, since its gate could not be applied; {why}"

@@ -1,9 +1,12 @@
 """A request that ctxweb cannot read goes on as it came, unless a gate may hide something in it."""
 
 import json
+from unittest.mock import Mock
 
 import pytest
+from django.db import OperationalError
 
+from ctxweb.store import identity
 from ctxweb.store.models import Session, Workspace
 from tests.support.provider import as_json
 from tests.support.servers import reason_in
@@ -51,3 +54,15 @@ def test_a_bug_in_ctxweb_opens_no_gate(server, provider, monkeypatch):
     monkeypatch.setattr("ctxweb.proxy.view.render", lambda *_: 1 / 0)
 
     assert server.agent().post().status_code == 500 and provider.steps == []
+
+
+@pytest.mark.parametrize(("selections", "status"), [({}, 200), (OFF, 503)])
+def test_without_a_database_it_goes_by_whether_any_gate_was_in_use(
+    server, lenient, monkeypatch, selections, status
+):
+    Workspace.objects.create(name="default", selections=selections)
+    agent = server.agent()
+    agent.step()
+    monkeypatch.setattr(identity, "identify", Mock(side_effect=OperationalError("it is down")))
+
+    assert agent.post(spoiled(agent, "last"), x_odd="1").status_code == status
