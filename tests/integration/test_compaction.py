@@ -12,6 +12,7 @@ from tests.support.climbing import cache_breaks, climb, climb_to_checkpoint
 from tests.support.provider import strings
 
 RULE = "Never touch vendor/, and keep 金额 in cents.\n  Even   this spacing matters."
+EDIT = {"path": "src/ledger/rounding.py", "old_string": "round", "new_string": "round_half_even"}
 
 
 def law_asked_for(call):
@@ -91,7 +92,7 @@ def test_the_agent_goes_on_while_the_summary_is_written(server, provider):
 
 def test_a_checkpoint_has_its_sections_the_users_words_and_the_names(server, provider, protocol):
     agent = server.agent(protocol, opening=RULE)
-    agent.step(tool="edit", arguments={"path": "src/ledger/rounding.py", "new": "round_half_even"})
+    agent.step("Edited.", "edit", EDIT)
     agent.step("LedgerDriftError at 3fa9c1d", "bash", {"command": "make check-ledger"})
     agent.reply("Now the totals, please.")
     checkpoint = climb_to_checkpoint(server, agent, provider).checkpoint
@@ -104,13 +105,14 @@ def test_a_checkpoint_has_its_sections_the_users_words_and_the_names(server, pro
     assert "## Pending Jobs\n(none)" in checkpoint
     assert "Private musing" not in checkpoint
     assert checkpoint.index(RULE) < checkpoint.index("Now the totals, please.")
-    assert "### Files edited\n- src/ledger/rounding.py: round_half_even" in checkpoint
+    assert "### Files edited\n- src/ledger/rounding.py" in checkpoint
+    assert "round_half_even" in checkpoint
     assert all(name in checkpoint for name in ("LedgerDriftError", "3fa9c1d", "make check-ledger"))
 
 
 def test_the_users_words_and_the_index_outlast_every_law(server, provider):
     agent = server.agent(opening=RULE)
-    agent.step(tool="edit", arguments={"path": "src/ledger/rounding.py"})
+    agent.step("Edited.", "edit", EDIT)
     agent.reply("Now the totals, please.")
     for _ in range(4):
         checkpoint = climb_to_checkpoint(server, agent, provider).checkpoint

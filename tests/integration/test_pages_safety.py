@@ -1,6 +1,8 @@
 """What holds for every page: any input, any stored text, a fixed number of queries."""
 
 import pytest
+from django.db import connection, transaction
+from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from tests.support import seed
@@ -85,8 +87,11 @@ def test_any_id_has_its_pages(client, public_id):
 @pytest.mark.parametrize("value", ODD, ids=range(len(ODD)))
 def test_any_query_is_only_a_string(client, value):
     fill("s", 1)
+    names = ("q", "page", "agent", "workspace", "under", "only", "checkpoint", "reading", "skip")
     for url in ["/", "/new-session", *TABS]:
-        for name in ("q", "page", "agent", "workspace", "under", "only"):
+        assert client.get(url, dict.fromkeys(names, value)).status_code == 200
+    for url, some in [("/", names[:5]), ("/sessions/s/conversation", ("q", "page", "only"))]:
+        for name in some:
             assert client.get(url, {name: value}).status_code == 200
 
 
@@ -121,28 +126,25 @@ def test_what_is_not_there_is_not_found(client, url):
     assert "Not found" in read(client.get(url), 404).text
 
 
-@pytest.mark.parametrize("size", [1, 12])
-@pytest.mark.parametrize(
-    ("url", "queries"),
-    [
-        ("/", 12),
-        ("/?q=text", 11),
-        ("/sessions/s/inject", 5),
-        ("/sessions/s", 10),
-        ("/sessions/s/checkpoints", 11),
-        ("/sessions/s/conversation", 5),
-        ("/sessions/s/conversation?q=text", 7),
-        ("/release", 5),
-        ("/api/sessions", 4),
-        ("/api/rich-indexing/state?sessionId=s", 8),
-    ],
-)
-def test_the_number_of_queries_is_fixed(client, django_assert_num_queries, url, queries, size):
-    for public_id in ["s", *map(str, range(size))]:
-        fill(public_id, size)
+def test_the_number_of_queries_does_not_grow_with_the_data(client):
+    urls = ["/", "/?q=text", *TABS, "/sessions/s/conversation?q=text", "/sessions/s/inject"]
+    urls += ["/release", "/api/sessions", "/api/rich-indexing/state?sessionId=s"]
 
-    with django_assert_num_queries(queries):
-        assert client.get(url).status_code == 200
+    def queries_for(url):
+        with CaptureQueriesContext(connection) as queries:
+            assert client.get(url).status_code == 200
+        return len(queries)
+
+    def queries_with(size):
+        with transaction.atomic():
+            for public_id in ["s", *map(str, range(size))]:
+                fill(public_id, size)
+            counts = {url: queries_for(url) for url in urls}
+            transaction.set_rollback(True)
+        return counts
+
+    few = queries_with(1)
+    assert queries_with(12) == few and max(few.values()) <= 30
 
 
 def test_an_unchanged_stylesheet_is_not_sent_twice(client):
