@@ -3,6 +3,7 @@
 A name with `counted` is in ctxweb's own count. All other sizes are in the provider's tokens.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -79,15 +80,14 @@ class Succession:
         messages = len(self.history)
         landmarks = " ".join(tallies[at].trail[:LANDMARK_LENGTH] for at in landmarks_in(messages))
         return Trace(
-            *(
-                self.shape,
-                self.sent_at,
-                messages,
-                landmarks,
-                self.counted.total,
-                self.counted_unedited,
-            ),
-            *(usage.prompt, self.unedited),
+            shape=self.shape,
+            sent_at=self.sent_at,
+            messages=messages,
+            landmarks=landmarks,
+            counted=self.counted.total,
+            counted_unedited=self.counted_unedited,
+            prompt=usage.prompt,
+            unedited=self.unedited,
             cached=touched if self.writes and touched else usage.prompt * caches,
             writes=self.writes,
         )
@@ -130,9 +130,12 @@ class Succession:
             return Cause.UNKNOWN
         old, new, tallies = before.shape, self.shape, self.history.tallies
         kept = tallies[self.shared].tokens / max(before.counted_unedited - self.counted_preamble, 1)
+        is_late = self.sent_at - before.sent_at > (self.cache_seconds or math.inf)
+        # An automatic cache may last longer than it is said to, and a fold must get no credit then.
+        outlived = self.is_edited_anew and self.usage.cache_read and not self.writes
         reasons = (
             (Cause.MODEL, (old.model, old.effort) != (new.model, new.effort)),
-            (Cause.PAUSE, self.sent_at - before.sent_at > (self.cache_seconds or float("inf"))),
+            (Cause.PAUSE, is_late and not outlived),
             (Cause.TOOLS, old.tools != new.tools),
             (Cause.SYSTEM, old.system != new.system),
             (Cause.HISTORY, kept < 0.5),

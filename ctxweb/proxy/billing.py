@@ -29,7 +29,8 @@ def step(exchange: Exchange, session: Session, row: Step, is_measured: bool, at:
     settings, stock, miss = conditions.settings, None, None
     if is_measured:
         it = succession_of(exchange, session, at)
-        room = conditions.window and savings.stock_room(conditions.window, conditions.output_cap)
+        window = conditions.window
+        room = savings.stock_room(window, conditions.output_cap) if window else None
         stock, session.stock_folded = savings.stock_calls(
             it.usage, it.sizes(room), it.found_directly, session.stock_folded
         )

@@ -103,7 +103,7 @@ class Chain:
         size = window.size if window else self.task.job.room
         if link.own:
             size = min(size, self.task.job.room)
-        size = min(size, await self.threads.run(lambda: link.tariff.price_step) or size)
+        size = min(size, await self.threads.run(lambda: link.tariff.price_step or size))
         for _ in range(MOST_OVERFLOWS):
             answer = await self.chunk_by_chunk(link, endpoint, size)
             if not (overflow := answer.overflow):

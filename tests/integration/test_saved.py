@@ -49,6 +49,9 @@ class Twins:
 
     def pause(self):
         self.drop()
+        self.wait_an_hour()
+
+    def wait_an_hour(self):
         session = Session.objects.get()
         session.trace["sent_at"] -= 3_600
         session.active_at -= timedelta(hours=1)
@@ -133,6 +136,18 @@ def test_saved_is_true_through_folds_pauses_and_own_misses(twins, is_long):
     assert twins.misses["pause"] == 2 and twins.misses["fold"] == 1
 
 
+@pytest.mark.parametrize("twins", [AUTOMATIC], indirect=True)
+def test_a_fold_is_not_taken_for_free_where_the_cache_has_outlived_a_pause(twins):
+    twins.agent.system = LONG_SYSTEM_PROMPT
+    twins.steps(2, 32_000)
+    twins.steps(2)
+    twins.fold()
+    twins.wait_an_hour()
+    twins.steps()
+    twins.assert_true()
+    assert twins.misses == {"fold": 1}
+
+
 def test_each_miss_has_its_cause_and_its_price(twins):
     changes = {"history": twins.change_history, "tools": twins.change_tools}
     changes |= {"system": twins.change_system, "model": twins.change_model, "pause": twins.pause}
@@ -150,7 +165,7 @@ def test_each_miss_has_its_cause_and_its_price(twins):
         rows = twins.server.get("/api/usage", by=by).json()["rows"]
         assert sum(row["cacheMisses"]["pause"]["cost"] for row in rows) == pytest.approx(lost)
     marks = read(twins.server.get("/sessions/s1")).texts("miss")
-    assert marks[4].startswith(f"Cache miss at step 12: A pause · ${lost:.2f}")
+    assert len(marks) == 8 and f"Cache miss at step 12: A pause · ${lost:.2f}" in " ".join(marks)
     [advice] = read(twins.server.get("/usage")).texts("advice")
     assert advice.startswith("The dearest: A change of the gate. Set the gate before")
 
