@@ -50,7 +50,9 @@ def test_an_agent_goes_on_where_another_met_its_rate_limit(tmp_path, names):
         start, run = len(steps), ["run", "--url", bench.url, "--from", "last", second.name]
         second.command = lambda *arguments: ctxweb(*run, *arguments)
         bench.script += until_folded(second, 100, folds=2)
-        bench.script += second.use_mcp("ctxweb", "recall_search", query="barge0x42")
+        bench.script += second.use_mcp("ctxweb", "recall_search", query="barge0x42") or [
+            lambda: second.shell(re.search("run: (.*?) QUERY", steps[start].text)[1] + " barge0x42")
+        ]
         second.prompt("Go on")
 
         assert all(text in steps[start].text for text in (RULE, LAST_REPLY, "Find them", "Go on"))
