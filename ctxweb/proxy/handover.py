@@ -29,13 +29,13 @@ def asked_for(
     is_subagent = caller.thread.subagent or (session and session.subagent)
     if not source_id or is_subagent or conversation.purpose is not Purpose.STEP:
         return None
-    pinned = models.Edit.objects.filter(kind=EditKind.HANDOVER)
+    source, pinned = sessions.find(source_id), models.Edit.objects.filter(kind=EditKind.HANDOVER)
     is_launch = caller.given_id.startswith(sessions.RUN_PREFIX)
-    if (session and pinned.filter(session=session).exists()) or (
-        is_launch and pinned.filter(session__given_id=caller.given_id).exists()
-    ):
+    if session and pinned.filter(session=session).exists():
+        if source is None or source.pk == session.source_id:  # it may have been deleted since
+            return None
+    elif is_launch and pinned.filter(session__given_id=caller.given_id).exists():
         return None
-    source = sessions.find(source_id)
     if source is None or not source.step_count:
         raise Refusal(400, f"there is no session {source_id!r} to hand over")
     if session in sessions.lineage(source):
@@ -67,7 +67,9 @@ def for_request(in_force: InForce, conversation: Conversation, session: Session)
     """A call for a title or the like, with a history of its own, goes without."""
     if not in_force.handover.text:
         return in_force
-    if conversation.purpose is Purpose.SIDE and conversation.history.root != session.root:
+    is_aside = conversation.purpose is Purpose.SIDE and conversation.history.root != session.root
+    # All chats of an agent that rebuilds its prompt are one session, so each has to ask.
+    if is_aside or not (conversation.agent.foldable or conversation.origin.source_id):
         return replace(in_force, handover=Handover())
     if (own := in_force.handover.only_for) not in ("", conversation.provider):
         raise Refusal(403, f"this session holds a private hand-over, which only {own} may get")

@@ -58,5 +58,5 @@ def repository_of(workspace: str) -> str:
 
 def remember(folder: str) -> None:
     """So that its sessions stay in their project when the worktree is removed."""
-    if repository := repository_of(folder):
+    if (repository := repository_of(folder)) and (folder + repository).isprintable():
         Worktree.objects.update_or_create(folder=folder, defaults={"repository": repository})

@@ -164,3 +164,18 @@ def test_secrets_are_masked_and_counted_and_a_tool_cannot_speak_as_the_person(se
     recall = recall_of(sessions.find("new"))
     assert "denied: [secret]" in recall.search("denied")
     assert "Nothing matches" in recall.search(PASSWORD[:7])
+
+
+def test_an_agent_whose_chats_are_one_session_gets_it_only_in_the_chat_that_asks(server, provider):
+    source(server)
+    server.agent(session="other", opening=NOTE).send()
+
+    def sent(launch):
+        agent = Agent(f"{server.url}/p/test/s/{launch}", headers={"user-agent": "Aider/0.86"})
+        agent.system, agent.tools = "Act as an expert software developer.", []
+        agent.send()
+        return handed(provider.calls[-1])
+
+    assert RULE in sent("run-1/from/old")
+    assert sent("run-2") == ""
+    assert NOTE in sent("run-3/from/other") and len(server.sessions()) == 3

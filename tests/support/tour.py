@@ -16,6 +16,7 @@ NAMES = [
 DATA = "|".join([r"\w*long\w*|very_\w*|_name", *sorted(NAMES, key=len, reverse=True)])
 PAGES = [
     "/",
+    "/?q=long",
     "/release",
     "/usage",
     "/usage?by=workspace&show=tokens",
@@ -38,6 +39,7 @@ def fill():
     seed.session("waiting", step_count=0, **about)
     session = seed.session("s", tier_pointer=0, reminder="Context window: 1k", **about)
     seed.session(parent=session, subagent=True, model=UNBROKEN, workspace=UNBROKEN, title="long")
+    seed.session("heir", source=session, title=UNBROKEN, workspace=UNBROKEN)
     seed.steps(session, [(40_000, 90_000), (70_000, 150_000), (30_000, 250_000)])
     made = seed.checkpoint(session, f"## long\n{UNBROKEN}", step_number=3, pruned=3)
     made.attempts.create(provider="example", model="large", error=UNBROKEN)
@@ -70,7 +72,7 @@ def stops(server, page, deployment):
         go(path)
         yield path
 
-    for button in ("#redo", "#undo", "#delete", ".inject"):
+    for button in ("#redo", "#undo", "#delete", "#continue", ".inject"):
         go("/sessions/s/checkpoints")
         click(button, "dialog[open]")
         yield f"dialog of {button}"

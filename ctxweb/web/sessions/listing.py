@@ -66,6 +66,7 @@ def index(request: HttpRequest) -> HttpResponse:
     page = Paginator(listed.order_by("-active_at", "-pk"), PAGE_SIZE).get_page(
         request.GET.get("page")
     )
+    totalled = matching if page else filtered(asked | {"q": ""})  # those that are searched
     context = {
         "asked": asked,
         "agents": sorted({agent for agent, _ in choices}),
@@ -73,8 +74,8 @@ def index(request: HttpRequest) -> HttpResponse:
         "notches": [f"{tier.ratio:.1%}" for tier in current.rich_indexing.ladder],
         "page": page,
         "rows": rows_of(list(page), current, flat),
-        "bill": Bill.total(matching),
-        "totals": matching.aggregate(
+        "bill": Bill.total(totalled),
+        "totals": totalled.aggregate(
             sessions=Count("pk"),
             active=Count(
                 "pk", filter=Q(step_count__gt=0, active_at__gt=timezone.now() - ACTIVE_FOR)

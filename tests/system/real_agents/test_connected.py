@@ -61,6 +61,8 @@ def test_claude_code_runs_the_status_line(driver):
 
     with driver.in_a_terminal(TASK):
         eventually(lambda: shown.exists() and re.search(r"ctxweb \d+k / 80k", shown.read_text()))
+        bench.run(ctxweb("stop"))
+        eventually(lambda: "ctxweb is down" in shown.read_text())
 
 
 @pytest.mark.parametrize("driver", ["codex"], indirect=True)
