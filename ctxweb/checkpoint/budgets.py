@@ -26,4 +26,6 @@ def allowed(before: int, folded: int) -> int:
 
 
 def expected(room: int, before: int, folded: int) -> int:
-    return max(before, min(most(room), before + round(USUAL_GROWTH * folded)))
+    """Even the first checkpoint has a summary and the person's words."""
+    start = before or min(SUMMARY_AND_WORDS, room // 20, folded)
+    return max(before, min(most(room), start + round(USUAL_GROWTH * folded)))

@@ -18,7 +18,7 @@ LATEST_PRESSURE = 0.7  # from which no tier waits
 TAIL, TAIL_SHARE = 2_000, 0.06  # tokens that a fold by price keeps; at most this share of the room
 LOOK_UP_TOKENS = 3_000  # that the agent fetches again after a fold, in one step
 TRANSCRIPT_SHARE = 0.6  # of a history's tokens: a transcript has no thinking and no long results
-STEPS_AHEAD = 3  # that a session can be counted on for
+STEPS_AHEAD = 10  # within which a fold that is made at once must repay itself
 CACHE_SHOWS_BY = 3  # steps
 
 

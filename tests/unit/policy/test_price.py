@@ -94,7 +94,7 @@ def test_a_pause_buys_no_summary_and_a_cold_request_is_folded_if_that_pays(steps
 
 @pytest.mark.parametrize("size", [5_000, 30_000])
 def test_no_request_passes_a_step_to_five_times_the_price(size):
-    flat, stepped = (Rates(dollars=1e-7, step=100_000, above_step=each) for each in (1, 5))
+    flat, stepped = Rates(dollars=1e-7), Rates(dollars=1e-7, step=100_000, above_step=5)
     steps = 130_000 // size
 
     assert max(sizes_of(priced(10**6, 20_000, flat), steps, size)) > 100_000
