@@ -14,11 +14,14 @@ CANDIDATE = re.compile(r"https?://[^\s\"'`<>()\[\]{}\\,]+|\b[A-Z]:\\[\w.\\-]+|[\
 NO_PART_OF_A_NAME = re.compile(
     r"\\(?:u[0-9a-f]{4}|x[0-9a-f]{2}|[nt](?![a-z]+[\\_.]))"  # an escape, but not in C:\temp\a
     r"|</"  # of a closing tag
-    r"|(?<![^\s'\";])[\d,]{0,12}s/[^/\n]{1,200}/[^/\n]{0,200}/[gipI\d]{0,3}(?![^\s'\";])"  # sed's
     r"|(?<![\w~./-])/(?:(?:usr/)?(?:local/)?s?bin|dev)/[\w.-]+"  # every system has these
     r"|\b(?:self|this|cls)\.(?=[a-z]+\b(?!\.))"  # before a plain word
     r"|\[\^?[\w./-]{0,9}(?:a-[fz]|A-[FZ]|0-9)[\w./-]{0,20}\]"  # a pattern's class of characters
     r"|-(?:(?<=\.[a-z]-)|(?<=\.[a-z]{2}-)|(?<=\.[a-z]{3}-)|(?<=\.[a-z]{4}-))\d+-"  # grep's a.py-12-
+)
+SED = re.compile(r"sed\b(?<!\wsed)|perl\b")
+SUBSTITUTION = re.compile(
+    r"(?<![^\s'\";])[\d,]{0,12}s/[^/\n]{1,200}/[^/\n]{0,200}/[gipI\d]{0,3}(?![^\s'\";])"
 )
 SCRIPT_CHANGE = re.compile(f"(?<=[{UNSPACED}])(?=[A-Za-z0-9])|(?<=[A-Za-z0-9])(?=[{UNSPACED}])")
 LONGEST = 160  # characters; longer is data, not a name
@@ -76,6 +79,9 @@ def terms_in(text: str) -> list[str]:
 def remembered_terms(text: str) -> str:
     if len(text) > MOST_READ:
         text = f"{text[: MOST_READ // 2]} {text[-MOST_READ // 2 :]}"
+    # No name spans a space, and most words are plain or come again.
+    words = dict.fromkeys((SUBSTITUTION.sub(" ", text) if SED.search(text) else text).split())
+    text = " ".join([word for word in words if not (word.isascii() and is_plain_word(word))])
     found: dict[str, None] = {}
     for candidate in dict.fromkeys(CANDIDATE.findall(NO_PART_OF_A_NAME.sub(" ", text))):
         if len(candidate) > LONGEST or (candidate.isascii() and is_plain_word(candidate)):

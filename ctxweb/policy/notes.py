@@ -17,7 +17,10 @@ def pinned(decision: Decision, otherwise: list[str]) -> list[str]:
 def in_prompt(in_force: InForce) -> list[str]:
     lines = (edit.details for edit in reversed(in_force.reminders))
     told = next((line["notes"] for line in lines if isinstance(line.get("notes"), list)), None)
-    return frame.notes_in(in_force.checkpoint.text) if told is None else told
+    if told is not None:
+        return told
+    text = in_force.checkpoint.text
+    return frame.notes_in(text) if frame.NOTES in text else []  # this is asked at every step
 
 
 def have_changed_since(decision: Decision, checkpoint: Checkpoint) -> bool:

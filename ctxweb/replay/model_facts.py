@@ -39,7 +39,8 @@ class ModelFacts:
 
     def billed(self, usage: Usage) -> float:
         """Of a logged call, with whatever it says of tiers, rounds and searches."""
-        if usage.tier or usage.rounds or usage.searches or usage.long_write:
+        as_simulated = (usage.long_write or 0) == usage.cache_write * self.writes_for_an_hour
+        if usage.tier or usage.rounds or usage.searches or not as_simulated:
             return self.tariff.cost(usage) or 0
         return self.cost(usage)
 
