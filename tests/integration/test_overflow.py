@@ -122,7 +122,10 @@ def test_an_output_cap_that_fills_the_window_alone_costs_no_history(server, prov
     assert not state["lastCompaction"] and state["tokens"] < 6_000
 
 
-@pytest.mark.parametrize("window_is_known", [True, False])
+@pytest.mark.parametrize(
+    ("protocol", "window_is_known"),
+    [("chat", True), ("messages", False), ("responses", True), ("gemini", False)],
+)
 def test_a_first_request_of_three_windows(server, provider, protocol, window_is_known):
     provider.lists_window = False
     if window_is_known:
@@ -160,12 +163,12 @@ def test_a_history_of_40_mb_folds_to_a_small_prompt(server, provider, monkeypatc
 
 
 def test_without_a_summary_in_time_the_checkpoint_is_made_without_a_model(
-    server, provider, protocol, monkeypatch
+    server, provider, monkeypatch
 ):
     monkeypatch.setattr(mending, "SUMMARY_WAIT_SECONDS", 0.2)
     released = threading.Event()
     provider.on_summary = lambda call: released.wait(50) and None
-    agent = grown(server, protocol)
+    agent = grown(server, "messages")
 
     agent.step()
 

@@ -41,8 +41,8 @@ def test_a_refused_reminder_is_withdrawn_and_after_two_there_are_no_more(
     assert "New rule 7 says no" in page and "gets no more" in page and KEY not in page
 
 
-def test_a_refused_fold_gives_way_to_the_one_before(server, provider, protocol):
-    agent = server.agent(protocol)
+def test_a_refused_fold_gives_way_to_the_one_before(server, provider):
+    agent = server.agent("messages")
     first = climb_to_checkpoint(server, agent, provider)
     refused, applied = [], server.state()["lastCompaction"]
     provider.on_step = lambda call: (

@@ -42,6 +42,7 @@ def test_the_line_gives_no_advice_and_may_pass_a_hundred_percent():
 
 def test_a_turn_of_42_steps_gets_three_lines_and_nothing_else(server, provider, protocol):
     provider.window = 1_000_000
+    server.configure("rich_indexing", byPrice=False)
     agent = server.agent(protocol)
     agent.reply("Go on.")
     sent = [json.loads(agent.step().request.content) for _ in range(42)]

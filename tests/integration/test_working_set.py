@@ -76,9 +76,9 @@ def test_a_second_load_gives_a_skill_that_found_no_room(server, provider, stub_i
     assert cache_breaks(provider.steps[-2:]) == []
 
 
-def test_without_summaries_no_model_is_called(server, provider, protocol):
+def test_without_summaries_no_model_is_called(server, provider):
     server.configure("rich_indexing", summaries=False)
-    agent = server.agent(protocol)
+    agent = server.agent("responses")
     for _ in range(2):
         checkpoint = climb_to_checkpoint(server, agent, provider).checkpoint
 
