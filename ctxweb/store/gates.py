@@ -174,7 +174,8 @@ def steps_offering(workspace: str, rows: list[Row]) -> Counter[str]:
     """
     telling = Session.objects.filter(Exists(Use.objects.filter(session=OuterRef("pk"))))
     by_catalog = telling.filter(workspace=workspace).values_list("catalog")
-    steps = dict(by_catalog.annotate(steps=Sum("step_count")).order_by("-steps")[:MOST_CATALOGS])
+    longest = by_catalog.annotate(total=Sum("step_count")).order_by("-total")[:MOST_CATALOGS]
+    steps: dict[int | None, int] = dict(longest)
     offered = rows_by_catalog(set(steps))
     counted: Counter[str] = Counter()
     for catalog, count in steps.items():
