@@ -192,8 +192,9 @@ class ClaudeCode(Agent):
         always_numbers=True,
         lasting_shell=True,
         moved_to=MOVED_TO,
+        flags_failures=True,
         flags_refusals=True,
-        interjection=re.compile(rf"(?s){INTERJECTION}(.*?)(?:{INTERJECTION_ENDS.pattern})"),
+        interjection=re.compile(rf"(?sm)^{INTERJECTION}(.*?)(?:{INTERJECTION_ENDS.pattern})"),
         skill_follows=re.compile(SKILL_STUB),
         skill_command=COMMAND,
     )

@@ -62,7 +62,7 @@ class BatchToolkit(Toolkit):
         elif use.tool == "editor":
             created = {} if arguments.get("old_text") else {"content": arguments.get("new_text")}
             given = {key: value for key, value in arguments.items() if value is not None}
-            single = [replace(use, arguments=given | created)]
+            single = [replace(use, tool="create" if created else "edit", arguments=given | created)]
         else:
             single, outcomes = [use], iter([use.result])
         for each, text in zip(single, outcomes, strict=False):
@@ -111,7 +111,7 @@ class Cline(Unknown):
     name = "cline"
     label = "Cline"
     scripted_by, resumes_by = ("--json",), ""
-    toolkit = BatchToolkit(always_numbers=True)
+    toolkit = BatchToolkit(always_numbers=True, flags_failures=True)
     log_reader = ClineLog
     injected = Injected(
         openings={"[SYSTEM] ": EVENT, "Context summary:\n": SUMMARY},

@@ -16,7 +16,8 @@ NEW_KEYS = ("new_string", "newString", "newText", "new_text", "new_str", "replac
 EVERYWHERE_KEYS = ("replace_all", "replaceAll", "allow_multiple")
 CONTENT_KEYS = ("content", "contents", "file_text", "text")
 WRITES_A_PART = re.compile(r"(?i)line|append|mode|offset|position")  # such an argument
-RANGE_KEYS = ("view_range", "start_line", "end_line", "startLine", "endLine")
+WRITES = re.compile(r"(?i)write|create")
+NO_TEXT = (".gif", ".jpeg", ".jpg", ".pdf", ".png", ".webp")
 LONGEST_UNASKED_READ = 2_000  # lines: where most agents stop by themselves
 ENVELOPE_LINES = 8  # that a tool may put around numbered lines
 LAST_REMARK = re.compile(r"[\[(](?:Showing lines|\d+ more lines|File has more lines).*")
@@ -24,7 +25,10 @@ CHANGED_BY_ANOTHER = re.compile(
     r"(?i)user (?:has )?(?:modified|made)|(?:modified|changed) (?:on disk |since |by the user)"
 )
 NOT_IN_THE_FILE = re.compile(r"(?i)not f(?:ou|i)nd|\b0 occurrences")
-NOTE = re.compile(r"^Note: (.{1,500}?) (?:changed on disk|was modified)\b", re.MULTILINE)
+NOTE = re.compile(
+    rf"(?m)^(?:{results.REMINDER}\n?)?Note: (.{{1,500}}?) (?:changed on disk|was modified)\b"
+)
+HOOK = re.compile(r"hook modified (.{1,500}?) after your edit")
 IMITABLE = "something that a note in a tool's output tells of"
 
 
@@ -55,13 +59,14 @@ class Use:
 
 def read(use: Use, numbering: re.Pattern[str] | None, is_always_numbered: bool) -> Iterator[Read]:
     offset, limit = (use.arguments.get(key) for key in ("offset", "limit"))
-    is_range = any(use.arguments.get(key) for key in RANGE_KEYS)
+    is_range = asks_for_other_lines(use)
     first = None if is_range else max(offset, 1) if isinstance(offset, int) else 1
     text, reminders = results.without_reminders(use.result)
     lines = numbering.findall(text) if numbering else []
     if numbering and (is_always_numbered or looks_numbered(lines, text)):
         most = limit if isinstance(limit, int) else LONGEST_UNASKED_READ
-        goes_on = results.GOES_ON.search(numbering.sub("", text + reminders))
+        envelope = numbering.sub("", text + reminders).replace(use.named_path, "")
+        goes_on = results.GOES_ON.search(envelope)
         to_the_end = len(lines) < most and not (goes_on or is_range)
         if is_always_numbered or first is None or int(lines[0][0]) - first in (0, 1):
             yield from results.numbered_runs(use.path, lines, to_the_end)
@@ -69,8 +74,25 @@ def read(use: Use, numbering: re.Pattern[str] | None, is_always_numbered: bool) 
     shown, _, last = text.rstrip().rpartition("\n\n")
     if LAST_REMARK.fullmatch(last):
         yield Read(use.path, f"{shown}\n", first)
-    elif "\n" in text or "=" in text:  # a lone line of prose is the agent's own
-        yield Read(use.path, text, first, not (is_range or limit))
+    elif is_a_files_text(text, is_tool_known=not numbering) and not use.path.endswith(NO_TEXT):
+        yield Read(use.path, text, first, not (is_range or limit or reminders))
+
+
+def is_a_files_text(text: str, is_tool_known: bool) -> bool:
+    """A lone line of prose is the agent's own. A known tool makes no remark within a file."""
+    if "\n" not in text:
+        return "=" in text and not results.NOTICE.fullmatch(text)
+    return not (results.CUT_SHORT.match(text) if is_tool_known else results.CUT_SHORT.search(text))
+
+
+def asks_for_other_lines(use: Use) -> bool:
+    """Tools have many names for a range. Only a plain `offset` and `limit` are followed."""
+    return any(
+        re.search(r"\d", str(value))
+        for key, value in use.arguments.items()
+        if value and value != use.named_path
+        if not (key in ("offset", "limit") and isinstance(value, int) and value > 0)
+    )
 
 
 def looks_numbered(lines: list[tuple[str, str]], text: str) -> bool:
@@ -94,7 +116,8 @@ def proposed(use: Use) -> list[Effect]:
         return edits if len(edits) == len(each_one) else []
     content = text_at(use.arguments, CONTENT_KEYS)
     is_part = any(WRITES_A_PART.search(key) for key, value in use.arguments.items() if value)
-    return [] if content is None or is_part else [Wrote(use.path, content)]
+    is_whole = WRITES.search(f"{use.tool} {text_at(use.arguments, ('command',))}") and not is_part
+    return [] if content is None or not is_whole else [Wrote(use.path, content)]
 
 
 def changed(use: Use) -> Iterator[Effect]:
@@ -113,7 +136,7 @@ def changed(use: Use) -> Iterator[Effect]:
 
 def reported(text: str, directory: str, is_imitable: bool) -> Iterator[Effect]:
     """An agent's notes that files have changed on disk, with some of their new lines."""
-    _, *pieces = NOTE.split(text.replace(results.REMINDER, "\n"))
+    _, *pieces = NOTE.split(text)
     for name, note in zip(pieces[::2], pieces[1::2], strict=True):
         path, lines = located(directory, name), note.partition(results.END_OF_REMINDER)[0]
         yield from (Read(path), Replaced(path))

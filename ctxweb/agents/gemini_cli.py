@@ -76,6 +76,7 @@ class PlainToolkit(Toolkit):
 
     numbering: re.Pattern[str] | None = None
     lasting_shell: bool | None = False
+    flags_failures: bool = True
 
     def understand(self, use: Use) -> Iterator[Effect]:
         result = APPENDED.split(use.result, maxsplit=1)[0]

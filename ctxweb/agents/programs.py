@@ -8,12 +8,13 @@ WHATEVER_THE_ARGUMENTS = re.compile(
     r":|\[|basename|cat|cd|chmod|cmp|column|comm|cut|date|df|diff|dirname|du|echo|[ef]?grep|false"
     r"|file|head|id|jq|ls|lsof|md5(?:sum)?|mkdir|nl|od|pgrep|printenv|printf|ps|pwd|readlink"
     r"|realpath|rev|rg|rmdir|seq|set|sha\d*sum|sleep|stat|tac|tail|test|touch|tr|true|type|uname"
-    r"|wc|which|whoami|(?:Get|Select)-\w+"
+    r"|wc|which|whoami|dir|findstr|hexdump|strings|(?:Get|Select)-\w+|Test-Path"
 )
 # Each of these writes a file, or runs another program, only with such arguments.
 UNLESS = {
     "awk": re.compile(r"[>|]|system|(?:^| )-[if]"),
     "curl": re.compile(r"(?:^| )(?:-[a-zA-Z]{0,9}[oOKDc]|--(?:output|remote|config|dump))"),
+    "env": re.compile(r"."),
     "fd": re.compile(r"(?:^| )(?:-[a-zA-Z]{0,9}[xX]|--exec)"),
     "find": re.compile(r"(?:^| )-(?:delete|exec|ok|fprint|fls)"),
     "sed": re.compile(r"(?:^| )(?:-[a-zA-Z]{0,9}[if]|--[if])|(?<![a-zA-Z-])[gpiI]?[wWe](?: |$)"),
@@ -23,6 +24,7 @@ UNLESS = {
 }
 # Not `git commit`, whose hooks often run a formatter.
 ONLY_WITH = {
+    "command": re.compile(r"-v "),
     "ctxweb": re.compile(r"(?:recall|sessions|status|usage)\b"),
     "gh": re.compile(r"api |search |\w+ (?:checks|comment|create|diff|edit|list|status|view)\b"),
     "git": re.compile(
@@ -39,6 +41,8 @@ ONLY_WITH = {
 def only_looks(words: Sequence[str]) -> bool:
     name = words[0].removeprefix("/usr").removeprefix("/bin/") if words else "echo"
     arguments = list(words[1:])
+    if arguments == ["--version"] and "/" not in name:
+        return True
     if name == "xargs":
         inner = list(dropwhile(lambda word: word[:1] in "-{" or word.isdigit(), arguments))
         return "xargs" not in inner and only_looks(inner)

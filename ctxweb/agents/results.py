@@ -10,8 +10,8 @@ LONGEST_LINE = 2_000  # characters: where read tools cut a line short
 REMINDER, END_OF_REMINDER = "<system-reminder>", "</system-reminder>"
 
 FAILURE = re.compile(
-    r"(?i)\s{0,9}(?:<tool_use_error>|error\b|could not |cannot |unable to |(?-i:E[A-Z]{4,}:)"
-    r"|[\w ]{0,40}\bfailed\b|exit code:? [1-9]|file (?:does not exist|not found)"
+    r"(?i)\s{0,9}(?:<tool_use_error>|error\b(?![./-]\w)|could not |cannot |unable to "
+    r"|(?-i:E[A-Z]{4,}:)|[\w ]{0,40}\bfailed\b|exit code:? [1-9]|file (?:does not exist|not found)"
     r"|the user (?:doesn't want|rejected|denied)|permission\b.{0,40}\bdenied)"
 )
 SUCCESS = re.compile(
@@ -36,11 +36,14 @@ USAGE = re.compile(
 )
 # A line of the agent's own inside the output. Then the output is not all that was printed.
 REMARK = re.compile(
-    r"(?im)^(?:[\[(<{.…]|command |exit |warning: |no output)"
-    r"(?:.{0,200}?(?:truncated|omitted|output|stderr|exit(?:ed with)?[ _]code|return_?code"
-    r"|timed out|aborted|background|_metadata|more lines|showing lines)|(?<=exit )code|(?<=put)$)"
-    r"|…\d+ \w+ truncated…"
+    r"(?im)^(?:(?:[\[({…]|\.\.\.|command |warning: ).{0,200}?|<[\w /.-]{0,40}?)"
+    r"(?:truncated|omitted|cleared|output|stderr|exit(?:ed with)?[ _]code|return_?code"
+    r"|timed out|aborted|background|_metadata|more lines|showing lines)"
+    r"|^exit code|^no output$|…\d+ \w+ truncated…"
 )
+CUT_SHORT = re.compile(r"(?im)^[\[(<.…].{0,200}?(?:truncated|omitted|masked)")  # in a file's text
+# An agent's own line is not ended, as a command's is. It is prose, or a wrapper of JSON.
+NOTICE = re.compile(r"""(?:\{"|[\[(<]?(?:[A-Za-z']++(?:[ ,:.\])>]++|\Z)|\Z){3}).*""")
 GOES_ON = re.compile(r"(?i)more lines|showing lines|offset|truncated|partial")
 NUMBERED = re.compile(r"^ *+L?(\d{1,9}+)(?:→|\t|: ?| ?\| ?)(.*)$", re.MULTILINE)
 
@@ -68,6 +71,11 @@ def has_finished_well(result: str) -> bool:
     """Of a command, as far as its agent says."""
     header = HEADER.match(result)
     return not (UNFINISHED.search(header[0]) if header else FAILURE.match(result))
+
+
+def may_be_a_refusal(result: str) -> bool:
+    is_notice = bool(result and NOTICE.fullmatch(result))
+    return is_notice and "no output" not in result and not shows_success(result[:OPENING])
 
 
 def prose_of(result: str, path: str) -> str:

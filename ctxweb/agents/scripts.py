@@ -18,6 +18,7 @@ LITERAL = re.compile(rf"(String\.raw)?({STRING})")
 CALL = re.compile(r"\btools(?:\.(\w++)\(|\[)")
 MEMBER = re.compile(rf"""\b(cmd|workdir|step|status)["']?\s*+:\s*+({STRING})(?=\s*+[,}}])""")
 PRINT = re.compile(r"\btext\((await tools\.|\w++(?:\.output)?\))?")  # the group: as it is
+MAY_SKIP = re.compile(r"\b(?:if|catch|allSettled)\b")  # a call, or its failure
 ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|[\s\S])")
 ESCAPED = {"n": "\n", "t": "\t", "r": "\r"}
 
@@ -31,6 +32,7 @@ class ScriptedToolkit(Toolkit):
             return
         printed = results.printed(use.result).lstrip("\n")
         worked = results.has_finished_well(use.result) and not results.FAILURE.match(printed)
+        worked = worked and not MAY_SKIP.search(LITERAL.sub("", script))
         _, *pieces = CALL.split(script)
         names = pieces[::2]
         outputs = outputs_in(printed)
@@ -44,7 +46,8 @@ class ScriptedToolkit(Toolkit):
             given = dict(reversed(members))
             if name == "exec_command":
                 output, exited_well = outputs.pop() if outputs else ("", False)
-                folder = located(use.directory, given.get("workdir", ""))
+                is_stated = given.get("workdir") or "workdir" not in code
+                folder = located(use.directory, given.get("workdir", "")) if is_stated else None
                 command = given.get("cmd") or "a script's command"
                 yield from shell.effects_of(command, output, folder, worked and exited_well)
             elif name == "apply_patch" and can_patch:

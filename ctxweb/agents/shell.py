@@ -24,8 +24,8 @@ SILENT = ("cd", "mkdir", "set")
 COMPLAINS_IF_IT_FAILS = (*SILENT, "cat", "chmod", "cp", "echo", "mv", "rm", "tee", "touch")
 # A program that fails says so in a line that starts with its name.
 COMPLAINT = re.compile(
-    r"(?m)^(?:[\w/]{0,40}sh|\(eval\)|(?:/[\w/]{1,40}/)?"
-    rf"(?:{'|'.join(COMPLAINS_IF_IT_FAILS)}|head|nl|sed|tail)):[ \d]"
+    r"(?m)^(?:/[\w/]{1,40}/)?(?:(?:ba|da|k|z)?sh|\(eval\)|head|nl|sed|tail"
+    rf"|{'|'.join(COMPLAINS_IF_IT_FAILS)}):[ \d]"
     r"|\A.{0,400}(?:Permission denied|No such file or directory|Is a directory)\n?\Z"
 )
 REWRITES_ITS_OPERANDS = re.compile(
@@ -59,7 +59,8 @@ def effects_of(text: str, output: str, folder: str | None, worked: bool) -> Iter
     for command in script.commands:
         name = command.words[0]
         if CHANGES_FOLDER.fullmatch(name):
-            folder = entered(command, folder) if script.straight or not command.nested else None
+            has_moved = (script.straight or not command.nested) and "cd:" not in output
+            folder = entered(command, folder) if has_moved else None
             left_in = left_in if command.own_shell else folder
         elif name == "apply_patch" and folder is not None:
             patch = command.document or command.words[-1]
@@ -73,7 +74,7 @@ def effects_of(text: str, output: str, folder: str | None, worked: bool) -> Iter
     yield from read_from(readings, output) if only_reads else (Read(r.path) for r in readings)
     names = {command.words[0] for command in script.commands}
     if any(map(CHANGES_FOLDER.fullmatch, names)):
-        yield Entered(left_in if worked and "cd:" not in output else None, names <= {"cd", "pwd"})
+        yield Entered(left_in if worked else None, names <= {"cd", "pwd"})
 
 
 def entered(command: Command, folder: str | None) -> str | None:

@@ -15,8 +15,8 @@ DOCUMENT = re.compile(
 )
 IN_SEQUENCE = {"program", "list", "pipeline", "redirected_statement", "heredoc_redirect", "command"}
 IN_ITS_OWN_SHELL = {"subshell", "command_substitution", "process_substitution"}
-QUOTED = re.compile(r"""'[^']*+'|"(?:[^"\\$`]|\\.)*+"|\\.""", re.DOTALL)
-EXPANDING = re.compile(r"[$`*?\[{]")
+QUOTED = re.compile(r"""'[^']*+'|"(?:[^"\\$`]|\\.)*+"|\\\W""", re.DOTALL)
+EXPANDING = re.compile(r"[$`*?\[{\\]")  # on Windows, a backslash before a letter parts folders
 NO_FILE = re.compile(r"\d|-|/dev/\w+")
 
 
@@ -60,6 +60,7 @@ def parse(text: str) -> Script:
     waiting = [(root, False, False)]
     while waiting:
         node, nested, own_shell = waiting.pop()
+        own_shell |= bool(waiting) and waiting[-1][0].type == "&"
         if node.type == "command":
             named = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
             words = [word_of(each, source) for each in named]

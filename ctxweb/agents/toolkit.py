@@ -48,8 +48,12 @@ ENDS_PLANNING = re.compile(r"(?i)exit_?plan_?mode|plan_exit")
 KEEPS_TASKS = re.compile(r"(?i)\w{0,9}todo\w*|update_plan|task_?(?:create|update)|enter_?plan\w*")
 # A tool only looks if its name has one of the first words, and none of the second.
 WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
-LOOKING = re.compile(r"(?:web)?(?:fetch|search)|find|get|glob|grep|list|ls|read|recall|think|view")
+LOOKING = re.compile(
+    r"(?:code|web)?(?:fetch|search)|diagnostics|find|get|glob|grep|list|ls|read|recall"
+    r"|references|think|topic|view"
+)
 ACTING = re.compile(r"and|agent|bash|exec|job|output|replace|result|run|shell|terminal")
+NAMES_A_FOLDER = re.compile(r"(?i)cwd|dir_path|(?:work(?:ing)?_?)?dir(?:ectory)?")
 REFUSAL = re.compile(
     r"(?s)(?:Error: )?(?:The user (?:doesn't want to|rejected|denied|chose)|Plan rejected"
     r"|Permission for this tool use).{0,400}?(?:the user said|feedback):\s*+"
@@ -71,6 +75,7 @@ class Toolkit:
     always_numbers: bool = False
     lasting_shell: bool | None = None  # whether `cd` holds for the next command
     moved_to: re.Pattern[str] = NEVER  # states a new working directory
+    flags_failures: bool = False  # a command that did not run is never taken for one that did
     flags_refusals: bool = False  # no output of its own tools can open a result flagged as failed
     interjection: re.Pattern[str] = NEVER  # what the person typed, in a reminder after a result
     skill_follows: re.Pattern[str] = NEVER  # its body is a text of its own, after the result
@@ -121,14 +126,24 @@ class Toolkit:
             worked = worked and results.shows_success(results.printed(own)[: results.OPENING])
             yield from patches.effects_of(patch, use.directory, worked)
         elif command and not only_looks(tool):
-            given = text_at(arguments, ("workdir", "cwd", "dir_path", "directory"))
-            folder = located(use.directory, given) if given else use.folder
-            output = results.printed(own)
-            worked = not use.failed and results.has_finished_well(own)
-            yield from shell.effects_of(command, output, folder, worked)
+            yield from self.ran(command, replace(use, result=own))
         elif not only_looks(tool):
             yield Disturbed(f"a call of {tool}")
             yield from [Replaced(use.path)] if use.named_path and worked else ()
+
+    def ran(self, command: str, use: Use) -> Iterator[Effect]:
+        given = text_at(use.arguments, tuple(filter(NAMES_A_FOLDER.fullmatch, use.arguments)))
+        folder = located(use.directory, given) if given else use.folder
+        is_a_servers = "__" in use.tool  # which may run it on another machine
+        is_apart = is_a_servers or any("background" in k and v for k, v in use.arguments.items())
+        output = results.printed(use.result)
+        before, _, last = output.rpartition("\n")
+        output = before if self.moved_to.match(last) else output
+        worked = not (use.failed or is_apart) and results.has_finished_well(use.result)
+        worked = worked and (self.flags_failures or not results.may_be_a_refusal(use.result))
+        for effect in shell.effects_of(command, output, None if is_a_servers else folder, worked):
+            if not (is_apart and isinstance(effect, Entered)):
+                yield effect
 
     def edits_in(self, call: Part) -> list[Edited]:
         """What a call asks to have replaced, whatever comes of it."""
@@ -158,6 +173,8 @@ class Follower:
             yield from self.take_result(call, part, position)
         elif part.kind is Kind.EVENT:
             yield from self.take_event(part, position)
+        for path in () if part.kind is Kind.CALL else file_tools.HOOK.findall(part.text):
+            yield Outcome(Disturbed("a hook", located(self.directory, path)), position, "")
         if part.kind in (Kind.STANDING, Kind.RESULT):
             text = part.text if part.kind is Kind.STANDING else part.text[-results.OPENING :]
             for stated in self.toolkit.moved_to.findall(text):
@@ -186,7 +203,7 @@ class Follower:
             effects = [Loaded(block[1].strip(), event.text)]
         elif RAN_BESIDE.match(event.text):
             effects = [Disturbed("a command or a subagent outside the agent's calls")]
-        elif file_tools.NOTE.match(event.text.removeprefix(results.REMINDER).lstrip()):
+        elif file_tools.NOTE.match(event.text):
             effects = file_tools.reported(event.text, self.directory, is_imitable=False)
         elif self.bodies_due and event.text[:1] not in "<[":
             skill, call_id = self.bodies_due.pop(0)
@@ -243,7 +260,7 @@ def arguments_of(call: Part) -> Arguments:
 
 def command_in(arguments: Arguments) -> str:
     given = next((arguments[key] for key in calls.COMMAND_KEYS if key in arguments), None)
-    words = calls.strings_in(given)
+    words = calls.strings_in(given) or ["\n".join(calls.commands_in(arguments))]
     is_script = len(words) == 1 or words[1:2] in (["-c"], ["-lc"])
     return words[-1] if is_script else shlex.join(words)
 

@@ -27,7 +27,7 @@ TAG = re.compile(
     r"<(?=\s{0,9}/?\s{0,9}(?:compacted-summary|handed-over|system-reminder))", re.IGNORECASE
 )
 HEADING = re.compile(
-    rf"#(?=#{{0,5}}[ \t]{{0,9}}(?:(?:{'|'.join(TITLES)})"
+    rf"#(?=#{{0,5}}+(?!#)[ \t]{{0,9}}+(?:(?:{'|'.join(TITLES)})"
     r"[ \t\r:#]{0,9}$|(?:Message|Note) \d|Approved plan \(|Todo list \("
     r"|.{1,300} \((?:whole|in part)\b))",
     re.IGNORECASE | re.MULTILINE,

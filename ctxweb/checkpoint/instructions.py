@@ -10,6 +10,7 @@ from ctxweb.agents.file_tools import IMITABLE
 from ctxweb.checkpoint import working_files
 from ctxweb.checkpoint.known_files import File
 from ctxweb.checkpoint.sources import Sources
+from ctxweb.core import cut
 from ctxweb.core.messages import Kind
 
 COPIED = re.compile(
@@ -19,7 +20,8 @@ COPIED = re.compile(
     re.MULTILINE,
 )
 CHANGED = (
-    "{path} has come to differ from its copy among the instructions: that copy is out of date."
+    "{path} has come to differ from its copy among the instructions: that copy is out of date. "
+    "Read the file again, unless all of it follows."
 )
 SAID_TO_HAVE_CHANGED = (
     "A tool's output ended in a note that {path} has changed since it was copied into the "
@@ -30,9 +32,8 @@ SAID_TO_HAVE_CHANGED = (
 def changed(sources: Sources, budget: int) -> str:
     copies = {
         located(sources.directory, path_in(found)): (at, part.text)
-        for at in sources.history.standing
-        for part in sources.messages[at].parts
-        if part.kind is Kind.STANDING
+        for at, index in cut.carried(sources.history, len(sources.messages))
+        if (part := sources.messages[at].parts[index]).kind is Kind.STANDING
         for found in COPIED.finditer(part.text)
     }
     files = [f for f in sources.files if f.location in copies and differs(f, *copies[f.location])]
@@ -56,5 +57,5 @@ def told_of(sources: Sources, file: File, budget: int) -> str:
         isinstance(d.effect, Disturbed) and d.effect.cause == IMITABLE for d in doubts
     )
     sentence = SAID_TO_HAVE_CHANGED if is_imitable else CHANGED
-    text = working_files.alone(sources, file, budget) or "Read it again."
-    return f"{sentence.format(path=working_files.name_of(file))}\n{text}"
+    text = working_files.alone(sources, file, budget)
+    return f"{sentence.format(path=working_files.name_of(file))}\n{text}".rstrip("\n")

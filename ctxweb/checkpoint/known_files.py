@@ -3,7 +3,7 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ctxweb.agents.effects import (
@@ -38,13 +38,19 @@ class File:
         for done in self.effects[-MOST_FOLLOWED:]:
             match effect := done.effect:
                 case Read(text=str(text)):
-                    known = after_read(known, effect, text, done.position)
+                    known = after_read(known, effect, plain(text), done.position)
                 case Wrote():
-                    lines = lines_of(effect.text, done.position, own=True)
+                    lines = lines_of(plain(effect.text), done.position, own=True)
                     known = Known((Passage(lines, 1),), whole=True)
                 case Edited():
-                    known = after_edit(known, effect, done.position)
+                    edit = replace(effect, old=plain(effect.old), new=plain(effect.new))
+                    known = after_edit(known, edit, done.position)
         return known
+
+
+def plain(text: str) -> str:
+    """Tools for editing take either kind of line end for the other."""
+    return text.replace("\r\n", "\n")
 
 
 class Files:
@@ -54,7 +60,7 @@ class Files:
         self._by_location: dict[str, File] = {}
         self._removed: dict[str, int] = {}  # the position at which a file or a folder last was
         self._anywhere: list[tuple[int, str]] = []  # positions and causes
-        self._changes: dict[str, list[tuple[str, Outcome]]] = defaultdict(list)  # by bare name
+        self._changes: dict[str, list[tuple[str, Outcome]]] = defaultdict(list)  # by `name_of`
         for done in history:
             effect = done.effect
             if isinstance(effect, Disturbed) and not effect.path:
@@ -65,7 +71,7 @@ class Files:
     def _note(self, location: str, path: str, done: Outcome) -> None:
         effect = done.effect
         if not isinstance(effect, Read):
-            self._changes[posixpath.basename(location)].append((location, done))
+            self._changes[name_of(location)].append((location, done))
         file = self._by_location.get(location)
         if isinstance(effect, Removed):
             self._removed[location] = done.position
@@ -90,14 +96,23 @@ class Files:
         """What may have changed it from that position on, in order."""
         found = [each for each in self._anywhere if each[0] >= since]
         for place in with_its_folders(file.location):
-            for location, done in self._changes.get(posixpath.basename(place), ()):
+            for location, done in self._changes.get(name_of(place), ()):
                 if done.position < since:
                     continue
                 if location == place and isinstance(done.effect, Disturbed):
                     found.append((done.position, done.effect.cause))
-                elif root_of(location) != root_of(place):  # they may still be the same
+                elif location != place and may_be_one(location, place):
                     found.append((done.position, f"a change to {location}"))
         return list(dict.fromkeys(cause for _, cause in sorted(found)))
+
+
+def name_of(location: str) -> str:
+    return posixpath.basename(location).lower()
+
+
+def may_be_one(location: str, namesake: str) -> bool:
+    """Where one of them starts is unknown, or a file system ignores case."""
+    return root_of(location) != root_of(namesake) or location.lower() == namesake.lower()
 
 
 def with_its_folders(location: str) -> Iterator[str]:

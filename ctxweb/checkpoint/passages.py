@@ -9,6 +9,7 @@ from ctxweb.agents.effects import Edited, Read
 
 TELLING = 12  # characters from which a line is unlikely to stand twice in a file
 PROBE = 24  # characters by which two texts are taken to overlap
+MOST_PASSAGES = 100  # each is compared with every later edit
 LARGEST_GROWTH = 4_000_000  # characters that one edit may add
 
 
@@ -130,7 +131,8 @@ def after_edit(known: Known, edit: Edited, position: int) -> Known:
             elif part.first and is_placed and part.first > (hits[0] or 0):
                 part = replace(part, first=part.first + growth)
             passages.append(part)
-    return Known(tuple(each for each in [*passages, *([] if hits else new)] if each.lines))
+    left = [each for each in [*passages, *([] if hits else new)] if each.lines]
+    return Known(tuple(left[-MOST_PASSAGES:]))
 
 
 def replaced(passage: Passage, edit: Edited, position: int) -> Passage:

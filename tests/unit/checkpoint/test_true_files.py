@@ -211,6 +211,14 @@ def test_without_a_working_directory_a_change_to_a_namesake_is_a_doubt():
         ("codex", bash("cat a.py", "Process running with session ID 3\nOutput:\nA = 1\n")),
         ("pi", bash("cat a.py", "B = 2\n\n[Showing lines 9-9 of 9. Full output: /tmp/a]")),
         ("pi", called("read", {"path": "a.py"}, "Offset 99 is beyond end of file (3 lines)")),
+        ("codex", bash("cat a.py", "aborted by user after 1.2s")),
+        ("opencode", bash("cat a.py", "[Old tool result content cleared]")),
+        ("opencode", bash("cat a.py", "The user has specified a rule which prevents this.")),
+        ("claude", called("mcp__ssh__exec", {"command": "cat /srv/a.py"}, "A = 1")),
+        ("gemini", called("read_file", {"path": "a.py"}, "<tool_output_masked>\nA = 1\n...")),
+        ("pi", called("read", {"path": "a.png"}, "Read image file [image/png]\n[Image: 9x9]")),
+        ("other", called("read", {"path": "a.py"}, '{"content": "A = 1"}')),
+        ("other", called("read", {"path": "a.py"}, "A = 1\n[9 lines omitted]\nB = 2\n")),
         ("other", bash("cat a.py", "<returncode>0</returncode>\n<output>\nA = 1\n</output>")),
     ],
 )
@@ -233,6 +241,100 @@ def test_a_read_that_was_cut_short_is_not_whole():
     shown = files_in(checkpoint(*steps, agent="opencode"))
 
     assert [facts[:7] for facts, _ in shown.values()] == ["in part"] * 2
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        called("Bash", {"command": "cd docs && ls", "run_in_background": True}, "ID: b1"),
+        bash("cd docs && sleep 9 &"),
+        called("mcp__ssh__exec", {"command": "cd docs"}, ""),
+    ],
+)
+def test_a_job_in_the_background_or_on_a_server_does_not_move_the_shell(step):
+    assert list(files_in(checkpoint(*step, *bash("cat a.py", "A = 1")))) == ["a.py"]
+
+
+def test_the_remark_that_the_shell_was_put_back_is_no_part_of_a_file():
+    step = bash("cd /opt && cat a.py", "A = 1\nShell cwd was reset to /srv")
+
+    assert files_in(checkpoint(*step))["/opt/a.py"][1] == "A = 1"
+
+
+@pytest.mark.parametrize("key", ["workdir", "working_dir", "working_directory", "cwd"])
+def test_a_command_runs_in_the_folder_that_its_call_names(key):
+    step = called("bash", {"command": "cat a.py", key: "docs"}, "A = 1\n")
+
+    assert list(files_in(checkpoint(*step, agent="other"))) == ["docs/a.py"]
+
+
+def script(code, printed):
+    return called("exec", code, f"Script completed\nWall time 0.1 seconds\nOutput:\n{printed}")
+
+
+PATCH = f"`*** Begin Patch\n*** Update File: {PATH}\n@@\n-{OLD}\n+{NEW}\n*** End Patch`"
+HOOK = f"PostToolUse:Edit hook additional context: PostToolUse hook modified {PATH} after your edit"
+OVERWRITE = f"cat > {PATH} <<'EOF'\n{NEW}\nEOF"
+IN_A_VARIABLE = "text(await tools.exec_command({cmd: 'sed -i s/a/b/ tolls.py', workdir: dir}))"
+
+
+@pytest.mark.parametrize(
+    ("agent", "step", "expected"),
+    [
+        ("claude", [reminder(HOOK)], "marked"),
+        ("claude", bash("cd no; sed -i s/a/b/ src/tolls.py", "sh: cd: no: No such dir"), "marked"),
+        ("claude", bash("sed -i s/a/b/ src/Tolls.py"), "marked"),  # one file on macOS and Windows
+        ("codex", bash(r"echo x > src\tolls.py", ""), "marked"),
+        ("codex", script(IN_A_VARIABLE, ""), "marked"),
+        ("codex", script(f"try {{ await tools.apply_patch({PATCH}) }} catch {{}}", ""), "marked"),
+        ("codex", script(f"if (old) await tools.apply_patch({PATCH})", ""), "marked"),
+        ("codex", bash(OVERWRITE, "exec command rejected by user"), "named"),
+        ("pi", bash(OVERWRITE, "Rates are frozen."), "named"),
+        ("other", called("edit_file", {"path": PATH, "content": f"...\n{NEW}"}), "named"),
+        ("other", called("shell_call", {"commands": ["ls", "pwd"]}), "unmarked"),
+        ("gemini", called("update_topic", {"title": "Tolls"}), "unmarked"),
+        ("claude", bash("python3 --version && command -v ruff && env | sort"), "unmarked"),
+    ],
+)
+def test_what_other_agents_and_systems_do_to_a_file(agent, step, expected):
+    text = checkpoint(*bash(f"cat {PATH}", f"{TEXT}\n"), *step, agent=agent)
+
+    assert fate(text) == expected and "FLAT_RATE" not in "".join(files_in(text).get(PATH, ""))
+
+
+@pytest.mark.parametrize(
+    "line", [".a { background: red }", ".output", "publish: build", "hash: 5", "error.log"]
+)
+def test_an_ordinary_line_is_not_taken_for_a_complaint(line):
+    text = f"{line}\nlast = 1"
+
+    assert files_in(checkpoint(*bash("cat a.txt", text)))["a.txt"][1] == text
+
+
+@pytest.mark.parametrize(
+    "part", [{"limit": "2"}, {"offset": -2}, {"lines": "4-5"}, {"n_lines": 2}, {"head": 2}]
+)
+def test_a_read_with_a_number_that_is_not_understood_is_not_whole(part):
+    step = called("read_file", {"path": "a.py", **part}, "a = 1\nb = 2\n")
+
+    assert files_in(checkpoint(*step, agent="other"))["a.py"][0].startswith("in part")
+
+
+def test_a_files_name_does_not_say_that_it_goes_on():
+    path = "/srv/partials/offset.py"
+    step = called("read", {"filePath": path}, f"<path>{path}</path>\n1: a = 1\n(End of file)")
+
+    assert files_in(checkpoint(*step, agent="opencode"))[path][0].startswith("whole")
+
+
+def test_windows_line_ends_give_the_same_text():
+    edit = {"path": PATH, "oldText": f"{OLD}\n{LINES[5]}", "newText": f"{NEW}\n{LINES[5]}"}
+
+    def shown(text):
+        steps = [*called("read", {"path": PATH}, text), *called("edit", edit, UPDATED)]
+        return files_in(checkpoint(*steps, agent="pi"))
+
+    assert shown(TEXT.replace("\n", "\r\n")) == shown(TEXT) != {}
 
 
 class Workshop:

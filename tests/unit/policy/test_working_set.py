@@ -218,8 +218,8 @@ def test_a_loaded_skill_outlasts_two_folds_unless_the_gate_hides_it(way):
 
 def test_a_skill_read_in_pieces_is_kept_whole_and_an_error_is_no_skill():
     text = folded(
-        *called("bash", {"command": "sed -n '1,1p' mooring/SKILL.md"}, SKILL),
-        *called("bash", {"command": "sed -n '2,9p' mooring/SKILL.md"}, "Then lock the cabin."),
+        *called("bash", {"command": "sed -n '1,1p' mooring/SKILL.md"}, f"{SKILL}\n"),
+        *called("bash", {"command": "sed -n '2,9p' mooring/SKILL.md"}, "Then lock the cabin.\n"),
         *called("skill", {"name": "tides"}, "ripgrep execution failed"),
     )
 
