@@ -25,6 +25,8 @@ CHANGED_BY_ANOTHER = re.compile(
     r"(?i)user (?:has )?(?:modified|made)|(?:modified|changed) (?:on disk |since |by the user)"
 )
 NOT_IN_THE_FILE = re.compile(r"(?i)not f(?:ou|i)nd|\b0 occurrences")
+MISSING = re.compile(r"(?i)does not exist|no such file|file not found")
+EMPTY = re.compile(r"<system-reminder>Warning: the file exists but the contents are empty")
 NOTE = re.compile(
     rf"(?m)^(?:{results.REMINDER}\n?)?Note: (.{{1,500}}?) (?:changed on disk|was modified)\b"
 )
@@ -83,6 +85,12 @@ def is_a_files_text(text: str, is_tool_known: bool) -> bool:
     if "\n" not in text:
         return "=" in text and not results.NOTICE.fullmatch(text)
     return not (results.CUT_SHORT.match(text) if is_tool_known else results.CUT_SHORT.search(text))
+
+
+def finds_nothing(use: Use, worked: bool) -> bool:
+    """Then what was known of the file is gone."""
+    is_missing = not worked and MISSING.search(use.result, 0, results.OPENING)
+    return bool(is_missing or EMPTY.match(use.result))
 
 
 def asks_for_other_lines(use: Use) -> bool:

@@ -72,6 +72,9 @@ def effects_of(text: str, output: str, folder: str | None, worked: bool) -> Iter
         is_sure &= name in COMPLAINS_IF_IT_FAILS  # else it may have kept the next from running
     only_reads = only_reads and bool(output.strip()) and not results.REMARK.search(output)
     yield from read_from(readings, output) if only_reads else (Read(r.path) for r in readings)
+    for each in () if only_reads else readings:
+        if f"{posixpath.basename(each.path)}: No such file" in output:
+            yield Replaced(each.path)
     names = {command.words[0] for command in script.commands}
     if any(map(CHANGES_FOLDER.fullmatch, names)):
         yield Entered(left_in if worked else None, names <= {"cd", "pwd"})

@@ -45,14 +45,18 @@ EDITS = re.compile(
 LOADS = re.compile(r"(?i)(?:(?:use|load|activate)_)?skills?")
 ASKS = re.compile(r"(?i)ask_?(?:user|followup|question)\w*|question|request_user_input")
 ENDS_PLANNING = re.compile(r"(?i)exit_?plan_?mode|plan_exit")
-KEEPS_TASKS = re.compile(r"(?i)\w{0,9}todo\w*|update_plan|task_?(?:create|update)|enter_?plan\w*")
+KEEPS_TASKS = re.compile(
+    r"(?i)\w{0,9}todo\w*|update_(?:plan|topic)|task_?(?:create|update)|enter_?plan\w*"
+)
 # A tool only looks if its name has one of the first words, and none of the second.
 WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 LOOKING = re.compile(
     r"(?:code|web)?(?:fetch|search)|diagnostics|find|get|glob|grep|list|ls|read|recall"
-    r"|references|think|topic|view"
+    r"|references|think|view"
 )
-ACTING = re.compile(r"and|agent|bash|exec|job|output|replace|result|run|shell|terminal")
+ACTING = re.compile(
+    r"agent|and|apply|bash|exec|fix|format|job|output|rename|result|run|shell|terminal|update"
+)
 NAMES_A_FOLDER = re.compile(r"(?i)cwd|dir_path|(?:work(?:ing)?_?)?dir(?:ectory)?")
 REFUSAL = re.compile(
     r"(?s)(?:Error: )?(?:The user (?:doesn't want to|rejected|denied|chose)|Plan rejected"
@@ -110,6 +114,7 @@ class Toolkit:
         if use.named_path and (READS.fullmatch(tool) or command == "view"):
             yield from [Read(use.path)] if worked else ()
             yield from file_tools.read(use, self.numbering, self.always_numbers) if worked else ()
+            yield from [Replaced(use.path)] if file_tools.finds_nothing(use, worked) else ()
         elif use.named_path and EDITS.fullmatch(tool):
             yield from file_tools.changed(use)
         elif ASKS.fullmatch(tool):

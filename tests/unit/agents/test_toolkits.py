@@ -31,7 +31,7 @@ CASES = {
             "Action: Read on.\n\n--- FILE CONTENT (truncated) ---\n    y",
             SECOND_LINE,
         ),
-        ("read_file", FILE, "File not found: /a.py"),
+        ("read_file", FILE, "File not found: /a.py", Replaced("/a.py")),
         (
             "run_shell_command",
             {"command": "cat /a.py"},

@@ -274,6 +274,7 @@ def script(code, printed):
 
 PATCH = f"`*** Begin Patch\n*** Update File: {PATH}\n@@\n-{OLD}\n+{NEW}\n*** End Patch`"
 HOOK = f"PostToolUse:Edit hook additional context: PostToolUse hook modified {PATH} after your edit"
+EMPTIED = "<system-reminder>Warning: the file exists but the contents are empty.</system-reminder>"
 OVERWRITE = f"cat > {PATH} <<'EOF'\n{NEW}\nEOF"
 IN_A_VARIABLE = "text(await tools.exec_command({cmd: 'sed -i s/a/b/ tolls.py', workdir: dir}))"
 
@@ -282,6 +283,11 @@ IN_A_VARIABLE = "text(await tools.exec_command({cmd: 'sed -i s/a/b/ tolls.py', w
     ("agent", "step", "expected"),
     [
         ("claude", [reminder(HOOK)], "marked"),
+        ("claude", failed("Read", {"file_path": PATH}, "File does not exist."), "named"),
+        ("claude", failed("Read", {"file_path": PATH}, "Reading is frozen."), "unmarked"),
+        ("claude", called("Read", {"file_path": PATH}, EMPTIED), "named"),
+        ("pi", bash(f"cat {PATH}", f"cat: {PATH}: No such file or directory\n"), "named"),
+        ("other", called("fix_diagnostics", {}), "marked"),
         ("claude", bash("cd no; sed -i s/a/b/ src/tolls.py", "sh: cd: no: No such dir"), "marked"),
         ("claude", bash("sed -i s/a/b/ src/Tolls.py"), "marked"),  # one file on macOS and Windows
         ("codex", bash(r"echo x > src\tolls.py", ""), "marked"),
