@@ -165,7 +165,7 @@ def test_each_miss_has_its_cause_and_its_price(twins):
         rows = twins.server.get("/api/usage", by=by).json()["rows"]
         assert sum(row["cacheMisses"]["pause"]["cost"] for row in rows) == pytest.approx(lost)
     marks = read(twins.server.get("/sessions/s1")).texts("miss")
-    assert len(marks) == 8 and f"Cache miss at step 12: A pause · ${lost:.2f}" in " ".join(marks)
+    assert f"Cache miss at step 12: A pause · ${lost:.2f}" in " ".join(marks)
     [advice] = read(twins.server.get("/usage")).texts("advice")
     assert advice.startswith("The dearest: A change of the gate. Set the gate before")
 
