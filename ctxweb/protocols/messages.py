@@ -78,8 +78,9 @@ def read_block(block: Json, role: Role) -> list[Part]:
 
 def takes_a_line(block: Json) -> bool:
     """A result that holds tool references or search results may hold nothing else."""
-    inner = blocks_of(block.get("content")) if block.get("type") == "tool_result" else None
-    return inner is not None and all(each.get("type") in ("text", "image") for each in inner)
+    if block.get("type") != "tool_result" or isinstance(block.get("content"), dict):
+        return False
+    return all(each.get("type") in ("text", "image") for each in blocks_of(block.get("content")))
 
 
 def counts_in(usage: Any, before: Usage) -> Usage:
