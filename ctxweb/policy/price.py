@@ -1,7 +1,7 @@
 """Whether a fold is worth its price. Costs are in tokens of plain input.
 
 A fold is worth it once carrying the old history has cost as much as folding it would, provided
-that it adds at most a tenth to the session's bill. The first half is the rule for renting or
+that it adds at most a twelfth to the session's bill. The first half is the rule for renting or
 buying, which needs no guess at how long a session will last. The second is the most that a
 session can lose by ending straight after the fold.
 """
@@ -13,7 +13,7 @@ from ctxweb.core.savings import SUMMARY_TOKENS
 from ctxweb.core.usage import Usage
 from ctxweb.policy.decision import Decision
 
-MOST_AT_STAKE = 0.1  # of what the session has cost
+MOST_AT_STAKE = 1 / 12  # of what the session has cost
 LATEST_PRESSURE = 0.7  # from which no tier waits
 TAIL, TAIL_SHARE = 2_000, 0.06  # tokens that a fold by price keeps; at most this share of the room
 LOOK_UP_TOKENS = 3_000  # that the agent fetches again after a fold, in one step

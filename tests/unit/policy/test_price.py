@@ -36,10 +36,10 @@ def test_a_short_session_passes_two_tiers_unfolded():
 
 def test_a_tier_that_has_waited_fires_once_its_fold_is_worth_it():
     play = priced()
-    sizes = sizes_of(play, 62, 1_000)
+    sizes = sizes_of(play, 68, 1_000)
 
     assert (starts(play), play.state.pointer) == (["start tier gentle"], 0)
-    assert 75_000 < max(sizes) < 100_000 and sizes[-1] < 60_000
+    assert 80_000 < max(sizes) < 110_000 and sizes[-1] < 60_000
 
 
 def test_no_tier_waits_beyond_70_percent():
@@ -66,7 +66,7 @@ def test_a_large_window_is_folded_long_before_its_first_tier():
     sizes = sizes_of(play, 130, 1_200)
 
     assert set(starts(play)) == {"start growth standard"}
-    assert 55_000 < max(sizes) < 95_000
+    assert 80_000 < max(sizes) < 120_000
     assert play.state.pointer == -1
 
 
@@ -110,7 +110,7 @@ def test_no_summary_is_bought_where_the_system_prompt_nearly_fills_the_window(by
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_session_that_ends_straight_after_its_first_fold_has_lost_about_a_tenth(seed):
+def test_a_session_that_ends_straight_after_its_first_fold_has_lost_a_twelfth_at_most(seed):
     rng = random.Random(seed)
     size, model = rng.randrange(800, 2_400), Model("claude-sonnet-4-5", cache_seconds=300)
     messages = [Message(Role.SYSTEM, (Part(Kind.STANDING, "Be brief. " * 9_000),)), typed("Go.")]
@@ -124,4 +124,4 @@ def test_a_session_that_ends_straight_after_its_first_fold_has_lost_about_a_tent
     sizes = replayed(len(messages)).curves[0].prompts["current"]
     folded_at = next(at for at in range(1, len(sizes)) if sizes[at] < sizes[at - 1])
 
-    assert 1 < replayed(2 + 2 * (folded_at + 1)).ratio("current") < 1.1
+    assert 1 < replayed(2 + 2 * (folded_at + 1)).ratio("current") < 1 + 1 / 12
