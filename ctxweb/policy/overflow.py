@@ -5,7 +5,7 @@ from dataclasses import replace
 from ctxweb.agents.base import Purpose
 from ctxweb.core import cut
 from ctxweb.core.messages import Kind
-from ctxweb.core.meter import Meter
+from ctxweb.core.meter import FULL, Meter
 from ctxweb.core.window import Source, Window
 from ctxweb.policy import jobs, pins
 from ctxweb.policy.actions import Resize, Shorten, Wait
@@ -44,10 +44,11 @@ def hardest_job(decision: Decision) -> Job:
     tiers = decision.conditions.settings.rich_indexing.ladder
     smallest = min(tiers, key=lambda tier: tier.retain_ratio)
     room = decision.conditions.room or decision.occupancy
+    free = decision.own_count(round(room * FULL)) - decision.size.fixed
     return replace(
         decision.new_job(Trigger.OVERFLOW, smallest, room),
         law="maximum",
-        budget=max(round((decision.own_count(room) - decision.size.fixed) * TARGET), 1),
+        budget=max(round(free * TARGET), 1),
         tier_pointer=min(decision.checkpoint.tier_pointer, decision.state.pointer),
     )
 
