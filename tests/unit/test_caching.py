@@ -52,7 +52,7 @@ def test_the_settings_outrank_the_request_and_the_catalog():
     provider = Provider(baseUrl="http://127.0.0.1:1", cacheSeconds=7, models=models)
 
     assert caching.lifetime(provider, "claude-sonnet-4-5", 3_600) == 7
-    assert caching.rates(provider, "claude-sonnet-4-5") == Rates(0.02, 1, 4)
+    assert caching.rates(provider, "claude-sonnet-4-5") == Rates(0.02, 1, 4, dollars=2e-6)
     assert caching.rates(provider, "unheard-of") == Rates(0.1, 1.25, 5)
     assert caching.rates(BUILT_IN["anthropic"], "claude-sonnet-4-5", 3_600).write == 2
     assert caching.rates(BUILT_IN["ollama"], "qwen3").read == 0

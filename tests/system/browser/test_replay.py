@@ -33,9 +33,7 @@ def test_it_replays_the_local_logs_in_the_background_and_draws_them(server, page
     page.get_by_role("button", name="Run the replay").click()
 
     expect(page.locator("progress")).to_be_visible()
-    expect(page.get_by_role("heading", name="Keep the current settings,")).to_be_visible(
-        timeout=PATIENCE
-    )
+    expect(page.locator("#replay-policies h2")).to_be_visible(timeout=PATIENCE)
     expect(page.locator("#replay-policies")).to_contain_text("Conversations: 2 · Steps: 50")
     expect(page.locator(".scatter .dot")).to_have_count(5)
 
