@@ -78,9 +78,11 @@ def read_block(block: Json, role: Role) -> list[Part]:
 
 def takes_a_line(block: Json) -> bool:
     """A result that holds tool references or search results may hold nothing else."""
-    if block.get("type") != "tool_result" or isinstance(block.get("content"), dict):
+    if block.get("type") != "tool_result":
         return False
-    return all(each.get("type") in ("text", "image") for each in blocks_of(block.get("content")))
+    if isinstance(inner := block.get("content"), list):
+        return all(at(each, "type") in ("text", "image") for each in inner)
+    return isinstance(inner, str | None)
 
 
 def counts_in(usage: Any, before: Usage) -> Usage:
