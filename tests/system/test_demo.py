@@ -15,12 +15,18 @@ from tests.support.reading import read
 from tests.support.servers import Ctxweb, command, until
 
 
+def as_in_a_terminal():
+    """A suite that runs in the background would hand down an ignored Ctrl-C."""
+    os.setsid()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_it_shows_a_climb_a_fallback_a_checkpoint_and_a_gate_and_leaves_nothing(tmp_path):
     output, scratch = tmp_path / "output", tmp_path / "scratch"
     scratch.mkdir()
     with output.open("wb") as log:
         demo = command(tmp_path, "demo", "--port", 0, TMPDIR=str(scratch))
-        process = subprocess.Popen(**demo, stdout=log, stderr=log, start_new_session=True)
+        process = subprocess.Popen(**demo, stdout=log, stderr=log, preexec_fn=as_in_a_terminal)
 
     def said(pattern):
         assert process.poll() is None, output.read_text()
