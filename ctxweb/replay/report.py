@@ -117,13 +117,14 @@ class Report:
 
     @property
     def recommended(self) -> str:
-        """The cheapest that keeps about as much as stock; `current` if a change gains little.
+        """The cheapest, by preference of those that keep about as much as stock.
 
-        It is `stock` if none of those saves money. A replay's summaries hold no facts, which
-        flatters doing without them, so it never recommends that change.
+        It is `current` if a change gains little, and `stock` if none saves money. A replay's
+        summaries hold no facts, which flatters doing without them, so it never advises that.
         """
         names = (name for name in (CURRENT, *CHOICES) if name != NO_MODEL)
-        helpful = [name for name in names if self.saves(name) and self.keeps_enough(name)]
+        saving = [name for name in names if self.saves(name)]
+        helpful = [name for name in saving if self.keeps_enough(name)] or saving
         best = min(helpful, key=self.ratio, default=STOCK)
         gains_little = self.ratio(CURRENT) - self.ratio(best) < WORTH_A_CHANGE
         return CURRENT if gains_little and CURRENT in helpful else best

@@ -2,7 +2,7 @@
 
 from ctxweb.core.phrases import joined, phrase
 from ctxweb.replay.model_facts import USUAL_PRICE, USUAL_WINDOW
-from ctxweb.replay.policies import CHOICES, CURRENT, NO_MODEL, STOCK
+from ctxweb.replay.policies import CURRENT, NO_MODEL, STOCK
 from ctxweb.replay.report import Report
 
 LABELS = {
@@ -33,7 +33,7 @@ def verdict(report: Report) -> str:
         return why_not(report)
     score, stock = report.scores[name], report.scores[STOCK]
     gain = phrase(
-        "{amount} ({percent}%) less than stock, with {mine:,} look-ups against {theirs:,}",
+        "{amount} ({percent}%) less than stock (look-ups: {mine:,} against {theirs:,})",
         amount=dollars(stock.cost - score.cost),
         percent=round(100 * (1 - report.ratio(name))),
         mine=score.look_ups,
@@ -49,9 +49,7 @@ def verdict(report: Report) -> str:
 def why_not(report: Report) -> str:
     if not any(each.folds for each in report.scores.values()):
         return phrase("ctxweb would not have helped: these conversations are too short to fold.")
-    if any(map(report.saves, (CURRENT, *CHOICES))):
-        return phrase("ctxweb would not have helped: it would have saved only by keeping less.")
-    return phrase("ctxweb would not have helped: no policy would have saved money against stock.")
+    return phrase("ctxweb would not have helped: no policy with summaries is cheaper than stock.")
 
 
 def check(report: Report) -> str:

@@ -11,6 +11,7 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db import OperationalError, connection
 
+from ctxweb.core import config
 from ctxweb.management import doctor as checks
 from ctxweb.store import schema, settings
 from ctxweb.store.models import SettingsDocument
@@ -111,6 +112,14 @@ def test_a_command_names_a_full_disk(transactional_db, monkeypatch):
         call_command("settings", "export")
     monkeypatch.setattr(checks, "sqlite_damage", schema.prepare)
     assert checks.database().remedy.startswith("The disk is full")
+
+
+def test_the_plain_ladder_gets_a_note_and_the_default_none():
+    ladder = config.validate({"rich-indexing": {"byPrice": False}})
+    [note] = checks.unweighed_folds(ladder)
+
+    assert note.level == "note" and "ctxweb settings use by-price" in note.remedy
+    assert not list(checks.unweighed_folds(config.Settings()))
 
 
 def test_keys_windows_and_routes(transactional_db):

@@ -208,7 +208,7 @@ def test_a_step_counts_where_its_usage_is_and_not_in_a_subagents_shorter_copy(tm
         ((100, 90, 89, 89, 60, 90), [], "current"),
         ((100, 90, 89, 89, 60, 50), ["current"], "economy"),
         ((100, 130, 157, 101, 100, 130), [], "stock"),
-        ((100, 130, 157, 80, 70, 130), ["by-price"], "stock"),
+        ((100, 130, 157, 80, 70, 130), ["by-price"], "by-price"),
         ((100, 100.4, 157, 98.5, 90, 100.4), [], "by-price"),
     ],
 )
