@@ -25,14 +25,12 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# All of them run, even after one has missed a limit.
 bench: setup
-	$(BIN)/python -m bench.gateway $(ARGS)
-	$(BIN)/python -m bench.heavy
-	$(BIN)/python -m bench.checkpoint
-	$(BIN)/python -m bench.pages
-	$(BIN)/python -m bench.search
-	$(BIN)/python -m bench.secrets
-	$(BIN)/python -m bench.replay
+	$(BIN)/python -m bench.gateway $(ARGS); missed=$$?; \
+	for name in heavy checkpoint large_inputs pages search secrets replay; do \
+		$(BIN)/python -m bench.$$name || missed=1; \
+	done; exit $$missed
 
 setup: .venv/.development
 
