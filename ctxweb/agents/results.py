@@ -26,7 +26,7 @@ END_OF_SENTENCE = re.compile(r"\. |\n|\Z")
 # What agents put around a command's output, and after a subagent's answer.
 HEADER = re.compile(
     r"(?:(?:(?:Chunk ID|Wall time|Process|Exit code|Original token|Script|Command)[^\n]*+\n){1,9}"
-    r"Output:\n){1,2}"
+    r"Output:\n){1,2}(?:(?:Warning: truncated output|Total output lines)[^\n]*+\n++){0,2}"
 )
 UNFINISHED = re.compile(r"(?i)(?:code|status):? -?[1-9]|running|failed|timed out")
 USAGE = re.compile(
@@ -41,6 +41,7 @@ REMARK = re.compile(
     r"|timed out|aborted|background|_metadata|more lines|showing lines)"
     r"|^exit code|^no output$|…\d+ \w+ truncated…"
 )
+GAP = re.compile(r"…\d{1,12} \w{1,12} truncated…")  # where an agent has taken out the middle
 CUT_SHORT = re.compile(r"(?im)^[\[(<.…].{0,200}?(?:truncated|omitted|masked)")  # in a file's text
 # An agent's own line is not ended, as a command's is. It is prose, or a wrapper of JSON.
 NOTICE = re.compile(r"""(?:\{"|[\[(<]?(?:[A-Za-z']++(?:[ ,:.\])>]++|\Z)|\Z){3}).*""")

@@ -70,8 +70,10 @@ def effects_of(text: str, output: str, folder: str | None, worked: bool) -> Iter
         yield from redirections_of(command, folder, is_sure)
         only_reads &= take_reading(command, folder, readings) or name in SILENT
         is_sure &= name in COMPLAINS_IF_IT_FAILS  # else it may have kept the next from running
-    only_reads = only_reads and bool(output.strip()) and not results.REMARK.search(output)
-    yield from read_from(readings, output) if only_reads else (Read(r.path) for r in readings)
+    if only_reads and output.strip() and not results.REMARK.search(results.GAP.sub("", output, 1)):
+        yield from read_from(readings, output)
+    else:
+        yield from (Read(each.path) for each in readings)
     for each in () if only_reads else readings:
         if f"{posixpath.basename(each.path)}: No such file" in output:
             yield Replaced(each.path)
@@ -153,8 +155,17 @@ def take_reading(command: Command, folder: str | None, readings: list[Reading]) 
 
 def read_from(readings: list[Reading], output: str) -> Iterator[Read]:
     """Parts the output of one or several readings, where their lengths allow it."""
+    before, *after = results.GAP.split(output)
+    if after:  # which leaves no whole line at the gap
+        before, after = before[: before.rfind("\n") + 1], [after[0].partition("\n")[2]]
     if len({(each.path, each.numbered) for each in readings}) == 1 and readings[0].numbered:
-        yield from results.numbered_runs(readings[0].path, results.NUMBERED.findall(output))
+        numbered = results.NUMBERED.findall("".join([before, *after]))
+        yield from results.numbered_runs(readings[0].path, numbered)
+        return
+    if after:
+        ends = [(before, readings[0].first), (after[0], None)] if len(readings) == 1 else []
+        yield from (Read(each.path) for each in readings)
+        yield from (Read(readings[0].path, text, first) for text, first in ends if text)
         return
     lines = output.removesuffix("\n").split("\n")
     lengths = [each.most or 0 for each in readings]

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import pytest
 
-from tests.system.real_agents.bench import Bench, write
+from tests.system.real_agents.bench import Bench, ctxweb, write
 from tests.system.real_agents.drivers import ClaudeCode, CodexInCodeMode
 from tests.system.real_agents.more_drivers import GeminiCli
 from tests.system.real_agents.test_real_agents import TASK, checkpoints, only_root, reading
@@ -68,6 +68,7 @@ def test_codex_on_its_default_model_climbs_every_tier_and_never_compacts_by_itse
     write(bench.home / ".codex/config.toml", f'openai_base_url = "{bench.provider.url}/v1"\n')
     write(bench.home / ".codex/auth.json", {"OPENAI_API_KEY": "made-up-key"})
     bench.serve(driver.protocol)
+    bench.run(ctxweb("settings", "use", "ladder"))
     for number in range(70):  # each adds about 8,000 tokens
         rows = (f"Ledger {number} has a barge moored at the quay, row {row}." for row in range(560))
         write(bench.project / f"ledgers/{number}.txt", "\n".join(rows))

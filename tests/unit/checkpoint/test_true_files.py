@@ -343,6 +343,14 @@ def test_windows_line_ends_give_the_same_text():
     assert shown(TEXT.replace("\n", "\r\n")) == shown(TEXT) != {}
 
 
+def test_both_ends_of_an_output_without_its_middle_are_kept():
+    header = "Exit code: 0\nOutput:\nWarning: truncated output\nTotal output lines: 9\n\n"
+    output = f"{header}first = 1\nsec…9 tokens truncated…= 8\nlast = 9\n"
+    shown = files_in(checkpoint(*bash("cat a.py", output), agent="codex"))
+
+    assert shown["a.py"][1] == "⋮ 1\nfirst = 1\n⋮\nlast = 9"
+
+
 class Workshop:
     """An agent at random, whose calls are carried out on a real folder."""
 
