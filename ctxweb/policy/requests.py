@@ -28,7 +28,7 @@ def asked(decision: Decision, event: Asked) -> None:
     if is_new or (is_step and not decision.fits):
         take_finished_job(decision)
     if is_new and decision.conditions.foldable:
-        hand_over(decision)
+        add_to_own_summary(decision)
         fold_at_once(decision)
     if is_new:
         pass_on_notes(decision)
@@ -84,14 +84,14 @@ def set_aside(decision: Decision, job: Job) -> None:
             decision.drop(job, MOVED_ON)
 
 
-def hand_over(decision: Decision) -> None:
+def add_to_own_summary(decision: Decision) -> None:
     """The agent's own summary lacks the person's words, and does not tell of recall."""
     just_compacted = decision.history.tallies[-1].summary_depth and not decision.on_line
     if not just_compacted or decision.checkpoint != Checkpoint():
         return
     if decision.conditions.settings.rich_indexing.enabled and decision.view.originals().earlier:
         decision.update(pointer=-1)
-        job = jobs.by_hand(decision, Trigger.HANDOVER)
+        job = jobs.by_hand(decision, Trigger.OWN_COMPACTION)
         pins.apply(decision, jobs.built(decision, job, Checkpoint()))
 
 

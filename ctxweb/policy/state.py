@@ -18,7 +18,7 @@ class Trigger(StrEnum):
     GROWTH = "growth"  # carrying the history has become dearer than folding it
     IDLE = "idle"  # the provider's cache has lapsed
     OVERFLOW = "overflow"
-    HANDOVER = "handover"  # the agent has compacted by itself
+    OWN_COMPACTION = "handover"  # the agent has compacted by itself
     MANUAL = "manual"
     REDO = "redo"
     UNDO = "undo"

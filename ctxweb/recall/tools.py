@@ -15,9 +15,9 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 from ctxweb.core.errors import Refused
-from ctxweb.recall import callers
+from ctxweb.recall import which_session
 from ctxweb.recall.answers import Recall
-from ctxweb.recall.callers import WHICH
+from ctxweb.recall.which_session import WHICH
 from ctxweb.store import projects
 from ctxweb.store.models import Session
 
@@ -45,12 +45,12 @@ def server_for(public_id: str) -> MCPServer:
     @server.tool(description=SEARCH, annotations=READ_ONLY, structured_output=False)
     def recall_search(query: str, scope: Scope = "session", within: str = "", skip: int = 0) -> str:
         with database():
-            return search(recall_of(callers.of_run(public_id)), query, scope, within, skip)
+            return search(recall_of(which_session.of_run(public_id)), query, scope, within, skip)
 
     @server.tool(description=READ, annotations=READ_ONLY, structured_output=False)
     def recall_read(handle: str, lines: str = "", column: int = 1) -> str:
         with database():
-            return recall_of(callers.of_run(public_id)).read(handle, lines, column)
+            return recall_of(which_session.of_run(public_id)).read(handle, lines, column)
 
     return server
 
@@ -82,7 +82,7 @@ def server_for_any() -> MCPServer:
 
 def meant(call: Context, session: str) -> Recall:
     meta: dict[str, object] = dict(call.request_context.meta or {})
-    return recall_of(*callers.of_connected(session.strip(), str(meta.get("threadId") or "")))
+    return recall_of(*which_session.of_connected(session.strip(), str(meta.get("threadId") or "")))
 
 
 def recall_of(session: Session, caller: Session | None = None) -> Recall:

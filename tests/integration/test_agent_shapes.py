@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from ctxweb.recall.callers import of_run
+from ctxweb.recall.which_session import of_run
 from tests.integration.test_gate import force, tools_of
 from tests.support.agent import source_file
 from tests.support.climbing import cache_breaks, climb, climb_to_checkpoint

@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from ctxweb.core import prune
 from ctxweb.core.errors import Refused
-from ctxweb.recall import callers, project, tools
+from ctxweb.recall import project, tools, which_session
 from ctxweb.store import projects, retention, vocabulary
 from ctxweb.store.models import Session, Vocabulary
 from tests.support.originals import add, session_with
@@ -119,7 +119,7 @@ def test_a_private_providers_model_finds_its_own_sessions_and_no_other_can_name_
     session("cloud", workspace="/", active_at=timezone.now())
     monkeypatch.chdir("/")
     with pytest.raises(Refused, match="private"):
-        callers.of_connected("local", "")
+        which_session.of_connected("local", "")
 
     session("earlier", "the toll is gold", provider="ollama")
     assert "gold" in model_asks(session("later", provider="ollama"), "toll")

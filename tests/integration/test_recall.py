@@ -9,7 +9,7 @@ from mcp import Client, StdioServerParameters
 
 from ctxweb.core import prune
 from ctxweb.core.errors import Refused
-from ctxweb.recall import callers
+from ctxweb.recall import which_session
 from ctxweb.recall.answers import MAX_ANSWER
 from ctxweb.recall.tools import recall_of
 from tests.support.climbing import climb_to_checkpoint
@@ -88,9 +88,9 @@ def test_an_mcp_client_reaches_its_own_session_and_no_other(server, provider):
 
 def test_a_call_that_overtakes_the_record_of_its_step_waits_for_it(transactional_db, monkeypatch):
     resumed = session_with("s", "the toll is salt")
-    monkeypatch.setattr(callers.time, "sleep", lambda _: resumed.aliases.create(name="run-2"))
+    monkeypatch.setattr(which_session.time, "sleep", lambda _: resumed.aliases.create(name="run-2"))
 
-    assert callers.of_run("run-2") == resumed
+    assert which_session.of_run("run-2") == resumed
 
 
 def test_a_connected_agents_tools_stay_in_its_workspace(transactional_db, tmp_path):
@@ -149,14 +149,14 @@ def test_a_call_that_names_no_session_is_taken_for_the_only_one_at_work_in_the_f
     active("delegate", 0.5, parent=waiting, subagent=True)
     active("elsewhere", 0, "/there")
     monkeypatch.chdir("/")
-    assert callers.of_connected("", "") == (waiting, waiting)
+    assert which_session.of_connected("", "") == (waiting, waiting)
 
     beside = active("beside", 1)
     with pytest.raises(Refused, match="needs `session`"):
-        callers.of_connected("", "")
+        which_session.of_connected("", "")
 
     add(beside, "{}", line="reply", role="assistant", kind="call", name="ctxweb_recall_search")
-    assert callers.of_connected("", "") == (beside, beside)
+    assert which_session.of_connected("", "") == (beside, beside)
 
 
 def test_a_hit_on_a_call_leads_to_its_own_result(db):
@@ -187,10 +187,10 @@ def test_the_agents_own_id_works_wherever_an_id_is_asked_for(server):
 def test_the_tools_follow_the_agent_into_a_new_thread(db):
     first = session_with("s", given_id="s", thread="one")
     session_with("helper", given_id="s", thread="one.sub", parent=first, subagent=True)
-    assert callers.of_run("s") == first
+    assert which_session.of_run("s") == first
     cleared = session_with("two", given_id="s", thread="two")
     session_with("other", given_id="other", thread="three")
-    assert callers.of_run("s") == cleared
+    assert which_session.of_run("s") == cleared
 
 
 def test_a_session_reads_its_subagents_but_not_its_parent(db):

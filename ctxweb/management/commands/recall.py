@@ -9,7 +9,7 @@ from django.db import DatabaseError
 
 from ctxweb.core.errors import Refused
 from ctxweb.management import base, scope
-from ctxweb.recall import callers
+from ctxweb.recall import which_session
 from ctxweb.recall.answers import Recall
 from ctxweb.store import projects, schema, sessions
 from ctxweb.takeover.itself import RUN_VARIABLE
@@ -70,7 +70,7 @@ def recall_for(options: dict[str, Any]) -> Recall:
     if run := os.environ.get(RUN_VARIABLE):  # the model asks, in the shell that `run` gave it
         if options["all"] or options["workspace"]:
             raise CommandError("an agent searches its own project only")
-        return Recall(spelled, own := callers.of_run(run), projects.open_to(own))
+        return Recall(spelled, own := which_session.of_run(run), projects.open_to(own))
     return Recall(spelled, None, scope.sessions_in(options))
 
 
