@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ctxweb.agents.effects import Edited, Read
 
@@ -13,7 +14,7 @@ MOST_PASSAGES = 100  # each is compared with every later edit
 LARGEST_GROWTH = 4_000_000  # characters that one edit may add
 
 
-class Line(NamedTuple):
+class Line(Struct, frozen=True, gc=False):
     text: str
     seen: int  # the position of the message in which it last stood
     written: int = -1  # that of the agent's last edit here
