@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator
 
 from ctxweb.agents.effects import Disturbed, Edited, Effect, Removed, Replaced, Wrote, located
+from ctxweb.core.calls import PATCHED_FILE
 
 OPENING = "*** Begin Patch"
-FILE = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)$", re.MULTILINE)
 MOVED = re.compile(r"^\*\*\* Move to: (.+)$", re.MULTILINE)
 HUNK = re.compile(r"^@@.*$", re.MULTILINE)
 
 
 def effects_of(patch: str, folder: str, worked: bool) -> Iterator[Effect]:
     """One that did not plainly work may have stopped half way."""
-    _, *pieces = FILE.split(patch.partition("\n*** End Patch")[0])
+    _, *pieces = PATCHED_FILE.split(patch.partition("\n*** End Patch")[0])
     if not pieces:
         yield Disturbed("a patch")
     for verb, name, body in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):

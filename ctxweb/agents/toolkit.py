@@ -112,9 +112,11 @@ class Toolkit:
         own = results.without_reminders(use.result)[0]
         worked = not (use.failed or results.FAILURE.match(own))
         if use.named_path and (READS.fullmatch(tool) or command == "view"):
-            yield from [Read(use.path)] if worked else ()
-            yield from file_tools.read(use, self.numbering, self.always_numbers) if worked else ()
-            yield from [Replaced(use.path)] if file_tools.finds_nothing(use, worked) else ()
+            if worked:
+                yield Read(use.path)
+                yield from file_tools.read(use, self.numbering, self.always_numbers)
+            if file_tools.finds_nothing(use, worked):
+                yield Replaced(use.path)
         elif use.named_path and EDITS.fullmatch(tool):
             yield from file_tools.changed(use)
         elif ASKS.fullmatch(tool):

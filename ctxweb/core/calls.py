@@ -12,7 +12,7 @@ PATH_LISTS = ("files", "paths", "file_paths", "filePaths", "absolute_path")
 COMMAND_KEYS = ("command", "cmd", "script")
 COMMAND_LIST = "commands"
 EDITING = re.compile(r"edit|write|patch|create|replace|insert|delete|move", re.IGNORECASE)
-PATCHED_FILE = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)$", re.MULTILINE)
+PATCHED_FILE = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)$", re.MULTILINE)
 READING_COMMAND = re.compile(r"\b(?:cat|sed|nl|head|tail|less|bat) [^|;&>\n]{1,400}")
 FILE_ARGUMENT = re.compile(r"(?<!\S)['\"]?([\w~./@-]{1,300}\.[A-Za-z]\w{0,7})['\"]?(?!\S)")
 LONGEST_PATH = 300
@@ -64,7 +64,7 @@ def understand(call: Part) -> Call:
     given = strings_in([named.get(key) for key in PATH_KEYS]) or paths_in(named)
     paths = [path for path in given if 1 < len(path) <= LONGEST_PATH and path.isprintable()]
     if patched := PATCHED_FILE.findall(text):
-        return Call(text, "", [path.strip()[:LONGEST_PATH] for path in patched], [])
+        return Call(text, "", [path.strip()[:LONGEST_PATH] for _, path in patched], [])
     if paths and EDITING.search(call.name) and command != "view":
         return Call(text, "", paths, [])
     for reading in READING_COMMAND.findall(command):
